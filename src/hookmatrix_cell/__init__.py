@@ -1,0 +1,1 @@
+"""The part of hookmatrix that runs inside a cell. It needs only pytest, NumPy and the framework."""

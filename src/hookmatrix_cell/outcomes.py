@@ -1,0 +1,66 @@
+"""What can become of a case. The host imports this module too, so it uses the standard library alone."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass
+from typing import Any
+
+
+class Outcome(str, enum.Enum):
+    PASS = "pass"
+    DIFFERS = "differs"
+    UNSUPPORTED = "unsupported"
+    SKIPPED = "skipped"
+    FAIL = "fail"
+    FIXED = "fixed"
+    CRASH = "crash"
+    TIMEOUT = "timeout"
+    ERROR = "error"
+
+    @property
+    def unexpected(self) -> bool:
+        """Whether this outcome fails the run."""
+        return self not in {Outcome.PASS, Outcome.DIFFERS, Outcome.UNSUPPORTED, Outcome.SKIPPED}
+
+    @property
+    def executed(self) -> bool:
+        """Whether the case got as far as exercising something."""
+        return self not in {Outcome.UNSUPPORTED, Outcome.SKIPPED}
+
+
+class Kind(str, enum.Enum):
+    """How a departure from a case shows itself."""
+
+    SILENT = "silent"
+    WARNS = "warns"
+    RAISES = "raises"
+    CRASHES = "crashes"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Identity:
+    """Which case a pytest item is. The hook plugin sets it as `item.hookmatrix_identity` during collection."""
+
+    id: str
+    mode: str | None = None
+    topic: str | None = None
+    summary: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verdict:
+    """The judgement of one case. The hook plugin sets it as `report.hookmatrix_verdict`.
+
+    `expected` and `observed` hold JSON data. `kind` is how the case departed, whether or not that was expected.
+    `observation` holds the fields that an expectation would need in order to record that departure.
+    """
+
+    outcome: Outcome
+    kind: Kind | None = None
+    reason: str | None = None
+    link: str | None = None
+    intended: bool | None = None
+    expected: Any = None
+    observed: Any = None
+    observation: dict[str, Any] | None = None
