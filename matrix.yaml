@@ -1,0 +1,79 @@
+# Every framework runs on every device. The more specific block wins: defaults, device, framework, cell.
+# Lists are replaced whole and mappings key by key. All keys: docs/matrix.md.
+schema: 1
+
+defaults:
+  python: 3.11
+  test_packages: [pytest==9.2.0]
+  limits: {shm: 1g, case_timeout: 300, cell_timeout: 3600}
+
+devices:
+  cpu:
+    base_image: python:{python}-slim
+    runner: [ubuntu-latest]
+  cuda:
+    base_image: nvidia/cuda:12.6.3-base-ubuntu24.04
+    platforms: [linux/amd64]
+    env: {NVIDIA_TF32_OVERRIDE: 0}
+    runner: [self-hosted, linux, cuda]
+  npu:
+    chip: 910b
+    base_image: quay.io/ascend/cann:9.1.0-{chip}-ubuntu22.04-py{python}
+    platforms: [linux/arm64, linux/amd64]
+    source: [/usr/local/Ascend/ascend-toolkit/set_env.sh, /usr/local/Ascend/nnal/atb/set_env.sh]
+    runner: [self-hosted, linux, "ascend-{chip}"]
+
+frameworks:
+  torch:
+    version: 2.13.0
+    packages:
+      - torch=={version}+cpu; sys_platform == "linux"
+      - torch=={version}; sys_platform != "linux"
+    indexes: {torch: "https://download.pytorch.org/whl/cpu"}
+    system_packages: [g++]
+    needs: [g++, Python.h]  # inductor compiles C++
+    env: {TORCHINDUCTOR_CACHE_DIR: "{cache}/inductor"}
+  paddle:
+    version: 3.3.1
+    packages: ["paddlepaddle=={version}", setuptools]
+    system_packages: [libgomp1]
+    needs: [libgomp.so.1]
+  mindspore:
+    version: 2.10.0
+    packages: ["mindspore=={version}", numpy==1.26.4]  # with NumPy 2 its first operation raises SystemError
+    system_packages: [libgomp1]
+  jittor:
+    version: 1.3.11.0
+    packages: ["jittor=={version}", numpy==1.26.4, setuptools]
+    system_packages: [g++]
+    needs: [g++, Python.h]
+    # Each switch stops a download at import.
+    env: {JITTOR_HOME: "{cache}", nvcc_path: "", use_mkl: 0, use_mpi: 0, use_nccl: 0, use_cutt: 0, use_cutlass: 0}
+
+cells:
+  torch_cpu:
+    platforms: [linux/amd64, linux/arm64, macos/arm64]
+  torch_cuda:
+    packages: ["torch=={version}+cu126"]
+    indexes: {torch: "https://download.pytorch.org/whl/cu126"}
+  torch_npu:
+    base_image: quay.io/ascend/cann:9.2.0-{chip}-ubuntu22.04-py{python}
+    packages: ["torch=={version}+cpu", "torch-npu=={version}", attrs, decorator, psutil, pyyaml, scipy]
+    modes: [eager, aot_eager, export, script, trace]  # inductor needs a triton-ascend that the default index lacks
+  paddle_cpu:
+    platforms: [linux/amd64, macos/arm64]
+  paddle_cuda:
+    packages: ["paddlepaddle-gpu=={version}", setuptools]
+    indexes: {paddlepaddle-gpu: "https://www.paddlepaddle.org.cn/packages/stable/cu126/"}
+  paddle_npu:
+    version: 3.2.0
+    base_image: ccr-2vdh3abv-pub.cnc.bj.baidubce.com/device/paddle-npu:cann800-ubuntu20-npu-{chip}-base-{arch}-gcc84
+    packages: ["paddlepaddle=={version}", "paddle-custom-npu=={version}", numpy==1.26.4, setuptools]
+    indexes: {paddle-custom-npu: "https://www.paddlepaddle.org.cn/packages/stable/npu/"}
+  mindspore_cuda:
+    base_image: nvidia/cuda:11.6.2-cudnn8-devel-ubuntu20.04  # MindSpore links CUDA 11
+  jittor_cuda:
+    base_image: nvidia/cuda:12.2.2-cudnn8-devel-ubuntu22.04  # Jittor compiles against cuDNN 8's headers
+    env: {nvcc_path: /usr/local/cuda/bin/nvcc}
+  jittor_npu:
+    experimental: true

@@ -1,0 +1,167 @@
+"""Read a YAML file into plain data that remembers its lines.
+
+Every scalar stays the text that was written, so that `python: 3.10` is not the number 3.1.
+"""
+
+from __future__ import annotations
+
+import codecs
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.reader import ReaderError
+
+from hookmatrix.errors import UsageError
+
+MAX_BYTES = 256 * 1024
+MAX_DEPTH = 32
+MAX_VALUES = 100_000
+
+Location = tuple[str | int, ...]
+
+# UTF-32's marks start with UTF-16's, so they come first.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+@dataclass
+class Document:
+    path: Path
+    data: Any = None
+    lines: dict[Location, int] = field(default_factory=dict)
+
+    def error(self, location: Location, message: str) -> UsageError:
+        """An error at the line of `location`, or of the nearest thing that holds it."""
+        while location and location not in self.lines:
+            location = location[:-1]
+        return self.error_at(self.lines.get(location, 1), message)
+
+    def error_at(self, line: int, message: str) -> UsageError:
+        shown = self.path.relative_to(Path.cwd()) if self.path.is_relative_to(Path.cwd()) else self.path
+        return UsageError(f"{shown}:{line}: {message}")
+
+
+def read_document(path: Path) -> Document:
+    document = Document(path)
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"cannot read the matrix {path}: {error.strerror}; name another with --matrix") from None
+    if len(raw) > MAX_BYTES:
+        raise document.error_at(1, f"the file is larger than {MAX_BYTES // 1024} KiB; is it really a matrix?")
+    root = _parse(document, _decode(document, raw))
+    if root is not None:
+        document.data = _Flattener(document).value(root, ())
+    return document
+
+
+def _decode(document: Document, raw: bytes) -> str:
+    encoding = next((name for mark, name in _MARKS if raw.startswith(mark)), None)
+    if encoding is None and b"\0" in raw[:2]:
+        encoding = "utf-16-be" if raw[0] == 0 else "utf-16-le"
+    try:
+        return raw.decode(encoding or "utf-8-sig")
+    except UnicodeDecodeError as error:
+        if encoding is None and (text := _without_legacy_comments(raw)) is not None:
+            return text
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise document.error_at(line, "the text is not UTF-8 or UTF-16; save the file as UTF-8") from None
+
+
+def _without_legacy_comments(raw: bytes) -> str | None:
+    """A file in GBK or Latin-1 reads the same in any encoding, as long as only its comments go beyond ASCII."""
+    text = raw.decode("ascii", errors="replace")
+    for line in text.splitlines():
+        before = f" {line}".partition(" #")[0]
+        if "\ufffd" in before or ("\ufffd" in line and (before.count('"') % 2 or before.count("'") % 2)):
+            return None
+    return text.replace("\ufffd", "?")
+
+
+def _parse(document: Document, text: str) -> Node | None:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.max_depth = MAX_DEPTH
+    try:
+        root: Node | None = yaml.compose(text)
+    except ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        raise document.error_at(line, "a control character is not allowed here; remove it") from None
+    except RecursionError:
+        raise document.error_at(1, f"values are nested more than {MAX_DEPTH} deep; flatten them") from None
+    except MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        source = [*text.splitlines(), ""][min(mark.line, len(text.splitlines()))]
+        raise document.error_at(mark.line + 1, _explain(error, source)) from None
+    return root
+
+
+def _explain(error: MarkedYAMLError, source: str) -> str:
+    problem = " ".join(str(error.problem).split())
+    if "depth" in problem:
+        return f"values are nested more than {MAX_DEPTH} deep; flatten them"
+    if "\t" in source:
+        return "YAML does not allow a tab here; use spaces"
+    if "flow" in str(error.context) and "{" in source:
+        return f"{problem}; inside [...] or {{...}}, put quotes around a value that holds a placeholder"
+    return f"{problem}; check the indentation, quotes and brackets at and above this line"
+
+
+class _Flattener:
+    """Turns nodes into dicts, lists, strings and None, with aliases and merge keys written out."""
+
+    def __init__(self, document: Document) -> None:
+        self.document = document
+        self.values = 0
+
+    def value(self, node: Node, location: Location) -> Any:
+        self._count(node, len(location))
+        if isinstance(node, MappingNode):
+            mapping = {}
+            for key, (line, child) in self._entries(node, len(location)).items():
+                self.document.lines[(*location, key)] = line
+                mapping[key] = self.value(child, (*location, key))
+            return mapping
+        if isinstance(node, SequenceNode):
+            for index, child in enumerate(node.value):
+                self.document.lines[(*location, index)] = _line(child)
+            return [self.value(child, (*location, index)) for index, child in enumerate(node.value)]
+        return None if str(node.tag).endswith(":null") else node.value
+
+    def _entries(self, node: MappingNode, depth: int) -> dict[str, tuple[int, Node]]:
+        own: dict[str, tuple[int, Node]] = {}
+        merged: dict[str, tuple[int, Node]] = {}
+        for key, child in node.value:
+            self._count(key, depth)
+            if not isinstance(key, ScalarNode):
+                raise self.document.error_at(_line(key), "a key must be a name; quote a value that starts with {")
+            if str(key.tag).endswith(":merge"):
+                for source in child.value if isinstance(child, SequenceNode) else [child]:
+                    if not isinstance(source, MappingNode):
+                        raise self.document.error_at(_line(key), '"<<" takes a mapping or a list of them')
+                    merged = self._entries(source, depth + 1) | merged
+            elif key.value in own:
+                message = f'"{key.value}" is already set on line {own[key.value][0]}; keep one of the two'
+                raise self.document.error_at(_line(key), message)
+            else:
+                own[key.value] = (_line(key), child)
+        return merged | own
+
+    def _count(self, node: Node, depth: int) -> None:
+        self.values += 1
+        if depth > MAX_DEPTH:
+            raise self.document.error_at(_line(node), f"values are nested more than {MAX_DEPTH} deep; flatten them")
+        if self.values > MAX_VALUES:
+            raise self.document.error_at(_line(node), f"aliases expand to over {MAX_VALUES} values; use fewer")
+
+
+def _line(node: Node) -> int:
+    return int(node.start_mark.line) + 1

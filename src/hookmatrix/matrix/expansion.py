@@ -1,0 +1,161 @@
+"""Expand frameworks, devices and versions into cells."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from hookmatrix.errors import suggest
+from hookmatrix.matrix.cell import PLACEHOLDER, TEMPLATED, Cell, normal_name
+from hookmatrix.matrix.document import Document, Location
+from hookmatrix.matrix.schema import Block, Exclusion, MatrixFile
+from hookmatrix_cell.adapters import DEVICES, FRAMEWORKS
+
+MAX_CELLS = 2048
+
+Layer = tuple[Location, Block]
+
+
+@dataclass
+class _Merged:
+    """Blocks laid over each other, and where the winning value of each key was written."""
+
+    values: dict[str, Any] = field(default_factory=dict)
+    origins: dict[str, Location] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, layers: Iterable[Layer]) -> _Merged:
+        merged = cls()
+        for location, block in layers:
+            for key, value in block.model_dump(exclude_unset=True).items():
+                if key == "indexes":
+                    value = {canonicalize_name(package): index for package, index in value.items()}
+                if isinstance(value, dict):
+                    both = merged.values.get(key, {}) | value
+                    value = {name: item for name, item in both.items() if item is not None}
+                merged.values[key] = tuple(value) if isinstance(value, list) else value
+                merged.origins[key] = (*location, key)
+        return merged
+
+
+class Expansion:
+    def __init__(self, document: Document, matrix: MatrixFile, chip: str | None) -> None:
+        self.document = document
+        self.matrix = matrix
+        self.chip = chip
+        self.devices = self._named("devices", "device", matrix.devices, DEVICES)
+        self.frameworks = self._named("frameworks", "framework", matrix.frameworks, FRAMEWORKS)
+        self.overrides = self._named("cells", "cell", matrix.cells, None)
+
+    def cells(self) -> list[Cell]:
+        cells: list[Cell] = []
+        excluding: set[int] = set()
+        names: list[str] = []
+        for framework, device in itertools.product(self.frameworks, self.devices):
+            for cell, merged in self._variants(framework, device):
+                names.append(cell.id)
+                if len(names) > MAX_CELLS:
+                    raise self.document.error(("frameworks",), f"over {MAX_CELLS} cells; list fewer versions")
+                rules = {index for index, rule in enumerate(self.matrix.exclude) if _matches(rule, cell)}
+                excluding |= rules
+                if not rules:
+                    cells.append(self._completed(cell, merged))
+        for name, (location, _) in self.overrides.items():
+            if name not in names:
+                raise self.document.error(location, f'no cell is named "{name}"; {suggest(name, names)}')
+        for index in sorted(set(range(len(self.matrix.exclude))) - excluding):
+            raise self.document.error(("exclude", index), "this exclude matches no cell; correct or remove it")
+        if not cells:
+            raise self.document.error(("exclude",), "every cell is excluded; narrow the excludes")
+        return cells
+
+    def _named(self, key: str, noun: str, blocks: Mapping[str, Block], known: Iterable[str] | None) -> dict[str, Layer]:
+        named: dict[str, Layer] = {}
+        for written, block in blocks.items():
+            name = normal_name(written)
+            if known is not None and name not in known:
+                raise self.document.error((key, written), f'unknown {noun} "{written}"; {suggest(name, known)}')
+            if name in named:
+                message = f'"{written}" and "{named[name][0][-1]}" are the same {noun}; keep one of the two'
+                raise self.document.error((key, written), message)
+            named[name] = ((key, written), block)
+        return named
+
+    def _variants(self, framework: str, device: str) -> Iterator[tuple[Cell, _Merged]]:
+        name = f"{framework}_{device}"
+        top = Block.model_construct(**self.matrix.model_dump(include={"suite", "expectations"}, exclude_unset=True))
+        layers = [((), top), (("defaults",), self.matrix.defaults), self.devices[device], self.frameworks[framework]]
+        layers += [self.overrides[name]] if name in self.overrides else []
+        shared = _Merged.of(layers)
+        versions, pythons = self._axis(shared, "version"), self._axis(shared, "python")
+        for version, python in itertools.product(versions, pythons):
+            cell_id = name + (f"-{version}" if version != versions[0] else "").lower()
+            cell_id += f"-py{python}" if python != pythons[0] else ""
+            merged = shared
+            if cell_id != name and cell_id in self.overrides:
+                location, block = self.overrides[cell_id]
+                for key in sorted({"version", "python"} & block.model_fields_set):
+                    raise self.document.error((*location, key), f'{cell_id} has its "{key}" by name; set it on {name}')
+                merged = _Merged.of([*layers, (location, block)])
+            yield Cell(id=cell_id, framework=framework, device=device, version=version, python=python), merged
+
+    def _axis(self, merged: _Merged, key: str) -> list[str | None]:
+        seen: set[Version] = set()
+        for index, value in enumerate(merged.values.get(key, ())):
+            if Version(value) in seen:
+                message = f"{key} {value} is listed twice, which gives two cells one name; remove one"
+                raise self.document.error((*merged.origins[key], index), message)
+            seen.add(Version(value))
+        return list(merged.values.get(key) or [None])
+
+    def _completed(self, bare: Cell, merged: _Merged) -> Cell:
+        values = merged.values | merged.values.get("limits", {}) | {"version": bare.version, "python": bare.python}
+        values.pop("limits", None)
+        values["suite"] = self._path(values["suite"]) if values.get("suite") else None
+        values["expectations"] = tuple(map(self._path, values.get("expectations", ())))
+        if self.chip and (values.get("chip") or bare.device == "npu"):
+            values["chip"] = self.chip
+        cell = Cell(id=bare.id, framework=bare.framework, device=bare.device, **values)
+
+        if not cell.packages and not cell.image:
+            message = f'{cell.id} installs no framework; give it "packages" or a ready-made "image"'
+            raise self.document.error(self.frameworks[cell.framework][0], message)
+        modes = FRAMEWORKS[cell.framework].modes
+        for index, mode in enumerate(cell.modes):
+            if mode not in modes:
+                message = f'{cell.framework} has no mode "{mode}"; {suggest(mode, modes)}'
+                raise self.document.error((*merged.origins["modes"], index), message)
+        return self._filled(cell, merged)
+
+    def _filled(self, cell: Cell, merged: _Merged) -> Cell:
+        known = {"version": cell.version, "python": cell.python, "chip": cell.chip}
+        used: set[str] = set()
+        for key in TEMPLATED:
+            for name in PLACEHOLDER.findall(str(getattr(cell, key))):
+                used.add(name)
+                allowed = [*known, "arch", *(["cache"] if key == "env" else [])]
+                if name not in allowed:
+                    message = f'unknown placeholder "{{{name}}}" in {key}; {suggest(name, allowed)}'
+                    raise self.document.error(merged.origins[key], message)
+                if name in known and not known[name]:
+                    message = f'{key} uses "{{{name}}}", but {cell.id} has no {name}; set "{name}"'
+                    raise self.document.error(merged.origins[key], message)
+        if cell.version and "version" not in used and not cell.image:
+            message = f'{cell.id} would not install version {cell.version}; pin its package with "=={{version}}"'
+            raise self.document.error(merged.origins["packages"], message)
+        return cell.filled(**{name: value for name, value in known.items() if value})
+
+    def _path(self, text: str) -> Path:
+        return self.document.path.parent / Path(text).expanduser()
+
+
+def _matches(rule: Exclusion, cell: Cell) -> bool:
+    if rule.version and not (cell.version and Version(rule.version) == Version(cell.version)):
+        return False
+    return all(getattr(rule, key) in (None, getattr(cell, key)) for key in ("framework", "device", "python"))
