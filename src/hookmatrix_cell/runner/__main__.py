@@ -1,0 +1,14 @@
+"""`python -m hookmatrix_cell.runner JOB [--direct]`. With --direct, pytest gets the terminal and no supervisor."""
+
+import os
+import sys
+from pathlib import Path
+
+from hookmatrix_cell.runner.job import Job
+from hookmatrix_cell.runner.launch import worker_command, worker_environment
+from hookmatrix_cell.runner.supervisor import Supervisor
+
+path = Path(sys.argv[1]).resolve()
+if sys.argv[2:3] == ["--direct"]:
+    os.execve(sys.executable, worker_command(path, "-", *sys.argv[3:]), worker_environment(Job.read(path)))
+sys.exit(Supervisor(path).run())

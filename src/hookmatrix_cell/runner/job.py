@@ -1,0 +1,43 @@
+"""What the host asks a cell to do. The host imports this module, so it uses the standard library alone."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+
+EVENT_PREFIX = "@hookmatrix "
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """Paths are relative to the folder of the job's file."""
+
+    framework: str | None
+    """None runs the suite with no preflight. The host never accepts such a run as a cell's result."""
+    device: str = "cpu"
+    suite: str
+    hook_plugin: bool = False
+    expectations: list[str] = field(default_factory=list)
+    modes: list[str] = field(default_factory=list)
+    only: list[str] | None = None
+    """The labels of the cases to run; see `label`."""
+    shard: list[int] | None = None
+    seed: int = 0
+    pytest_args: list[str] = field(default_factory=list)
+    case_timeout: float = 300
+    cell_timeout: float = 3600
+    events: bool = True
+
+    def dumps(self) -> str:
+        return json.dumps(dataclasses.asdict(self), indent=2)
+
+    @classmethod
+    def read(cls, path: Path) -> Job:
+        return cls(**json.loads(path.read_text(encoding="utf-8")))
+
+
+def label(case_id: str, mode: str | None) -> str:
+    """One case in one mode, as reports and `repro --case` write it."""
+    return f"{case_id}@{mode}" if mode else case_id

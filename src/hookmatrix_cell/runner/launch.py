@@ -1,0 +1,40 @@
+"""How a worker, and pytest within it, are started."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import sys
+from pathlib import Path
+
+from hookmatrix_cell.runner.job import Job
+
+LIBRARY = Path(__file__).resolve().parents[2]
+
+
+def worker_command(job_path: Path, channel: str, *pytest_args: str) -> list[str]:
+    return [sys.executable, "-u", str(Path(__file__).with_name("worker.py")), str(job_path), channel, *pytest_args]
+
+
+def worker_environment(job: Job) -> dict[str, str]:
+    # PYTEST_ADDOPTS could filter a run without a trace in its results.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+    return environment | {
+        # Extended, never replaced: CANN's own modules are found through it.
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(LIBRARY), os.environ.get("PYTHONPATH")])),
+        "PYTHONHASHSEED": str(job.seed),
+        "PYTHONUTF8": "1",
+        "HOOKMATRIX_FRAMEWORK": job.framework or "",
+        "HOOKMATRIX_DEVICE": job.device,
+    }
+
+
+def pytest_arguments(job: Job, root: Path) -> list[str]:
+    # pytest's own capture holds all output in memory and loses it in a crash, so the supervisor captures instead.
+    arguments = ["--capture=no", "--continue-on-collection-errors", f"--rootdir={root / job.suite}"]
+    if importlib.util.find_spec("xdist") and not os.environ.get("PYTEST_DISABLE_PLUGIN_AUTOLOAD"):
+        arguments.append("--numprocesses=0")
+    if job.hook_plugin:
+        arguments += ["-p", "hookmatrix_cell.plugin", f"--framework={job.framework}", f"--device={job.device}"]
+        arguments += [f"--expectations={root / path}" for path in job.expectations]
+    return [*arguments, *job.pytest_args]

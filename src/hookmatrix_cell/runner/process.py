@@ -1,0 +1,103 @@
+"""One worker process, seen from the supervisor."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import select
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from hookmatrix_cell.runner.job import Job
+from hookmatrix_cell.runner.launch import worker_command, worker_environment
+
+_CHUNK = 1 << 20
+_POLL = 0.2
+
+
+class Worker:
+    def __init__(self, job_path: Path, job: Job, finished: Iterable[str], on_output: Callable[[bytes], None]) -> None:
+        self._on_output = on_output
+        self._channel, theirs = socket.socketpair()
+        self._received = b""
+        with theirs:
+            self._process = subprocess.Popen(
+                worker_command(job_path, str(theirs.fileno())),
+                env=worker_environment(job),
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        assert self._process.stdout
+        self._output = self._process.stdout.fileno()
+        os.set_blocking(self._output, False)
+        self._open = [self._output, self._channel.fileno()]
+        # When memory runs out, the kernel should take the worker and leave the supervisor to say so.
+        with contextlib.suppress(OSError):
+            Path(f"/proc/{self._process.pid}/oom_score_adj").write_text("1000")
+        self._say(json.dumps(list(finished)).encode() + b"\n")
+
+    @property
+    def status(self) -> int | None:
+        return self._process.poll()
+
+    def receive(self) -> dict[str, Any] | None:
+        """The next event, with all output before it passed on; None if there is none for a moment."""
+        if not self._open:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(_POLL)
+            return None
+        readable = select.select(self._open, [], [], _POLL)[0]
+        if self._channel.fileno() in readable:
+            self._received += self._read(self._channel.fileno())
+        self._pass_output_on()
+        if not self._received.endswith(b"\n"):
+            return None
+        event: dict[str, Any] = json.loads(self._received)
+        self._received = b""
+        self._say(b"\n")
+        return event
+
+    def dump_stack(self) -> None:
+        self._process.send_signal(signal.SIGUSR2)
+        until = time.monotonic() + 0.5
+        while time.monotonic() < until:
+            time.sleep(0.02)
+            self._pass_output_on()
+
+    def end(self) -> None:
+        """Kill the worker and whatever it started."""
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        self._pass_output_on()
+        self._channel.close()
+        assert self._process.stdout
+        self._process.stdout.close()
+
+    def _pass_output_on(self) -> None:
+        if self._output in self._open and (data := self._read(self._output)):
+            self._on_output(data)
+
+    def _read(self, descriptor: int) -> bytes:
+        try:
+            data = os.read(descriptor, _CHUNK)
+        except BlockingIOError:
+            return b""
+        except ConnectionError:
+            data = b""
+        if not data:
+            self._open.remove(descriptor)
+        return data
+
+    def _say(self, data: bytes) -> None:
+        with contextlib.suppress(ConnectionError):  # a dead worker is noticed by its status
+            self._channel.sendall(data)
