@@ -1,0 +1,139 @@
+"""What every engine provides."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from hookmatrix.devices.base import Access
+from hookmatrix.installs import Overlay
+from hookmatrix.matrix.cell import Cell, fill
+from hookmatrix.payload import HOME, JOB, LOGS, Payload
+from hookmatrix.platforms import Platform
+from hookmatrix.processes import Lines
+from hookmatrix.task import Task
+
+MOST_LOG_BYTES = 32 << 20
+GRACE_SECONDS = 30
+"""How long past the cell's time limit the host waits for the cell to end itself."""
+
+
+class NoEngineError(Exception):
+    """The engine does not answer."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Environment:
+    """An image or an installation of Python, ready to run."""
+
+    location: str
+    """What to run: an image's name, or an interpreter's path."""
+    cache: str
+    """The volume or folder of its compile caches."""
+    cache_mount: str | None = None
+    image: str | None = None
+    image_id: str | None = None
+    image_digest: str | None = None
+    """As a registry knows it: REPOSITORY@sha256:..."""
+
+    @property
+    def cache_path(self) -> str:
+        """The compile caches as the cell sees them."""
+        return self.cache_mount or self.cache
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    cell: Cell
+    environment: Environment
+    payload: Payload
+    access: Access = field(default_factory=Access)
+    threads: int | None = None
+
+    def variables(self, root: str, cache: str, of_device: Mapping[str, str]) -> dict[str, str]:
+        """The variables for a payload that lies at `root`."""
+        threads = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS") if self.threads else ()
+        return {
+            "HOME": f"{root}/{HOME}",
+            "XDG_CACHE_HOME": cache,
+            "CELL_SOURCE": ":".join(self.cell.source),
+            **dict.fromkeys(threads, str(self.threads)),
+            **fill(of_device, {"logs": f"{root}/{LOGS}"}),
+            **fill(self.cell.env, {"cache": cache}),
+        }
+
+
+def runner_command(root: str, python: str) -> list[str]:
+    """Runs the job, from the payload's library folder."""
+    return [python, "-m", "hookmatrix_cell.runner", f"{root}/{JOB}"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exit:
+    status: int
+    out_of_memory: bool = False
+    logs: Mapping[str, bytes] = field(default_factory=dict)
+    """The vendor's log files, after a failure."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Leftover:
+    """Something that `clean` can remove."""
+
+    description: str
+    size: int
+    remove: Callable[[], object]
+
+
+class Engine(Protocol):
+    name: str
+    isolated: bool
+    """Whether a cell runs in a container, away from the host's files."""
+
+    platform: Platform
+    """The platform that cells run as."""
+    native: Platform
+    """The one that needs no emulation."""
+    remote: str | None
+    """The engine's address, if it is on another machine."""
+
+    @property
+    def description(self) -> str: ...
+
+    @property
+    def runtimes(self) -> frozenset[str]: ...
+
+    @property
+    def store(self) -> Path | None:
+        """The folder of this machine in which a container engine keeps its images."""
+
+    def check(self, cell: Cell) -> None:
+        """Raise CellError if the cell cannot work here. This installs nothing."""
+
+    def environment(self, cell: Cell, overlay: Overlay, task: Task) -> AbstractContextManager[Environment]:
+        """Reuse, pull or build the cell's environment, and keep it from `clean` while it is in use."""
+
+    def push(self, cell: Cell, task: Task) -> None:
+        """See to it that the registry has the cell's image."""
+
+    def execute(self, launch: Launch, task: Task, out: Lines, err: Lines) -> Exit: ...
+
+    def interact(self, launch: Launch, command: Callable[[str, str], Sequence[str]]) -> int:
+        """Give the user's terminal to a command, which is made from the payload's place and the cell's Python."""
+
+    def image_id(self, image: str) -> str | None:
+        """None if the engine does not have the image."""
+
+    def installed(self, cell: Cell) -> dict[str, str] | None:
+        """The packages in the cell's environment, where that exists and can be read without running it."""
+
+    def forget_cache(self, environment: Environment) -> None: ...
+
+    def neighbours(self) -> list[Mapping[str, Any]]:
+        """The running containers, inspected, that might hold a card."""
+
+    def leftovers(self, keep: Sequence[Cell]) -> Iterator[Leftover]:
+        """What dead runs left, and the environments and caches that none of the cells uses."""

@@ -1,0 +1,175 @@
+"""A container engine that answers, and what sets Docker and Podman apart."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+import weakref
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import docker
+import requests
+import urllib3
+from docker.errors import APIError, DockerException, NotFound
+
+from hookmatrix.engines.base import NoEngineError
+from hookmatrix.engines.spec import ContainerSpec
+from hookmatrix.errors import CellError
+from hookmatrix.mirrors.secrets import redact
+from hookmatrix.platforms import Platform
+
+_CONNECT_SECONDS = 10
+_REQUEST_SECONDS = 300
+_LOST = (requests.RequestException, urllib3.exceptions.HTTPError, ConnectionError)
+
+
+class Connection:
+    """Docker's. It follows DOCKER_HOST and the current context."""
+
+    program = "docker"
+
+    def __init__(self) -> None:
+        try:
+            self.api: Any = self._client().api
+        except (DockerException, OSError) as error:
+            raise NoEngineError(_innermost(error)) from None
+        self.api.timeout = _REQUEST_SECONDS
+
+    def _client(self) -> docker.DockerClient:
+        return docker.from_env(timeout=_CONNECT_SECONDS, max_pool_size=64, use_ssh_client=True)
+
+    @functools.cached_property
+    def version(self) -> dict[str, Any]:
+        with self.errors():
+            return dict(self.api.version())
+
+    @functools.cached_property
+    def info(self) -> dict[str, Any]:
+        with self.errors():
+            return dict(self.api.info())
+
+    @property
+    def platform(self) -> Platform:
+        return Platform.of(self.version["Os"], self.version["Arch"])
+
+    @property
+    def remote(self) -> str | None:
+        address = str(self.api.base_url)
+        local = address.startswith("http+docker://localhost") or "://127." in address or "://localhost:" in address
+        return None if local else os.environ.get("DOCKER_HOST", address)
+
+    @contextlib.contextmanager
+    def errors(self) -> Iterator[None]:
+        """Make the engine's trouble the cell's error."""
+        try:
+            yield
+        except APIError as error:
+            raise CellError(f"{self.program}: {error.explanation or error}") from None
+        except (DockerException, *_LOST) as error:
+            raise CellError(f"{self.program} went away ({_innermost(error)}); start it and run again") from None
+
+    def inspect_image(self, name: str) -> dict[str, Any] | None:
+        with self.errors(), contextlib.suppress(NotFound):
+            return dict(self.api.inspect_image(name))
+        return None
+
+    def qualified(self, image: str) -> str:
+        """The name under which the engine pulls an image."""
+        return image
+
+    @classmethod
+    def arguments(cls, spec: ContainerSpec) -> list[str]:
+        # The inner quotes keep Docker from splitting the value at its commas.
+        gpus = [f'--gpus="device={",".join(spec.access.gpus)}"'] if spec.access.gpus else []
+        return [*gpus, *spec.arguments()]
+
+    def create(self, spec: ContainerSpec) -> str:
+        host_config = self.api.create_host_config(**spec.host_options())
+        return str(self.api.create_container(**spec.container_options(), host_config=host_config)["Id"])
+
+    def remove(self, container: str) -> None:
+        # Podman's forced removal first waits ten seconds for an orderly stop.
+        with contextlib.suppress(APIError):
+            self.api.kill(container)
+        with contextlib.suppress(NotFound):
+            self.api.remove_container(container, force=True, v=True)
+
+
+class PodmanConnection(Connection):
+    """Podman's socket if it is up, else a service of this run's own."""
+
+    program = "podman"
+
+    def _client(self) -> docker.DockerClient:
+        runtime = os.environ.get("XDG_RUNTIME_DIR", f"/run/user/{os.getuid()}") if os.getuid() else "/run"
+        if address := os.environ.get("CONTAINER_HOST"):
+            return _podman_client(address)
+        # With settings of the user's own, the system's service could be another Podman than the command's.
+        if not any(name.startswith("CONTAINERS_") for name in os.environ):
+            with contextlib.suppress(DockerException):
+                return _podman_client(f"unix://{runtime}/podman/podman.sock")
+        return self._serve()
+
+    def _serve(self) -> docker.DockerClient:
+        if not shutil.which("podman"):
+            raise NoEngineError("it is not installed")
+        folder = Path(tempfile.mkdtemp(prefix="hookmatrix-", dir="/tmp"))  # short, as a socket's path must be
+        socket, log = folder / "podman.sock", folder / "log"
+        with log.open("wb") as output:
+            # It ends by itself after an idle spell, should this process be killed.
+            command = ["podman", "system", "service", "--time=3600", f"unix://{socket}"]
+            service = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
+            )
+        weakref.finalize(self, _stop_service, service, folder)
+        deadline = time.monotonic() + _CONNECT_SECONDS
+        while service.poll() is None and time.monotonic() < deadline:
+            with contextlib.suppress(DockerException):
+                return _podman_client(f"unix://{socket}")
+            time.sleep(0.05)
+        raise NoEngineError(f"`podman system service` did not start: {log.read_text(errors='replace').strip()}")
+
+    def qualified(self, image: str) -> str:
+        first = image.partition("/")[0]
+        named = "/" in image and (first == "localhost" or "." in first or ":" in first)
+        return image if named or self.inspect_image(image) else f"docker.io/{image}"
+
+    @classmethod
+    def arguments(cls, spec: ContainerSpec) -> list[str]:
+        gpus = [f"--device=nvidia.com/gpu={gpu}" for gpu in spec.access.gpus]
+        gpus += ["--security-opt=label=disable"] if gpus else []
+        # Podman would hand the host's proxy, login and all, to the container.
+        return ["--http-proxy=false", *gpus, *spec.arguments()]
+
+    def create(self, spec: ContainerSpec) -> str:
+        """Through the command, because Podman's Docker API takes CDI devices only in its newest releases."""
+        return self._call(["create", *self.arguments(spec)]).split()[-1]
+
+    def _call(self, arguments: Sequence[str]) -> str:
+        done = subprocess.run([self.program, *arguments], capture_output=True, encoding="utf-8", errors="replace")
+        if done.returncode:
+            raise CellError(f"podman: {done.stderr.strip()}")
+        return done.stdout
+
+
+def _podman_client(address: str) -> docker.DockerClient:
+    return docker.DockerClient(base_url=address, timeout=_CONNECT_SECONDS, max_pool_size=64)
+
+
+def _stop_service(service: subprocess.Popen[bytes], folder: Path) -> None:
+    service.kill()
+    service.wait()
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def _innermost(error: BaseException) -> str:
+    while cause := error.__cause__ or error.__context__:
+        error = cause
+    return redact(getattr(error, "strerror", None) or str(error) or type(error).__name__)

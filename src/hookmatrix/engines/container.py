@@ -1,0 +1,150 @@
+"""Run cells in containers, under Docker or Podman."""
+
+from __future__ import annotations
+
+import contextlib
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from docker.errors import NotFound
+
+from hookmatrix.engines import pruning, transfer
+from hookmatrix.engines.base import GRACE_SECONDS, Environment, Exit, Launch, Leftover
+from hookmatrix.engines.connection import Connection
+from hookmatrix.engines.images import Images
+from hookmatrix.engines.ownership import Owner
+from hookmatrix.engines.recipe import Recipe
+from hookmatrix.engines.spec import PYTHON, ROOT, ContainerSpec
+from hookmatrix.errors import CellError
+from hookmatrix.installs import Overlay
+from hookmatrix.locks import shared_folder
+from hookmatrix.matrix.cell import Cell
+from hookmatrix.processes import Lines
+from hookmatrix.settings import Settings
+from hookmatrix.task import Task
+
+
+class ContainerEngine:
+    isolated = True
+
+    def __init__(self, connection: Connection, settings: Settings) -> None:
+        self.connection = connection
+        self.settings = settings
+        self.name = connection.program
+        self.platform = settings.platform or connection.platform
+        self.native = connection.platform
+        self.remote = connection.remote
+        self.description = f"{self.name} {connection.version['Version']} on {connection.platform}"
+        self._owner = Owner(shared_folder(settings))
+        self._images = Images(connection, settings, self.platform, self._owner)
+
+    @property
+    def runtimes(self) -> frozenset[str]:
+        return frozenset(self.connection.info.get("Runtimes") or ())
+
+    @property
+    def store(self) -> Path | None:
+        return None if self.remote else Path(self.connection.info["DockerRootDir"])
+
+    def check(self, cell: Cell) -> None:
+        if not cell.image:
+            Recipe.of(cell, self.platform)
+
+    def environment(self, cell: Cell, overlay: Overlay, task: Task) -> AbstractContextManager[Environment]:
+        return self._images.environment(cell, overlay, task)
+
+    def push(self, cell: Cell, task: Task) -> None:
+        self._images.push(cell, task)
+
+    def execute(self, launch: Launch, task: Task, out: Lines, err: Lines) -> Exit:
+        api = self.connection.api
+        seconds = launch.cell.cell_timeout + GRACE_SECONDS
+        spec = ContainerSpec.of(launch, self._owner.labels(launch.cell.id, seconds), self.settings.platform)
+        with self._container(spec, launch) as container:
+            task.cancellation.check()
+            output = api.attach(container, stream=True, demux=True)
+            api.start(container)
+            overdue = threading.Timer(min(seconds, threading.TIMEOUT_MAX), self._remove, [container])
+            overdue.daemon = True
+            overdue.start()
+            try:
+                with task.cancellation.calling(lambda: self._remove(container)):
+                    for stdout, stderr in output:
+                        out.feed(stdout or b"")
+                        err.feed(stderr or b"")
+            finally:
+                overdue.cancel()
+                out.close()
+                err.close()
+            task.cancellation.check()
+            try:
+                if (status := api.wait(container)["StatusCode"]) == 0:
+                    return Exit(status=0)
+                out_of_memory = api.inspect_container(container)["State"]["OOMKilled"]
+            except NotFound:
+                raise CellError(
+                    "the container was removed while it ran, by hand or for passing its time limit"
+                ) from None
+            return Exit(status=status, out_of_memory=out_of_memory, logs=transfer.copy_logs_out(api, container))
+
+    def interact(self, launch: Launch, command: Callable[[str, str], Sequence[str]]) -> int:
+        labels = self._owner.labels(launch.cell.id, launch.cell.cell_timeout)
+        spec = ContainerSpec.of(
+            launch, labels, self.settings.platform, command(ROOT, PYTHON), terminal=sys.stdin.isatty()
+        )
+        with self._container(spec, launch) as container:
+            return subprocess.call([self.name, "start", "--attach", "--interactive", container])
+
+    def image_id(self, image: str) -> str | None:
+        return (self.connection.inspect_image(image) or {}).get("Id")
+
+    def installed(self, cell: Cell) -> dict[str, str] | None:
+        return None
+
+    def forget_cache(self, environment: Environment) -> None:
+        with self.connection.errors():
+            self.connection.api.remove_volume(environment.cache)
+
+    def neighbours(self) -> list[Mapping[str, Any]]:
+        self._remove_abandoned()
+        inspected = []
+        with self.connection.errors():
+            for listed in self.connection.api.containers():
+                with contextlib.suppress(NotFound):
+                    inspected.append(self.connection.api.inspect_container(listed["Id"]))
+        # A runner that is itself a container has the cards in order to hand them on.
+        return [container for container in inspected if container["Config"]["Hostname"] != socket.gethostname()]
+
+    def leftovers(self, keep: Sequence[Cell]) -> Iterator[Leftover]:
+        with self.connection.errors():
+            yield from pruning.abandoned_containers(self.connection, self._owner)
+            yield from pruning.outdated(self.connection, self._owner, keep, self.platform)
+
+    @contextlib.contextmanager
+    def _container(self, spec: ContainerSpec, launch: Launch) -> Iterator[str]:
+        self._remove_abandoned()
+        with self.connection.errors():
+            container = self.connection.create(spec)
+            try:
+                transfer.copy_in(self.connection.api, container, launch.payload)
+                if launch.cell.image:
+                    transfer.prepare_ready_made(self.connection.api, container)
+                yield container
+            finally:
+                self._remove(container)
+
+    def _remove(self, container: str) -> None:
+        # What cannot be removed now is abandoned, and goes with the next run.
+        with contextlib.suppress(CellError), self.connection.errors():
+            self.connection.remove(container)
+
+    def _remove_abandoned(self) -> None:
+        with contextlib.suppress(CellError), self.connection.errors():
+            for leftover in pruning.abandoned_containers(self.connection, self._owner):
+                leftover.remove()

@@ -1,0 +1,93 @@
+"""What --install and a suite's requirements put on top of a cell's environment."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from hookmatrix import resources
+from hookmatrix.errors import UsageError
+from hookmatrix.files import file_hash, link_or_copy, source_files, tree_hash
+from hookmatrix.mirrors import secrets
+
+_ARCHIVES = (".whl", ".tar.gz", ".zip")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Install:
+    kind: Literal["file", "folder", "requirement"]
+    spec: str
+    """An absolute path, or the requirement."""
+    hash: str | None = None
+    """A file's SHA-256, or a hash of a folder's files."""
+
+    @classmethod
+    def parse(cls, spec: str, out: Path) -> Install:
+        path = Path(spec).expanduser().absolute()
+        like_path = "://" not in spec and ("/" in spec or spec.startswith(".") or spec.endswith(_ARCHIVES))
+        if like_path and "*" in spec and not path.exists():  # a variable or a workflow has no shell to expand it
+            matches = sorted(Path(path.anchor).glob(str(path.relative_to(path.anchor))))
+            if len(matches) != 1:
+                raise UsageError(f"--install {spec} matches {len(matches)} files; make it match exactly one")
+            path = matches[0]
+        if path.is_dir() and any((path / name).exists() for name in ("pyproject.toml", "setup.py")):
+            return cls(kind="folder", spec=str(path.resolve()), hash=tree_hash(source_files(path, skip=out)))
+        if path.is_file() and path.name.endswith(_ARCHIVES):
+            return cls(kind="file", spec=str(path), hash=file_hash(path))
+        if like_path:
+            cause = "is not a wheel, a source archive or a project's folder" if path.exists() else "does not exist"
+            raise UsageError(f"--install: {path} {cause}; give a wheel, a folder with pyproject.toml or a requirement")
+        try:
+            Requirement(spec)
+        except InvalidRequirement:
+            message = f'--install: "{secrets.redact(spec)}" is no file and no requirement; write one like torch==2.14.0'
+            raise UsageError(message) from None
+        secrets.remember(spec)
+        return cls(kind="requirement", spec=spec)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Overlay:
+    installs: Sequence[Install] = ()
+    support: Sequence[str] = ()
+    """Requirements that an installed version may already satisfy."""
+    skip: Path | None = None
+    """A folder to leave out of a project: the results."""
+
+    def __bool__(self) -> bool:
+        return bool(self.installs or self.support)
+
+    @property
+    def requirements(self) -> list[str]:
+        return [install.spec for install in self.installs if install.kind == "requirement"]
+
+    def resolving(self, installed: Iterable[str]) -> list[str]:
+        """The requirements that hold afterwards: the overlay's own, and the installed ones that it does not move."""
+        moved = {canonicalize_name(Requirement(text).name) for text in self.requirements}
+        kept = [text for text in installed if canonicalize_name(Requirement(text).name) not in moved]
+        return [*kept, *self.requirements]
+
+    def stage(self, folder: Path) -> None:
+        """Lay out what overlay.py needs. Folders are copied, since a build writes into its source."""
+        files = []
+        for index, install in enumerate(self.installs):
+            source = Path(install.spec)
+            target = folder / "own" / str(index) / source.name
+            if install.kind == "file":
+                link_or_copy(source, target)
+            elif install.kind == "folder":
+                for name, path in source_files(source, skip=self.skip).items():
+                    (target / name).parent.mkdir(parents=True, exist_ok=True)
+                    (target / name).write_bytes(path.read_bytes())
+                    (target / name).chmod(path.stat().st_mode | 0o600)
+            files += [f"./{target.relative_to(folder)}"] if install.hash else []
+        for name in ("overlay.py", "enter"):
+            link_or_copy(resources.DOCKER / name, folder / name)
+        specs = {"files": files, "requirements": self.requirements, "support": list(self.support)}
+        (folder / "specs.json").write_text(json.dumps(specs), encoding="utf-8")
