@@ -1,0 +1,54 @@
+# /// script
+# dependencies = [
+#   "docker>=7.2", "lxml>=5.3", "nox>=2026.10.20", "packaging>=24.2", "pip>=24.0", "platformdirs>=4.3",
+#   "pydantic>=2.10", "rich>=13.9", "ruamel.yaml>=0.19.1", "tomli>=2.0; python_version < '3.11'", "uv>=0.9",
+# ]
+# ///
+"""One session for each cell of matrix.yaml. Settings come from HOOKMATRIX_* variables: see docs/reference.md."""
+
+import sys
+from pathlib import Path
+
+import nox
+
+ROOT = Path(__file__).resolve().parent
+sys.path.insert(0, str(ROOT / "src"))
+
+from hookmatrix import sessions  # noqa: E402
+
+nox.needs_version = ">=2026.10.20"
+nox.options.envdir = str(ROOT / ".nox")
+nox.options.default_venv_backend = "uv"
+nox.options.reuse_venv = "yes"
+
+sessions.register(cache=ROOT / ".nox")
+
+
+def install(session: nox.Session, *arguments: str) -> None:
+    """Install with uv, through the mirrors that pip or uv is set to use."""
+    from hookmatrix.mirrors.discovery import user_sources
+
+    session.chdir(ROOT)
+    session.install(*user_sources().uv_arguments(), *arguments, env=user_sources().uv_variables())
+
+
+@nox.session(default=False)
+def tests(session: nox.Session) -> None:
+    """The project's own tests. Those that need a container engine skip without one: see docs/contributing.md."""
+    install(session, "--editable=.", "--group=tests")
+    session.run("pytest", *session.posargs)
+
+
+@nox.session(default=False)
+def lint(session: nox.Session) -> None:
+    """ruff, on all code."""
+    install(session, "--group=lint")
+    session.run("ruff", "check", ".", "scripts/nox")
+    session.run("ruff", "format", "--check", ".", "scripts/nox")
+
+
+@nox.session(default=False)
+def types(session: nox.Session) -> None:
+    """mypy, strict, on the source."""
+    install(session, "--editable=.", "--group=types")
+    session.run("mypy")

@@ -1,0 +1,3 @@
+from hookmatrix.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,37 @@
+"""The `hookmatrix` command. Each subcommand is a module here with a function `run(options, settings)`."""
+
+from __future__ import annotations
+
+import importlib
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+from hookmatrix.cli.parser import parse
+from hookmatrix.errors import ExitCode, HookmatrixError
+from hookmatrix.mirrors.secrets import redact
+from hookmatrix.settings import Settings
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    options = parse(sys.argv[1:] if arguments is None else arguments)
+    try:
+        command = importlib.import_module(f"hookmatrix.cli.{options.command}")
+        code = int(command.run(options, Settings.read(vars(options))))
+        sys.stdout.flush()
+    except HookmatrixError as error:
+        print(f"hookmatrix: {redact(str(error))}", file=sys.stderr)
+        return error.exit_code
+    except KeyboardInterrupt:
+        return ExitCode.INTERRUPTED
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Python would complain again as it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return ExitCode.INTERRUPTED
+    except OSError as error:
+        print(f"hookmatrix: {error}; check that path and the disk's free space", file=sys.stderr)
+        return ExitCode.COULD_NOT_RUN
+    return code

@@ -1,0 +1,19 @@
+"""`hookmatrix diff`."""
+
+from __future__ import annotations
+
+import argparse
+
+from hookmatrix.errors import ExitCode
+from hookmatrix.reports import changes
+from hookmatrix.results.comparison import Sort, compare
+from hookmatrix.results.merging import read_results
+from hookmatrix.settings import Settings
+
+_FORMATS = {"text": changes.as_text, "markdown": changes.as_markdown, "json": changes.as_json}
+
+
+def run(options: argparse.Namespace, settings: Settings) -> ExitCode:
+    comparison = compare(read_results(options.old), read_results(options.new))
+    print(_FORMATS[options.format](comparison))
+    return ExitCode.UNEXPECTED if comparison.of_sort(Sort.REGRESSION) else ExitCode.OK

@@ -1,0 +1,85 @@
+"""`hookmatrix doctor`."""
+
+from __future__ import annotations
+
+import argparse
+import shutil
+from collections.abc import Iterator, Sequence
+
+from rich.filesize import decimal
+
+from hookmatrix.devices import DEVICES
+from hookmatrix.errors import CellError, ExitCode, UnavailableError
+from hookmatrix.locks import shared_folder
+from hookmatrix.matrix import load_cells
+from hookmatrix.matrix.cell import Cell
+from hookmatrix.mirrors.discovery import user_sources
+from hookmatrix.mirrors.secrets import redact
+from hookmatrix.run import capacity
+from hookmatrix.run.availability import admit
+from hookmatrix.run.context import Run
+from hookmatrix.settings import Settings
+
+Rows = Iterator[tuple[str, object]]
+
+
+def run(options: argparse.Namespace, settings: Settings) -> ExitCode:
+    cells, this = load_cells(settings), Run(settings=settings)
+    obstacles = {cell.id: _obstacle(cell, this) for cell in cells}
+    sections = {
+        "Machine": _machine(this),
+        "Cards": _cards(cells, this),
+        "Mirrors": _mirrors(settings),
+        "Cells": ((name, obstacle or "can run") for name, obstacle in obstacles.items()),
+    }
+    for title, rows in sections.items():
+        print(title)
+        print("\n".join(redact(f"  {name:<16} {value}") for name, value in rows if value) or "  nothing to show")
+    return ExitCode.COULD_NOT_RUN if all(obstacles.values()) else ExitCode.OK
+
+
+def _machine(this: Run) -> Rows:
+    settings = this.settings
+    yield "matrix", settings.matrix_file
+    folders = {"results": settings.out, "cache": settings.cache}
+    try:
+        yield "engine", this.engine.description
+        folders |= {"engine's store": store} if (store := this.engine.store) and store.exists() else {}
+    except CellError as error:
+        yield "engine", error
+    yield "cores", f"{capacity.cores()}, for {capacity.default_jobs()} cells at once"
+    yield "locks", shared_folder(settings)
+    for name, folder in folders.items():
+        existing = next(path for path in (folder, *folder.parents) if path.exists())
+        yield name, f"{folder}, {decimal(shutil.disk_usage(existing).free)} free"
+
+
+def _cards(cells: Sequence[Cell], this: Run) -> Rows:
+    for name, cell in {cell.device: cell for cell in cells}.items():
+        try:
+            if cards := DEVICES[name].cards(cell, this.host()):
+                driver = DEVICES[name].driver(this.host()) or "unknown"
+                yield name, f"cards {' '.join(map(str, cards))}; driver {driver}"
+        except UnavailableError as error:
+            yield name, error
+
+
+def _mirrors(settings: Settings) -> Rows:
+    sources = user_sources()
+    yield "index", "none" if sources.no_index else sources.index or "the default"
+    yield "extra indexes", " ".join(sources.extra_indexes)
+    yield "find-links", " ".join(sources.find_links)
+    yield "trusted hosts", " ".join(sources.trusted_hosts)
+    yield "CA bundle", sources.ca_bundle
+    yield from sources.proxies.items()
+    for name in ("apt_mirror", "conda_mirror", "registry", "base_registry", "base_image", "build_network"):
+        yield name.replace("_", " "), getattr(settings, name)
+    yield from (("note", note) for note in sources.notes)
+
+
+def _obstacle(cell: Cell, this: Run) -> str | None:
+    try:
+        admit(cell, this)
+    except CellError as error:
+        return "cannot run: " + str(error).partition("\n")[0]
+    return None

@@ -1,0 +1,84 @@
+"""`hookmatrix list`."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from packaging.requirements import Requirement
+
+from hookmatrix.engines.recipe import Recipe
+from hookmatrix.errors import ExitCode, UsageError, suggest
+from hookmatrix.matrix import load_cells
+from hookmatrix.matrix.cell import Cell
+from hookmatrix.matrix.selection import Choice, Chosen, select
+from hookmatrix.platforms import Platform
+from hookmatrix.settings import Settings
+from hookmatrix_cell.adapters import DEVICES
+
+MOST_JOBS = 256
+"""GitHub's limit for one job matrix."""
+
+
+def run(options: argparse.Namespace, settings: Settings) -> ExitCode:
+    plan = select(load_cells(settings), options.cells)
+    if options.devices is not None:
+        plan = _on_devices(plan, re.findall(r"[^\s,]+", options.devices.lower()))
+    if options.github:
+        jobs = [job for choice in plan for job in _jobs(choice, settings)]
+        if len(jobs) > MOST_JOBS:
+            raise UsageError(
+                f"the plan has {len(jobs)} jobs and GitHub allows {MOST_JOBS}; choose fewer cells or shards"
+            )
+        print(json.dumps({"include": jobs}))
+    elif options.json:
+        print(json.dumps([_describe(choice) for choice in plan], indent=2))
+    else:
+        width = max(len(choice.cell.id) for choice in plan)
+        print("\n".join(f"{choice.cell.id:{width}}  {choice.cell.description}" for choice in plan))
+    return ExitCode.OK
+
+
+def _on_devices(plan: Sequence[Choice], devices: Sequence[str]) -> list[Choice]:
+    for device in devices:
+        if device not in DEVICES:
+            raise UsageError(f'--devices: unknown device "{device}"; {suggest(device, DEVICES)}')
+    for choice in plan:
+        if choice.cell.device not in devices and choice.chosen is not Chosen.DEFAULT:
+            raise UsageError(f"{choice.cell.id} was selected, but {choice.cell.device} is not among --devices; add it")
+    if kept := [choice for choice in plan if choice.cell.device in devices]:
+        return kept
+    raise UsageError("the plan is empty: no selected cell is on one of --devices; select others or add a device")
+
+
+def _describe(choice: Choice) -> dict[str, Any]:
+    fields = ("id", "framework", "device", "version", "python", "experimental", "runner")
+    return {name: getattr(choice.cell, name) for name in fields} | {"chosen": choice.chosen.value}
+
+
+def _jobs(choice: Choice, settings: Settings) -> Iterator[dict[str, Any]]:
+    cell = choice.cell
+    linux = [Platform.parse(name) for name in cell.platforms if name.startswith("linux/")]
+    platform = settings.platform or next(iter(linux), Platform("linux", "amd64"))
+    cell = cell.filled(arch=platform.machine)
+    if not cell.runner:
+        raise UsageError(f'{cell.id} has no runner labels; set "runner" in the matrix, such as [ubuntu-latest]')
+    # The framework and its plug-ins: the packages that the matrix pins to the cell's version.
+    pinned = [Requirement(text).name for text in cell.packages if f"=={cell.version}" in text.replace(" ", "")]
+    for index in range(1, cell.shards + 1):
+        yield _describe(Choice(cell, choice.chosen)) | {
+            "name": cell.id if cell.shards == 1 else f"{cell.id}.{index}-of-{cell.shards}",
+            "shard": "" if cell.shards == 1 else f"{index}/{cell.shards}",
+            "engine": cell.runner_engine,
+            "container": _container(cell, platform, settings) if cell.runner_engine == "host" else "",
+            "packages": " ".join(dict.fromkeys(pinned)),
+            "may_fail": cell.experimental and choice.chosen is not Chosen.NAME,
+        }
+
+
+def _container(cell: Cell, platform: Platform, settings: Settings) -> str:
+    """Empty if there is no image to name: the runner's pod is then the vendor's image already."""
+    return cell.image or (Recipe.of(cell, platform).image(settings.registry) if settings.registry else "")

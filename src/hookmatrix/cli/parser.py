@@ -1,0 +1,131 @@
+"""The command line's grammar."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from hookmatrix.errors import suggest
+from hookmatrix.settings import Settings, flag
+
+_TAKE_PYTEST_ARGS = ("run", "repro", "shell")
+_EPILOG = """\
+Each setting is also HOOKMATRIX_<NAME> in the environment.
+Exit codes: 0 all as expected, 1 an unexpected outcome, 2 bad usage or input, 3 a cell could not run, 130 interrupted.
+"""
+
+
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    arguments = list(arguments)
+    cut = arguments.index("--") if "--" in arguments else len(arguments)
+    parser, commands = build_parser()
+    options, rest = parser.parse_known_args(arguments[:cut])
+    command = commands[options.command]
+    if unknown := [word for word in rest if word.startswith("-") or "cells" not in options]:
+        flags = [name for action in command._actions for name in action.option_strings if name.startswith("--")]
+        hint = suggest(unknown[0].partition("=")[0], flags)
+        for_pytest = "; arguments for pytest go after --" if options.command in _TAKE_PYTEST_ARGS else ""
+        command.error(f"unknown argument {unknown[0]}" + (f"; {hint}" if hint.endswith("?") else for_pytest))
+    if rest:  # argparse stops taking cells at the first flag
+        options.cells += rest
+    options.pytest_args = arguments[cut + 1 :]
+    if options.pytest_args and options.command not in _TAKE_PYTEST_ARGS:
+        command.error("this command runs no tests, so nothing can follow --")
+    return options
+
+
+def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    shared: dict[str, Any] = {
+        "epilog": _EPILOG,
+        "formatter_class": argparse.RawDescriptionHelpFormatter,
+        "allow_abbrev": False,
+    }
+    parser = argparse.ArgumentParser("hookmatrix", description="Test frameworks' hooks across devices.", **shared)
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
+    _add_settings(parser, hidden=True)
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, *, cells: bool = False) -> argparse.ArgumentParser:
+        added = subparsers.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", **shared)
+        if cells:
+            added.add_argument("cells", nargs="*", metavar="CELL", help="names or globs (default: every cell)")
+        return added
+
+    listing = command("list", "list the matrix's cells", cells=True)
+    form = listing.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="as a JSON list")
+    form.add_argument("--github", action="store_true", help="as the job matrix of a GitHub workflow")
+    listing.add_argument("--devices", metavar="LIST", help="only the cells on these devices, such as cpu,cuda")
+
+    run = command("run", "run cells and merge their results; what follows -- goes to pytest", cells=True)
+    run.add_argument("-j", "--jobs", type=_count, metavar="N", help="cells at once (default: by cores and memory)")
+    run.add_argument("--dry-run", action="store_true", help="print the equivalent commands and run nothing")
+
+    build = command("build", "make cells' images or environments, which needs no device", cells=True)
+    build.add_argument("--push", action="store_true", help="push each image that the registry lacks")
+
+    merge = command("merge", "merge results and JUnit files into one report in --out")
+    merge.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="files, folders or zip archives")
+    merge.add_argument("--plan", type=Path, metavar="FILE", help="the output of `list`; its cells must all be there")
+
+    results: dict[str, Any] = {"type": Path, "help": "a results file, a folder or a zip archive"}
+    repro = command("repro", "run what failed again, in the same environment; what follows -- goes to pytest")
+    repro.add_argument("results", metavar="RESULTS", **results)
+    repro.add_argument("--cell", help="only this cell")
+    repro.add_argument("--case", help="only this case, as ID or ID@MODE, whether or not it failed")
+    repro.add_argument("--shell", action="store_true", help="open a terminal there, with the pytest command ready")
+    repro.add_argument("--trust", action="store_true", help="use the images, packages and variables that RESULTS names")
+    repro.add_argument("--on-cpu", action="store_true", help="use the framework's CPU cell, which is not the same test")
+
+    shell = command("shell", "open a terminal in a cell, with the pytest command ready")
+    shell.add_argument("cell", metavar="CELL")
+
+    diff = command("diff", "compare two results; exit 1 on a regression")
+    diff.add_argument("old", metavar="OLD", **results)
+    diff.add_argument("new", metavar="NEW", **results)
+    diff.add_argument("--format", choices=("text", "markdown", "json"), default="text")
+
+    propose = command("propose", "write expectation files, for review, from a run's unexpected outcomes")
+    propose.add_argument("results", metavar="RESULTS", **results)
+
+    command("doctor", "show the engine, cards, disk and mirrors, and which cells can run")
+    clean = command("clean", "remove what dead runs left, and outdated images, environments and caches")
+    clean.add_argument("--dry-run", action="store_true", help="list them and remove nothing")
+    clean.add_argument("--all", action="store_true", help="also remove those that the matrix still uses")
+
+    init = command("init", "write a matrix and a GitHub workflow into the current folder")
+    init.add_argument("--tool", metavar="OWNER/REPO@REF", help="where on GitHub the workflow gets hookmatrix")
+
+    for added in subparsers.choices.values():
+        _add_settings(added, hidden=False)
+    return parser, dict(subparsers.choices)
+
+
+def _add_settings(parser: argparse.ArgumentParser, *, hidden: bool) -> None:
+    group = parser.add_argument_group("settings")
+    for field in dataclasses.fields(Settings):
+        group.add_argument(
+            flag(field.name),
+            metavar=field.metadata["metavar"],
+            action="append" if field.metadata["repeat"] else "store",
+            default=argparse.SUPPRESS,
+            help=argparse.SUPPRESS if hidden else field.metadata["help"],
+        )
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f'"{text}" is not a number of cells; give 1 or more')
+    return int(text)
+
+
+class _Version(argparse.Action):
+    def __call__(self, *_: Any, **__: Any) -> None:
+        import importlib.metadata  # slow to import
+
+        print(f"hookmatrix {importlib.metadata.version('hookmatrix')}")
+        sys.exit()

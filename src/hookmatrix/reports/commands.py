@@ -1,0 +1,41 @@
+"""The commands that reproduce a failure."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from pathlib import Path
+
+from hookmatrix.results.model import CaseResult, CellResult
+
+
+def quote(word: str) -> str:
+    """One shell word, on one line, with nothing in it that a terminal would act on."""
+    if word.isprintable():
+        return shlex.quote(word)
+    escaped = re.sub(rb"[^\w @%+=:,./-]", lambda match: b"\\x%02x" % match[0][0], word.encode(errors="replace"))
+    return f"$'{escaped.decode()}'"
+
+
+def program() -> str:
+    """How to call hookmatrix from here: scripts/nox leaves word of its twin."""
+    script = os.environ.get("_HOOKMATRIX_SCRIPT")
+    shown = near(Path(script)) if script else "hookmatrix"
+    return quote(f"./{shown}" if script and "/" not in shown else shown)
+
+
+def near(path: Path) -> str:
+    """A path as short as it can be from the user's folder."""
+    here = Path.cwd()
+    shown = str(path.relative_to(here)) if path.is_relative_to(here) else str(path)
+    return f"./{shown}" if shown.startswith("-") else shown
+
+
+def repro_arguments(cell: CellResult, case: CaseResult | None = None) -> str | None:
+    """None for a result from another tool."""
+    if not cell.framework:
+        return None
+    options = {"--cell": cell.id, "--case": case and case.label}
+    joined = [f"{flag}{'=' if text.startswith('-') else ' '}{quote(text)}" for flag, text in options.items() if text]
+    return " ".join(joined)

@@ -1,0 +1,1 @@
+"""What became of cells and cases: the records, their files, and merging and comparing them."""

@@ -1,0 +1,1 @@
+"""A run: from chosen cells to their results. The command line and nox both come through here."""

@@ -1,0 +1,42 @@
+"""Give the user's terminal to a cell."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import signal
+
+from hookmatrix import resources
+from hookmatrix.engines.base import Launch, runner_command
+from hookmatrix.matrix.cell import Cell
+from hookmatrix.reports.progress import progress
+from hookmatrix.run.availability import admit
+from hookmatrix.run.cards import leased
+from hookmatrix.run.context import Run
+from hookmatrix.task import Task
+
+DEBUGGER_OPTIONS = frozenset({"--pdb", "--trace"})
+_PROFILE = "shell-profile"
+
+
+def open_terminal(cell: Cell, run: Run, *, shell: bool) -> int:
+    """Start a shell, or else pytest itself, and return its exit status. No results are written."""
+    cell, cards = admit(cell, run)
+    payload = run.payload(cell)
+    payload = dataclasses.replace(payload, entries={**payload.entries, _PROFILE: resources.DOCKER / _PROFILE})
+
+    def command(root: str, python: str) -> list[str]:
+        if not shell:
+            return [*runner_command(root, python), "--direct"]
+        places = [f"CELL_PYTHON={python}", f"CELL_SUITE={root}/{run.suite(cell).place}"]
+        return ["env", *places, "bash", "--rcfile", f"{root}/{_PROFILE}", "-i"]
+
+    with contextlib.ExitStack() as held:
+        with run.cancellation.on_signals(), progress() as board:
+            task = Task(cell.id, board, run.cancellation)
+            environment = held.enter_context(run.engine.environment(cell, run.overlay(cell), task))
+            _, access = held.enter_context(leased(cell, cards, run, task))
+        # From here on, Ctrl-C belongs to what runs in the terminal.
+        for number, handler in ((signal.SIGINT, lambda *_: None), (signal.SIGTERM, signal.default_int_handler)):
+            held.callback(signal.signal, number, signal.signal(number, handler))
+        return run.engine.interact(Launch(cell=cell, environment=environment, payload=payload, access=access), command)

@@ -1,0 +1,50 @@
+"""A dry run: the commands for each cell, whether or not the engine and the device are here."""
+
+from __future__ import annotations
+
+import contextlib
+import shutil
+from collections.abc import Iterator
+
+from hookmatrix.devices import DEVICES
+from hookmatrix.engines.printing import Rehearsal
+from hookmatrix.errors import CellError, UnavailableError
+from hookmatrix.matrix.cell import Cell
+from hookmatrix.platforms import Platform
+from hookmatrix.run.context import Run
+
+
+def rehearse(cell: Cell, run: Run) -> Iterator[str]:
+    settings, device = run.settings, DEVICES[cell.device]
+    engine = None
+    with contextlib.suppress(CellError):
+        engine = run.engine
+    # `auto` falls back on virtual environments, but it is the container that a dry run is asked about.
+    if engine and settings.engine == "auto" and not engine.isolated:
+        engine = None
+    name = engine.name if engine else settings.engine
+    platform = engine.platform if engine else settings.platform or Platform("linux", Platform.host().architecture)
+
+    yield f"# {cell.id}: {cell.description}"
+    if not cell.supports(platform):
+        yield f"# It has no wheels for {platform}."
+    host = run.host(engine)
+    try:
+        card = next(iter(device.cards(cell, host)), None)
+    except UnavailableError as error:
+        card = device.example(cell)
+        yield f"# Shown for card {card}, although {error}."
+
+    folder = settings.cache / "dry-run" / cell.id
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    yield from Rehearsal(
+        cell=cell.filled(arch=platform.machine),
+        settings=settings,
+        platform=platform,
+        payload=run.payload(cell, events=False),
+        access=device.access(card, cell, host),
+        overlay=run.overlay(cell),
+        folder=folder,
+        image_id=engine.image_id if engine else lambda _: None,
+    ).commands(name)

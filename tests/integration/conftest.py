@@ -1,0 +1,47 @@
+"""These tests talk only to the engine that .ci/testbed starts, and to servers that they start themselves."""
+
+import os
+
+import docker
+import pytest
+
+from support.project import Project
+
+
+@pytest.fixture
+def project(tmp_path):
+    """A user's folder on a machine where no container engine answers."""
+    folder = tmp_path / "my projéct"
+    folder.mkdir()
+    nowhere = f"unix://{tmp_path}/no.sock"
+    env = {"DOCKER_HOST": nowhere, "CONTAINER_HOST": nowhere, "HOOKMATRIX_LOCK_DIR": tmp_path / "locks"}
+    project = Project(folder, env)
+    yield project
+    project.stop_all()
+
+
+@pytest.fixture(scope="session")
+def testbed():
+    """The settings for the test engine."""
+    if not (address := os.environ.get("HOOKMATRIX_TEST_ENGINE")):
+        pytest.skip('needs a container engine: eval "$(.ci/testbed start)"')
+    return {
+        "DOCKER_HOST": address,
+        "HOOKMATRIX_ENGINE": "docker",
+        "HOOKMATRIX_BASE_IMAGE": os.environ["HOOKMATRIX_TEST_BASE"],
+        "HOOKMATRIX_BUILD_NETWORK": "host",
+    }
+
+
+@pytest.fixture(scope="session")
+def engine(testbed):
+    client = docker.DockerClient(base_url=testbed["DOCKER_HOST"], timeout=300)
+    yield client
+    client.close()
+
+
+@pytest.fixture
+def docked(project, testbed):
+    """A user's folder on a machine with Docker."""
+    project.env |= testbed
+    return project
