@@ -1,11 +1,14 @@
 """These tests talk only to the engine that .ci/testbed starts, and to servers that they start themselves."""
 
+import contextlib
 import os
 
 import docker
 import pytest
 
 from support.project import Project
+from support.servers import Mirror
+from support.wheels import wheel
 
 
 @pytest.fixture
@@ -45,3 +48,19 @@ def docked(project, testbed):
     """A user's folder on a machine with Docker."""
     project.env |= testbed
     return project
+
+
+@pytest.fixture
+def tidy_images(engine):
+    """Remove the images that the test's light cells made. Yields the list to add their names to."""
+    names = []
+    yield names
+    for name in names:
+        with contextlib.suppress(docker.errors.NotFound):
+            engine.images.remove(name)
+
+
+@pytest.fixture
+def mirror(tmp_path):
+    with Mirror(wheels=[wheel(tmp_path / "index", "mirrored")]).running() as running:
+        yield running

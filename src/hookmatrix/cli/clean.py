@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import itertools
 import sys
 
 from rich.filesize import decimal
@@ -14,10 +15,10 @@ from hookmatrix.settings import Settings
 
 
 def run(options: argparse.Namespace, settings: Settings) -> ExitCode:
-    keep = [] if options.all else load_cells(settings)
+    keep = [] if options.all or options.keep_images else load_cells(settings)
     freed, code = 0, ExitCode.OK
     for engine in engines.all_in_use(settings):
-        for leftover in engine.leftovers(keep):
+        for leftover in itertools.chain(engine.abandoned(), () if options.keep_images else engine.outdated(keep)):
             try:
                 if not options.dry_run:
                     leftover.remove()

@@ -95,7 +95,9 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     command("doctor", "show the engine, cards, disk and mirrors, and which cells can run")
     clean = command("clean", "remove what dead runs left, and outdated images, environments and caches")
     clean.add_argument("--dry-run", action="store_true", help="list them and remove nothing")
-    clean.add_argument("--all", action="store_true", help="also remove those that the matrix still uses")
+    extent = clean.add_mutually_exclusive_group()
+    extent.add_argument("--all", action="store_true", help="also remove those that the matrix still uses")
+    extent.add_argument("--keep-images", action="store_true", help="remove only what dead runs left")
 
     init = command("init", "write a matrix and a GitHub workflow into the current folder")
     init.add_argument("--tool", metavar="OWNER/REPO@REF", help="where on GitHub the workflow gets hookmatrix")

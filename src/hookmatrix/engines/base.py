@@ -135,5 +135,8 @@ class Engine(Protocol):
     def neighbours(self) -> list[Mapping[str, Any]]:
         """The running containers, inspected, that might hold a card."""
 
-    def leftovers(self, keep: Sequence[Cell]) -> Iterator[Leftover]:
-        """What dead runs left, and the environments and caches that none of the cells uses."""
+    def abandoned(self) -> Iterator[Leftover]:
+        """What dead runs left."""
+
+    def outdated(self, keep: Sequence[Cell]) -> Iterator[Leftover]:
+        """The environments and caches that none of these cells, and no live run, uses."""

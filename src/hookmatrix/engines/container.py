@@ -121,9 +121,13 @@ class ContainerEngine:
         # A runner that is itself a container has the cards in order to hand them on.
         return [container for container in inspected if container["Config"]["Hostname"] != socket.gethostname()]
 
-    def leftovers(self, keep: Sequence[Cell]) -> Iterator[Leftover]:
+    def abandoned(self) -> Iterator[Leftover]:
         with self.connection.errors():
             yield from pruning.abandoned_containers(self.connection, self._owner)
+            yield from pruning.abandoned_images(self.connection, self._owner)
+
+    def outdated(self, keep: Sequence[Cell]) -> Iterator[Leftover]:
+        with self.connection.errors():
             yield from pruning.outdated(self.connection, self._owner, keep, self.platform)
 
     @contextlib.contextmanager

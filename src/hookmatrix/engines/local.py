@@ -146,9 +146,11 @@ class HostEngine:
     def neighbours(self) -> list[Mapping[str, Any]]:
         return []
 
-    def leftovers(self, keep: Sequence[Cell]) -> Iterator[Leftover]:
+    def abandoned(self) -> Iterator[Leftover]:
         for folder in abandoned_folders(self.settings):
             yield leftover_folder("working folder", folder)
+
+    def outdated(self, keep: Sequence[Cell]) -> Iterator[Leftover]:
         for folder in (self.settings.cache / "dry-run").glob("*"):
             yield leftover_folder("dry run", folder)
         for folder in (self.settings.cache / "host").glob("*"):

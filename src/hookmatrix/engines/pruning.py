@@ -18,7 +18,8 @@ from hookmatrix.locks import is_held
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.platforms import Platform
 
-_OURS = re.compile(rf".+/({PREFIX}[a-z0-9]+_[a-z0-9]+:(?:with-|own-\w+-)?[0-9a-f]{{16}})")
+_KEPT = re.compile(rf".+/({PREFIX}[a-z0-9]+_[a-z0-9]+:(?:with-)?[0-9a-f]{{16}})")
+_OF_ONE_RUN = re.compile(rf"{LOCAL_REGISTRY}/{PREFIX}\w+:own-(\w+)-\w+")
 
 
 def abandoned_containers(connection: Connection, owner: Owner) -> Iterator[Leftover]:
@@ -26,6 +27,16 @@ def abandoned_containers(connection: Connection, owner: Owner) -> Iterator[Lefto
         if owner.finds_abandoned(listed):
             remove = functools.partial(connection.remove, listed["Id"])
             yield Leftover(description=f"container {listed['Id'][:12]} of a dead run", size=0, remove=remove)
+
+
+def abandoned_images(connection: Connection, owner: Owner) -> Iterator[Leftover]:
+    """Build stages, and images with a user's own build on top."""
+    for image in connection.api.images():
+        tokens = [match[1] for name in image.get("RepoTags") or () if (match := _OF_ONE_RUN.fullmatch(name))]
+        tokens += [build.partition("-")[0]] if (build := (image.get("Labels") or {}).get(BUILD_LABEL)) else []
+        if tokens and all(owner.finds_dead(token, made=image["Created"]) for token in tokens):
+            remove = functools.partial(connection.api.remove_image, image["Id"])
+            yield Leftover(description=f"image {_short(image)} of a dead run", size=_own_size(image), remove=remove)
 
 
 def outdated(connection: Connection, owner: Owner, keep: Sequence[Cell], platform: Platform) -> Iterator[Leftover]:
@@ -39,8 +50,7 @@ def outdated(connection: Connection, owner: Owner, keep: Sequence[Cell], platfor
     staying = set()
     for image in usage["Images"] or ():
         names = image.get("RepoTags") or ()
-        ours = {name: f"{LOCAL_REGISTRY}/{match[1]}" for name in names if (match := _OURS.fullmatch(name))}
-        build = (image.get("Labels") or {}).get(BUILD_LABEL)
+        ours = {name: f"{LOCAL_REGISTRY}/{match[1]}" for name in names if (match := _KEPT.fullmatch(name))}
         needed = image["Id"] in running or any(
             name in current or is_held(use_lock(owner.locks, name)) for name in ours.values()
         )
@@ -48,9 +58,6 @@ def outdated(connection: Connection, owner: Owner, keep: Sequence[Cell], platfor
             for index, name in enumerate(ours):
                 remove = functools.partial(api.remove_image, name)
                 yield Leftover(description=f"image {name}", size=0 if index else _own_size(image), remove=remove)
-        elif build and not owner.lives(build.partition("-")[0]):
-            remove = functools.partial(api.remove_image, image["Id"])
-            yield Leftover(description=f"stage {_short(image)} of a dead build", size=_own_size(image), remove=remove)
         else:
             staying.add(_short(image))
     for volume in usage["Volumes"] or ():

@@ -107,8 +107,8 @@ class VenvEngine(HostEngine):
         foreign = ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "CONDA_PREFIX")
         return {name: value for name, value in super()._inherited().items() if name not in foreign}
 
-    def leftovers(self, keep: Sequence[Cell]) -> Iterator[Leftover]:
-        yield from super().leftovers(keep)
+    def outdated(self, keep: Sequence[Cell]) -> Iterator[Leftover]:
+        yield from super().outdated(keep)
         current = {self.folder(cell) for cell in keep}
         for folder in (self.settings.cache / "venvs").glob("*"):
             if folder not in current and not is_held(folder):

@@ -1,0 +1,121 @@
+"""Servers on this machine's loopback address."""
+
+import base64
+import contextlib
+import http.server
+import select
+import socket
+import socketserver
+import subprocess
+import threading
+from dataclasses import dataclass, field
+
+from support.project import wait_for
+
+USER, PASSWORD = "builder", "hunter2-do-not-leak"
+
+
+@contextlib.contextmanager
+def _serving(server):
+    server.daemon_threads = True
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    with server:
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
+@dataclass
+class Mirror:
+    """A package index behind a login. Under /debian it sends apt on to `debian`."""
+
+    wheels: list = field(default_factory=list)
+    debian: str = ""
+    outages: float = 0
+    """How many requests to answer with 503 first."""
+    requests: list = field(default_factory=list)
+    url: str = ""
+
+    def answer(self, path, authorization):
+        self.requests.append(path)
+        if self.outages:
+            self.outages -= 1
+            return 503, {}, b""
+        if authorization != "Basic " + base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode():
+            return 401, {"WWW-Authenticate": 'Basic realm="mirror"'}, b""
+        if path.startswith("/debian"):
+            return 302, {"Location": self.debian + path}, b""
+        for wheel in self.wheels:
+            if path == f"/simple/{wheel.name.partition('-')[0]}/":
+                return 200, {"Content-Type": "text/html"}, f'<a href="/{wheel.name}">{wheel.name}</a>'.encode()
+            if path == f"/{wheel.name}":
+                return 200, {}, wheel.read_bytes()
+        return 404, {}, b""
+
+    @contextlib.contextmanager
+    def running(self):
+        mirror = self
+
+        class Handler(http.server.BaseHTTPRequestHandler):
+            def do_GET(self):
+                status, headers, body = mirror.answer(self.path, self.headers["Authorization"])
+                self.send_response(status)
+                for name, value in (headers | {"Content-Length": len(body)}).items():
+                    self.send_header(name, value)
+                self.end_headers()
+                self.wfile.write(body if self.command == "GET" else b"")
+
+            do_HEAD = do_GET
+
+            def log_message(self, *_):
+                pass
+
+        with _serving(http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)) as server:
+            self.url = f"http://{USER}:{PASSWORD}@127.0.0.1:{server.server_port}"
+            yield self
+
+
+@contextlib.contextmanager
+def registry(folder):
+    """A real registry. Yields its address."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    config = folder / "registry.yml"
+    config.write_text(
+        f"version: 0.1\nstorage: {{filesystem: {{rootdirectory: '{folder}/store'}}}}\nhttp: {{addr: '127.0.0.1:{port}'}}\n"
+    )
+
+    def listening():
+        with socket.socket() as client:
+            return client.connect_ex(("127.0.0.1", port)) == 0
+
+    with subprocess.Popen(
+        ["docker-registry", "serve", config], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as server:
+        try:
+            wait_for(listening, 30)
+            yield f"127.0.0.1:{port}"
+        finally:
+            server.kill()
+
+
+@contextlib.contextmanager
+def relay(path, target):
+    """A Unix socket that leads to another, until the block ends and cuts every connection."""
+    cut = threading.Event()
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self):
+            with socket.socket(socket.AF_UNIX) as upstream, contextlib.suppress(ConnectionError):
+                upstream.connect(target)
+                other = {self.request: upstream, upstream: self.request}
+                while not cut.is_set():
+                    for end in select.select(list(other), [], [], 0.1)[0]:
+                        if not (data := end.recv(1 << 16)):
+                            return
+                        other[end].sendall(data)
+
+    with _serving(socketserver.ThreadingUnixStreamServer(str(path), Handler)):
+        yield
+    cut.set()
