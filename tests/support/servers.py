@@ -83,7 +83,8 @@ def registry(folder):
         port = probe.getsockname()[1]
     config = folder / "registry.yml"
     config.write_text(
-        f"version: 0.1\nstorage: {{filesystem: {{rootdirectory: '{folder}/store'}}}}\nhttp: {{addr: '127.0.0.1:{port}'}}\n"
+        f"version: 0.1\nhttp: {{addr: '127.0.0.1:{port}'}}\n"
+        f"storage: {{filesystem: {{rootdirectory: '{folder}/store'}}}}\n"
     )
 
     def listening():

@@ -1,0 +1,159 @@
+import dataclasses
+
+import pytest
+
+from hookmatrix.devices import DEVICES, diagnose
+from hookmatrix.devices.base import Host, Mount
+from hookmatrix.engines.base import Environment, Launch
+from hookmatrix.engines.connection import Connection, PodmanConnection
+from hookmatrix.engines.spec import ContainerSpec
+from hookmatrix.errors import UnavailableError
+from hookmatrix.matrix.cell import Cell
+from hookmatrix.payload import Payload
+from hookmatrix_cell import adapters
+
+NPU, CUDA = DEVICES["npu"], DEVICES["cuda"]
+CELL = Cell(id="torch_npu", framework="torch", device="npu", chip="910b")
+
+
+def test_the_host_and_the_cell_know_the_same_devices():
+    assert tuple(DEVICES) == adapters.DEVICES
+
+
+@pytest.fixture
+def ascend(tmp_path):
+    for name in ("davinci2", "davinci3", "davinci4", "davinci10", "davinci_manager", "hisi_hdc"):
+        (tmp_path / "dev").mkdir(exist_ok=True)
+        (tmp_path / "dev" / name).touch()
+    (tmp_path / "usr/local/sbin").mkdir(parents=True)
+    (tmp_path / "usr/local/sbin/npu-smi").touch()
+    return lambda runtimes=(), cards=(), **environ: Host(
+        root=tmp_path, environ=environ, named_cards=cards, runtimes=runtimes
+    )
+
+
+def names(cards):
+    return " ".join(map(str, cards))
+
+
+@pytest.mark.parametrize(
+    ("environ", "cards"),
+    [
+        ({}, "2 3 4 10"),
+        ({"ASCEND_VISIBLE_DEVICES": "3-4,10"}, "3 4 10"),
+        ({"ASCEND_VISIBLE_DEVICES": "Ascend910-2,Ascend910-4"}, "2 4"),
+        ({"ASCEND_RT_VISIBLE_DEVICES": "0,3"}, "2 10"),
+    ],
+)
+def test_ascend_cards_are_those_that_the_user_allows(ascend, environ, cards):
+    assert names(NPU.cards(CELL, ascend(**environ))) == cards
+
+
+def test_a_variable_that_allows_no_card_is_named(ascend):
+    with pytest.raises(UnavailableError, match='ASCEND_RT_VISIBLE_DEVICES="10"'):
+        NPU.cards(CELL, ascend(ASCEND_RT_VISIBLE_DEVICES="10"))
+
+
+def test_an_a3_chip_is_a_whole_pair_of_nodes(ascend):
+    a3 = dataclasses.replace(CELL, chip="a3")
+    assert names(NPU.cards(a3, ascend())) == "2,3"
+    with pytest.raises(UnavailableError, match="no whole a3 chip"):
+        NPU.cards(a3, ascend(cards=("3", "4")))
+
+
+def test_an_ascend_card_comes_with_what_exists_and_no_host_number(ascend, tmp_path):
+    access = NPU.access(NPU.cards(CELL, ascend())[1], CELL, ascend())
+    assert access.nodes == tuple(f"{tmp_path}/dev/{n}:/dev/{n}" for n in ("davinci3", "davinci_manager", "hisi_hdc"))
+    assert access.mounts == (Mount(f"{tmp_path}/usr/local/sbin/npu-smi", "/usr/local/sbin/npu-smi", read_only=True),)
+    assert not any("VISIBLE" in name for name in access.container_env)
+    assert access.process_env["ASCEND_RT_VISIBLE_DEVICES"] == "1"
+
+
+def test_the_ascend_runtime_is_left_to_mount_the_card(ascend):
+    host = ascend(runtimes={"runc", "ascend"})
+    access = NPU.access(NPU.cards(CELL, host)[1], CELL, host)
+    assert (access.runtime, access.nodes, access.mounts) == ("ascend", (), ())
+    assert access.container_env["ASCEND_VISIBLE_DEVICES"] == "3"
+
+
+def test_a_cells_own_mounts_and_nodes_replace_the_guesses(ascend, tmp_path):
+    cell = dataclasses.replace(CELL, mounts=("/opt/driver:/driver", "/var/log/npu:rw"), nodes=("/dev/new",))
+    host = ascend(runtimes={"ascend"})
+    access = NPU.access(NPU.cards(cell, host)[0], cell, host)
+    assert access.nodes == (f"{tmp_path}/dev/davinci2:/dev/davinci2", "/dev/new:/dev/new")
+    assert access.mounts == (Mount("/opt/driver", "/driver"), Mount("/var/log/npu", "/var/log/npu", read_only=False))
+
+
+def test_a_remote_engines_cards_are_taken_on_trust(ascend):
+    host = dataclasses.replace(ascend(cards=("6", "7")), remote=True)
+    cards = NPU.cards(CELL, host)
+    assert names(cards) == "6 7"
+    assert NPU.access(cards[0], CELL, host).groups == ("1000",)
+
+
+@pytest.fixture
+def nvidia(tmp_path):
+    smi = tmp_path / "nvidia-smi"
+    smi.write_text("#!/bin/sh\necho '0, GPU-aaaa'; echo '1, GPU-bbbb'; echo '2, GPU-cccc'\n")
+    smi.chmod(0o755)
+    return lambda **environ: Host(root=tmp_path, environ={"PATH": str(tmp_path)} | environ)
+
+
+@pytest.mark.parametrize(
+    ("environ", "cards"),
+    [
+        ({}, "0 1 2"),
+        ({"CUDA_VISIBLE_DEVICES": "2,GPU-aa"}, "2 0"),
+        ({"CUDA_VISIBLE_DEVICES": "1,7,0"}, "1"),
+        ({"NVIDIA_VISIBLE_DEVICES": "1,2", "CUDA_VISIBLE_DEVICES": "1"}, "2"),
+        ({"NVIDIA_VISIBLE_DEVICES": "5,6,7", "KUBERNETES_SERVICE_HOST": "cluster"}, "0 1 2"),
+    ],
+)
+def test_nvidia_cards_are_those_that_the_user_allows(nvidia, environ, cards):
+    assert names(CUDA.cards(CELL, nvidia(**environ))) == cards
+
+
+@pytest.mark.parametrize("value", ["", "-1"])
+def test_hidden_gpus_are_absent(nvidia, value):
+    with pytest.raises(UnavailableError, match="CUDA_VISIBLE_DEVICES"):
+        CUDA.cards(CELL, nvidia(CUDA_VISIBLE_DEVICES=value))
+
+
+def test_exactly_the_leased_gpu_is_asked_for(nvidia):
+    access = CUDA.access(CUDA.cards(CELL, nvidia())[1], CELL, nvidia())
+    launch = Launch(
+        cell=CELL, environment=Environment(location="image", cache="cache"), payload=Payload({}), access=access
+    )
+    spec = ContainerSpec.of(launch, {}, None)
+
+    assert spec.host_options()["device_requests"] == [{"device_ids": ["GPU-bbbb"], "capabilities": [["gpu"]]}]
+    assert '--gpus="device=GPU-bbbb"' in Connection.arguments(spec)
+    assert "--device=nvidia.com/gpu=GPU-bbbb" in PodmanConnection.arguments(spec)
+    assert "CUDA_VISIBLE_DEVICES" not in spec.env
+    assert access.process_env["CUDA_VISIBLE_DEVICES"] == "GPU-bbbb"
+
+
+def test_a_container_that_has_all_gpus_holds_none_in_particular():
+    def container(request, variable):
+        return {"HostConfig": {"DeviceRequests": [request]}, "Config": {"Env": [f"NVIDIA_VISIBLE_DEVICES={variable}"]}}
+
+    assert CUDA.held_by(container({"DeviceIDs": ["1"]}, "GPU-cccc")) == {"1", "GPU-cccc"}
+    assert not CUDA.held_by(container({"Count": -1}, "all")) & {"0", "1", "2"}
+
+
+@pytest.mark.parametrize(
+    ("device", "text", "remedy", "busy"),
+    [
+        ("cuda", 'could not select device driver "" with capabilities: [[gpu]]', "NVIDIA Container Toolkit", False),
+        ("cuda", "The NVIDIA driver on your system is too old (found version 11040)", "too old", False),
+        ("cuda", "CUDA driver version is insufficient for CUDA runtime version", "too old", False),
+        ("cuda", "CUDA-capable device(s) is/are busy or unavailable", "exclusive mode", True),
+        ("npu", "dcmi model initialized failed, because the device is used. ret is -8020", "holds the NPU", True),
+        ("npu", "dcmi module initialize failed. ret is -8005", "holds the NPU", True),
+        ("npu", "ImportError: libhccl.so: cannot open shared object file", "CANN library", False),
+        ("npu", "exec /bin/sh: exec format error", "another architecture", False),
+    ],
+)
+def test_the_usual_failures_get_a_remedy(device, text, remedy, busy):
+    symptom = diagnose(device, text)
+    assert (remedy in symptom.remedy, symptom.busy) == (True, busy)

@@ -1,0 +1,82 @@
+import json
+
+import pytest
+
+from hookmatrix.cli import main
+from hookmatrix.results.model import Status
+from support.results import case, cell, store
+
+
+@pytest.fixture
+def diff(tmp_path, capsys):
+    def diff(old, new, form="json"):
+        code = main(["diff", str(store(tmp_path / "old", *old)), str(store(tmp_path / "new", *new)), "--format", form])
+        output = capsys.readouterr()
+        return code, json.loads(output.out) if form == "json" and code < 2 else output.out + output.err
+
+    return diff
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "sort"),
+    [
+        ("pass", "fail", "regressions"),
+        ("pass", "differs", "regressions"),
+        ("pass", "unsupported", "regressions"),
+        ("pass", "skipped", "regressions"),
+        ("differs", "crash", "regressions"),
+        (None, "fail", "regressions"),
+        ("fail", "pass", "fixes"),
+        ("differs", "fixed", "fixes"),
+        ("unsupported", "pass", "fixes"),
+        ("fail", "skipped", "changed"),
+        ("fail", "timeout", "changed"),
+        (None, "pass", "new"),
+        ("pass", None, "vanished"),
+        ("fail", "fail", None),
+    ],
+)
+def test_a_change_of_outcome_is_sorted(diff, old, new, sort):
+    code, report = diff(
+        *([cell("torch_cpu", case("steady"), *([case("it", now)] if now else []))] for now in (old, new))
+    )
+    listed = {
+        name: [change["id"] for change in changes] for name, changes in report.items() if changes and name != "schema"
+    }
+    assert listed == ({sort: ["it"]} if sort else {})
+    assert code == (sort == "regressions")
+
+
+def test_a_cell_that_no_longer_runs_is_a_regression(diff):
+    code, report = diff([cell("torch_cpu", case("a"))], [cell("torch_cpu", status=Status.ERROR, reason="no build")])
+    assert code == 1
+    assert report["regressions"] == [
+        {"cell": "torch_cpu", "id": None, "mode": None, "old": "passed", "new": "error", "reason": "no build"}
+    ]
+
+
+def test_two_cells_are_compared_with_their_packages(diff):
+    old = cell("torch_cpu", case("a"), packages={"torch": "1", "numpy": "2"})
+    new = cell(
+        "torch_npu", case("a", "fail", reason="off by one"), packages={"torch": "1", "torch-npu": "1", "numpy": "1"}
+    )
+    assert diff([old], [new], "text") == (
+        1,
+        "Regressions (1)\n  torch_npu: a@eager: pass -> fail (off by one)\n\n"
+        "Packages (2)\n  torch_npu: numpy: 2 -> 1\n  torch_npu: torch-npu: absent -> 1\n",
+    )
+
+
+def test_text_from_tests_stays_text_in_markdown(diff):
+    _, text = diff(
+        [cell("torch_cpu", case("a"))], [cell("torch_cpu", case("a", "fail", reason="<b>x|y</b> [z](u)"))], "markdown"
+    )
+    row = text.splitlines()[-1]
+    assert row.count("|") == 6
+    assert not set("<>[]") & set(row)
+
+
+def test_results_with_nothing_in_common_are_refused(diff):
+    code, text = diff([cell("a_cpu", case("a")), cell("b_cpu", case("a"))], [cell("c_cpu", case("a"))])
+    assert code == 2
+    assert "no cell in common" in text

@@ -1,0 +1,94 @@
+import os
+
+import pytest
+
+from hookmatrix.mirrors import secrets
+from hookmatrix.mirrors.discovery import discover
+from hookmatrix.mirrors.sources import Sources, without_installer_settings
+from hookmatrix.mirrors.wheels import Target, local_packages, with_vendor_indexes
+from hookmatrix.platforms import Platform
+
+LINUX = Target(Platform("linux", "amd64"), "3.11")
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return {"HOME": str(tmp_path), "XDG_CONFIG_DIRS": str(tmp_path), "PIP_CONFIG_FILE": os.devnull}
+
+
+def test_pips_file_and_variables_reach_uv(home, tmp_path):
+    (tmp_path / "ca.pem").touch()
+    (tmp_path / "pip.conf").write_text(
+        "[global]\nindex-url = https://a.example/simple\ntrusted-host =\n  a.example\n  b.example\n"
+        f"proxy = http://proxy.example:3128\nconstraint = c.txt\ncert = {tmp_path}/ca.pem\n"
+        "[install]\nextra-index-url = https://overridden.example\n"
+    )
+    given = {"PIP_CONFIG_FILE": str(tmp_path / "pip.conf"), "PIP_EXTRA_INDEX_URL": "https://b.example/simple"}
+    sources = discover(home | given | {"PIP_FIND_LINKS": f"{tmp_path} /no/such"})
+
+    assert {
+        "UV_DEFAULT_INDEX": "https://a.example/simple",
+        "UV_INDEX": "https://b.example/simple",
+        "UV_FIND_LINKS": tmp_path.as_uri(),
+        "UV_INSECURE_HOST": "a.example b.example",
+        "SSL_CERT_FILE": f"{tmp_path}/ca.pem",
+        "https_proxy": "http://proxy.example:3128",
+    }.items() <= sources.uv_variables().items()
+    assert sources.notes == (
+        "pip's constraint setting is not applied",
+        "/no/such is not applied: there is no such folder",
+    )
+
+
+def test_uvs_file_and_logins_reach_pip(home, tmp_path):
+    (tmp_path / "my wheels").mkdir()
+    (tmp_path / "uv.toml").write_text(
+        'find-links = ["my wheels"]\nexclude-newer = "2026-01-01"\n'
+        '[[index]]\nname = "in-house"\nurl = "https://main.example/simple"\ndefault = true\n'
+        '[[index]]\nurl = "https://extra.example/simple"\n'
+        '[[index]]\nname = "pinned"\nurl = "https://pinned.example"\nexplicit = true\n'
+    )
+    (tmp_path / ".netrc").write_text("machine extra.example login you password from-netrc")
+    sources = discover(home | {"UV_INDEX_IN_HOUSE_USERNAME": "me", "UV_INDEX_IN_HOUSE_PASSWORD": "p@ss/word"})
+
+    variables = sources.pip_variables()
+    assert variables["PIP_INDEX_URL"] == "https://me:p%40ss%2Fword@main.example/simple"
+    assert variables["PIP_EXTRA_INDEX_URL"] == "https://you:from-netrc@extra.example/simple"
+    assert variables["PIP_FIND_LINKS"] == (tmp_path / "my wheels").as_uri()
+    assert sources.notes == ("uv's exclude-newer setting is not applied", "uv's explicit index pinned is not applied")
+    assert secrets.redact("sent p@ss/word and from-netrc") == "sent **** and ****"
+
+
+@pytest.mark.parametrize("login", ["me:pw", "token", "me@corp:pw"])
+def test_any_login_in_an_address_is_masked(login):
+    assert secrets.redact(f"from https://{login}@host/a@b to me@host") == "from https://****@host/a@b to me@host"
+
+
+def test_tests_do_not_inherit_indexes_or_proxies():
+    environ = dict.fromkeys(["PIP_INDEX_URL", "UV_INDEX_A_PASSWORD", "HTTPS_PROXY", "UV_CACHE_DIR", "PATH"], "x")
+    assert list(without_installer_settings(environ)) == ["UV_CACHE_DIR", "PATH"]
+
+
+@pytest.mark.parametrize(
+    ("file", "serves"),
+    [
+        ("torch-2.13.0+cpu-cp311-cp311-manylinux_2_28_x86_64.whl", True),
+        ("torch-2.13.0+cpu-cp39-abi3-linux_x86_64.whl", True),
+        ("torch-2.13.0+cpu-cp312-cp312-manylinux_2_28_x86_64.whl", False),
+        ("torch-2.13.0+cpu-cp311-cp311-manylinux_2_28_aarch64.whl", False),
+        ("torch-2.13.0+cpu-cp311-cp311-musllinux_1_2_x86_64.whl", False),
+        ("torch-2.13.0-cp311-cp311-manylinux_2_28_x86_64.whl", False),
+        ("torch-2.12.0+cpu-cp311-cp311-manylinux_2_28_x86_64.whl", False),
+        ("notes.txt", False),
+    ],
+)
+def test_only_a_matching_local_wheel_replaces_the_vendors_index(tmp_path, file, serves):
+    (tmp_path / file).touch()
+    sources = Sources(find_links=(str(tmp_path),))
+    wanted = ['torch==2.13.0+cpu; sys_platform == "linux"', 'torch==1.0; sys_platform != "linux"']
+
+    at_hand = local_packages(sources, wanted, LINUX)
+
+    used = with_vendor_indexes(sources, {"torch": "https://vendor.example"}, at_hand.values())
+    assert used.extra_indexes == (() if serves else ("https://vendor.example",))

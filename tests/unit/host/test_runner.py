@@ -1,0 +1,179 @@
+"""The supervisor and its workers, as real processes, on suites that need no framework."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from dataclasses import dataclass
+
+import pytest
+
+from hookmatrix_cell.runner.job import EVENT_PREFIX, Job
+from support import ROOT
+
+
+@dataclass
+class Ran:
+    status: int
+    events: list
+    log: str
+
+    def of(self, name):
+        return [event for event in self.events if event["event"] == name]
+
+    @property
+    def cases(self):
+        return {case["id"].rpartition("::")[2]: case for case in self.of("case")}
+
+    @property
+    def outcomes(self):
+        return {name: case["outcome"] for name, case in self.cases.items()}
+
+    @property
+    def problem(self):
+        return "\n".join(event["message"] for event in self.of("problem"))
+
+
+@pytest.fixture
+def supervise(tmp_path):
+    def supervise(source, files=None, **job):
+        (tmp_path / "suite").mkdir(exist_ok=True)
+        header = "import atexit, ctypes, os, signal, time, unittest, pytest\n"
+        for name, text in ({"test_it.py": source} | (files or {})).items():
+            (tmp_path / "suite" / name).write_text(header + textwrap.dedent(text))
+        (tmp_path / "job.json").write_text(Job(framework=None, suite="suite", **job).dumps())
+        command = [sys.executable, "-m", "hookmatrix_cell.runner", tmp_path / "job.json"]
+        environ = os.environ | {"PYTEST_ADDOPTS": "-k nothing"}
+        done = subprocess.run(command, cwd=ROOT / "src", env=environ, capture_output=True, text=True, timeout=120)
+        return Ran(
+            done.returncode,
+            [json.loads(line.removeprefix(EVENT_PREFIX)) for line in done.stderr.splitlines()],
+            done.stdout,
+        )
+
+    return supervise
+
+
+def test_pytests_outcomes_become_ours(supervise):
+    ran = supervise(
+        """
+        @pytest.fixture
+        def breaks_after():
+            yield
+            raise OSError("in tear-down")
+
+        def test_passes(): pass
+        def test_fails(): print("a clue"); assert 1 == 2
+        def test_skips(): pytest.skip("not here")
+        @pytest.mark.xfail(reason="known")
+        def test_xfails(): assert 0
+        @pytest.mark.xfail(strict=True)
+        def test_xpasses(): pass
+        def test_no_fixture(absent): pass
+        def test_tear_down(breaks_after): pass
+
+        class Test(unittest.TestCase):
+            def test_one_subtest_fails(self):
+                for n in range(3):
+                    with self.subTest(n):
+                        assert n != 1
+        """,
+        {"test_broken.py": "import absent", "test_optional.py": "pytest.importorskip('absent')"},
+    )
+    assert ran.outcomes == {
+        "test_broken.py": "error",
+        "test_optional.py": "skipped",
+        "test_passes": "pass",
+        "test_fails": "fail",
+        "test_skips": "skipped",
+        "test_xfails": "skipped",
+        "test_xpasses": "fail",
+        "test_no_fixture": "error",
+        "test_tear_down": "error",
+        "test_one_subtest_fails": "fail",
+    }
+    failed = ran.cases["test_fails"]
+    assert (failed["reason"], failed["file"], failed["line"]) == ("assert 1 == 2", "test_it.py", 9)
+    assert "a clue" in failed["output"]
+    assert (ran.status, ran.problem, ran.of("collected")[0]["filtered"]) == (1, "", False)
+
+
+def test_a_death_or_a_hang_costs_one_case(supervise):
+    ran = supervise(
+        """
+        def test_first(): pass
+        def test_segfault(): ctypes.string_at(0)
+        def test_abort(): print("last words"); os.abort()
+        def test_exit(): os._exit(0)
+        def test_hang(): time.sleep(600)
+        def test_last(): pass
+        """,
+        case_timeout=3,
+    )
+    assert list(ran.outcomes.values()) == ["pass", "crash", "crash", "crash", "timeout", "pass"]
+    assert ran.cases["test_segfault"]["observation"] == {"kind": "crashes", "signal": "SIGSEGV"}
+    assert "in test_segfault" in ran.cases["test_segfault"]["output"]
+    assert "last words" in ran.cases["test_abort"]["output"]
+    assert "in test_hang" in ran.cases["test_hang"]["output"]
+    assert (ran.status, ran.problem) == (1, "")
+
+
+def test_cases_share_one_worker(supervise):
+    ran = supervise("seen = []\ndef test_a(): seen.append(1)\ndef test_b(): assert seen == [1]")
+    assert (ran.status, ran.outcomes) == (0, {"test_a": "pass", "test_b": "pass"})
+
+
+@pytest.mark.parametrize(
+    ("source", "conftest", "problem"),
+    [
+        ("def test_a(): atexit.register(ctypes.string_at, 0)", "", "died of SIGSEGV at its end"),
+        ("os._exit(0)", "", "exited with 0 before any case"),
+        ("def test_a(): pass", "import absent", "pytest could not start"),
+        ("def test_a(): pass", "def pytest_sessionfinish(session): session.exitstatus = 1", "although no case failed"),
+        ("def test_a(): pass", "def pytest_runtestloop(): return True", "ended before 1 of the cases had run"),
+    ],
+)
+def test_an_exit_that_the_results_do_not_explain_is_a_problem(supervise, source, conftest, problem):
+    ran = supervise(source, {"conftest.py": conftest})
+    assert ran.status == 3
+    assert problem in ran.problem
+
+
+def test_stopping_pytest_with_status_0_is_not_green(supervise):
+    ran = supervise("def test_a(): pytest.exit('enough', returncode=0)\ndef test_b(): pass")
+    assert (ran.status, ran.outcomes) == (1, {"test_a": "error"})
+
+
+def test_the_cells_time_limit_keeps_finished_cases(supervise):
+    ran = supervise("def test_a(): pass\ndef test_b(): time.sleep(600)\ndef test_c(): pass", cell_timeout=6)
+    assert ran.outcomes == {"test_a": "pass", "test_b": "timeout"}
+    assert "time limit of 6 s" in ran.problem
+
+
+def test_what_a_case_leaves_running_neither_holds_the_run_up_nor_outlives_it(supervise, tmp_path):
+    ran = supervise(
+        f"""
+        def test_a():
+            import subprocess
+            open("{tmp_path}/pid", "w").write(str(subprocess.Popen(["sleep", "600"]).pid))
+        """
+    )
+    assert ran.status == 0
+    state = subprocess.run(["ps", "-o", "stat=", "-p", (tmp_path / "pid").read_text()], capture_output=True, text=True)
+    assert state.stdout.strip()[:1] in ("", "Z")
+
+
+def test_shards_divide_the_cases_between_them(supervise):
+    source = "@pytest.mark.parametrize('n', range(7))\ndef test_a(n): pass"
+    shards = [supervise(source, shard=[index, 3]) for index in (1, 2, 3)]
+    assert sorted(name for shard in shards for name in shard.outcomes) == [f"test_a[{n}]" for n in range(7)]
+    assert len({shard.of("collected")[0]["digest"] for shard in shards}) == 1
+
+
+@pytest.mark.parametrize(
+    "job", [{"pytest_args": ["-k", "_a"]}, {"pytest_args": ["test_it.py::test_a"]}, {"only": ["test_it.py::test_a"]}]
+)
+def test_a_filter_is_reported(supervise, job):
+    ran = supervise("def test_a(): pass\ndef test_b(): pass", **job)
+    assert (list(ran.outcomes), ran.of("collected")[0]["filtered"]) == (["test_a"], True)
