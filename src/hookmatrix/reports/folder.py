@@ -9,7 +9,10 @@ from pathlib import Path
 
 from hookmatrix.files import replace_files, writing
 from hookmatrix.locks import locked
+from hookmatrix.reports.github import repro_command
+from hookmatrix.reports.html import page
 from hookmatrix.reports.junit import junit
+from hookmatrix.reports.markdown import summary
 from hookmatrix.results.codec import encode
 from hookmatrix.results.gathering import JUNIT, RESULTS, VENDOR_LOGS
 from hookmatrix.results.model import CellResult, Results
@@ -35,4 +38,6 @@ def write_cell(out: Path, cell: CellResult, log: str, vendor_logs: Mapping[str, 
 
 
 def write_merged(out: Path, results: Results) -> None:
-    replace_files(out, {JUNIT: junit(results), RESULTS: encode(results)})
+    encoded, repro = list(encode(results)), repro_command(out)
+    reports = {"index.html": page(results, encoded, repro), "summary.md": summary(results, repro)}
+    replace_files(out, {JUNIT: junit(results), RESULTS: encoded, **reports})

@@ -1,0 +1,88 @@
+"""summary.md: the conclusion, the table of cells, and each failure with its command."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+
+from hookmatrix.reports import commands, wording
+from hookmatrix.reports.github import troubled
+from hookmatrix.results.model import CaseResult, CellResult, Results, Status
+
+# GitHub drops a summary of more than 1 MiB whole. There are four sections that can grow.
+_SECTION_BYTES = 100_000
+_MOST_FAILURES = 100
+
+
+def summary(results: Results, repro: str) -> Iterator[bytes]:
+    """`repro` is the command up to its options."""
+    yield f"## {'❌' if results.exit_code else '✅'} hookmatrix: {wording.conclusion(results)}\n\n".encode()
+    cells = sorted(results.cells, key=lambda cell: (not cell.exit_code, cell.status is Status.NOT_RUN))
+    yield b"| Cell | Status | Version | Cases | Time |\n|---|---|---|---|---|\n"
+    yield from _section(map(_row, cells), len(cells), "cells")
+    if results.earlier:
+        yield b"\nNot counted, from earlier runs:\n\n"
+        earlier = (f"- Cell {_text(entry.id)}{' (stale)' if entry.stale else ''}\n" for entry in results.earlier)
+        yield from _section(earlier, len(results.earlier), "earlier results")
+
+    broken = list(filter(troubled, cells))
+    yield from _section((_trouble(cell, repro) for cell in broken), len(broken), "cells with trouble")
+    # The cells take turns, so that one with a thousand failures does not crowd out the others.
+    failures = [cell.unexpected for cell in cells]
+    turns = (
+        _failure(cell, cases[turn], repro)
+        for turn in range(_MOST_FAILURES)
+        for cell, cases in zip(cells, failures, strict=True)
+        if turn < len(cases)
+    )
+    yield from _section(itertools.islice(turns, _MOST_FAILURES), sum(map(len, failures)), "failures")
+
+
+def _section(blocks: Iterable[str], total: int, noun: str) -> Iterator[bytes]:
+    room, shown = _SECTION_BYTES, 0
+    for block in blocks:
+        if len(data := block.encode()) <= room:
+            room, shown = room - len(data), shown + 1
+            yield data
+    if shown < total:
+        yield f"\n**Left out: {total - shown} of {total} {noun}.** `index.html` has them all.\n".encode()
+
+
+def _row(cell: CellResult) -> str:
+    status = f"**{wording.status(cell)}**" if cell.exit_code else wording.status(cell)
+    notes = [wording.tally(cell), cell.reason if cell.status is Status.NOT_RUN else None]
+    notes.append(f"modes not run: {', '.join(cell.modes_not_run)}" if cell.modes_not_run else None)
+    rest = [cell.framework_version or "", "; ".join(filter(None, notes)), wording.times(cell)]
+    return f"| {' | '.join([_text(cell.id), status, *map(_text, rest)])} |\n"
+
+
+def _trouble(cell: CellResult, repro: str) -> str:
+    arguments = commands.repro_arguments(cell) if cell.status is Status.ERROR else None
+    return _block(f"{_text(cell.id)}: {wording.status(cell)}", None, [cell.reason or ""], repro, arguments)
+
+
+def _failure(cell: CellResult, case: CaseResult, repro: str) -> str:
+    title = f"{_text(cell.id)}: {case.outcome.value}: {_text(case.label)}{'' if cell.exit_code else ' (experimental)'}"
+    lines = [case.reason or "", *wording.comparison(case)]
+    return _block(title, case.summary, lines, repro, commands.repro_arguments(cell, case))
+
+
+def _block(title: str, requires: str | None, lines: list[str], repro: str, arguments: str | None) -> str:
+    evidence = "\n".join(wording.value(line, 1500) for line in lines if line)
+    parts = [
+        f"### {title}",
+        requires and f"**Requires:** {_text(requires)}",
+        evidence and _fenced(evidence, "text"),
+        arguments and _fenced(f"{repro} {arguments}", "sh"),
+    ]
+    return "".join(f"\n{part}\n" for part in parts if part)
+
+
+def _text(text: str) -> str:
+    return wording.in_markdown(wording.value(text, 300))
+
+
+def _fenced(text: str, language: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{wording.printable(text)}\n{fence}"

@@ -1,0 +1,60 @@
+// The cells above the grid: their status, their outcomes and where their time went.
+
+const CARDS_AT_FIRST = 24;
+
+const tallied = (cell) => [...MARKS.values()].filter((mark) => cell.counts.has(mark));
+const phases = (cell) => cell.times.filter(([, seconds]) => seconds >= 0.05);
+
+function statusOf(cell) {
+  const calm = { passed: "good", "not-run": "idle" }[cell.status] ?? "excused";
+  return make(`span.status.${cell.failsRun ? "bad" : calm}`, cell.wording);
+}
+
+function cellButton(tag, cell, ...parts) {
+  return button(tag, () => open({ ...NOTHING_OPEN, cell: cell.id }), { "aria-haspopup": "dialog" }, ...parts);
+}
+
+function card(cell) {
+  const marks = tallied(cell);
+  const tally = marks.map((mark) => {
+    const count = number(cell.counts.get(mark));
+    return make("span", { title: mark.name, role: "img", "aria-label": `${count} ${mark.name}` }, badge(mark), count);
+  });
+  return cellButton(
+    `button.card${cell.failsRun ? ".bad" : ""}${cell.finished ? "" : ".void"}`,
+    cell,
+    make("span.title", make("span", make("b", cell.id), " ", make("small", cell.framework_version)), statusOf(cell)),
+    marks.length && bar(marks.map((mark) => [mark.style, cell.counts.get(mark)])),
+    marks.length && make("span.tally", tally),
+    cell.reason && make("span.reason", firstLine(cell.reason)),
+    cell.modes_not_run.length && make("small", `Modes not run: ${cell.modes_not_run.join(", ")}`),
+    make("small", joined(phases(cell).map(([phase, , text]) => `${phase} ${text}`))),
+  );
+}
+
+function drawCells(limit = CARDS_AT_FIRST) {
+  const idle = cells.filter((cell) => cell.status === "not-run" && !cell.failsRun);
+  const rank = (cell) => (cell.failsRun ? 0 : cell.status === "passed" ? 2 : 1);
+  const others = cells.filter((cell) => !idle.includes(cell)).sort((a, b) => rank(a) - rank(b));
+  const earlier = results.earlier.map(({ id, status, stale, started }) =>
+    make("span.chip", `${id} (${joined([status, stale && "stale", started?.slice(0, 10)], ", ")})`));
+  const content = make(
+    "div",
+    make("div.cards", others.slice(0, limit).map(card)),
+    others.length > limit && button("button.more", () => drawCells(Infinity), `Show all ${number(others.length)} cells`),
+    idle.length && make("p.aside", "Not run here:", idle.map((cell) => cellButton("button.chip", cell, cell.id))),
+    earlier.length && make("p.aside", "Not counted, from earlier runs:", earlier),
+  );
+  byId("cells").replaceChildren(content);
+}
+
+function drawFacts() {
+  const started = cells.map((cell) => cell.started).filter(Boolean).sort()[0];
+  const time = new Date(started ?? NaN);
+  byId("facts").textContent = joined([
+    "hookmatrix",
+    `${counted(rows.size, "behaviour")} in ${counted(cells.filter((cell) => cell.cases.length).length, "cell")}`,
+    counted(cells.reduce((sum, cell) => sum + cell.cases.length, 0), "result"),
+    !Number.isNaN(time.getTime()) && `${time.toISOString().slice(0, 16).replace("T", " ")} UTC`,
+  ]);
+}

@@ -1,0 +1,150 @@
+// The grid. Only the lines from `from` to `to` are in the page, and more are added as the reader nears the end.
+
+const SQUARES_AT_ONCE = 4000;
+const table = byId("grid");
+const grid = { columns: [], lines: [], from: 0, to: 0, drawn: new Map(), cursor: null };
+
+const batchSize = () => Math.max(10, Math.min(200, Math.floor(SQUARES_AT_ONCE / grid.columns.length)));
+
+function columnStyle(column, index) {
+  const edge = column.cell !== grid.columns[index - 1]?.cell;
+  return `${edge ? ".edge" : ""}${column.ran && column.cell.finished ? "" : ".void"}`;
+}
+
+function spanning(keyOf, tag, content) {
+  return [...Map.groupBy(grid.columns, keyOf).values()].map((run) =>
+    make(tag, { colspan: run.length, scope: "colgroup" }, content(run[0].cell, run.length)));
+}
+
+function heading() {
+  const shortName = ({ id, framework }) => (id.startsWith(`${framework}_`) ? id.slice(framework.length + 1) : id);
+  const named = (cell) => (cell.framework ? make("span", { title: cell.id }, shortName(cell)) : "");
+  const modes = grid.columns.map((column, index) => {
+    const { cell, mode, ran } = column;
+    const name = mode ?? (cell.framework ? ran && "no mode" : cell.id);
+    const note = cell.finished ? !ran && "not run" : cell.stale ? "stale" : cell.status.replace("-", " ");
+    const label = make("span", name, note && make("small", name && " ", note));
+    return make(`th${columnStyle(column, index)}`, { scope: "col", title: joined([placeOf(column), note]) }, label);
+  });
+  const corner = () => make("td.name");
+  const frameworks = grid.columns.some(({ cell }) => cell.framework) && [
+    make("tr.frameworks", corner(), spanning(({ cell }) => cell.framework, "th.edge", (cell) => cell.framework)),
+    make("tr.devices", corner(), spanning(({ cell }) => cell, "th.edge", named)),
+  ];
+  return make("thead", frameworks, make("tr.modes", make("th.name", { scope: "col" }, "Behaviour"), modes));
+}
+
+function square(row, column, index) {
+  const result = row.squares.get(column);
+  const mark = result && markOf(result);
+  const caveat = mark && !column.cell.finished && `but the cell is ${column.cell.wording}`;
+  const label = `${placeOf(column)}: ${mark ? joined([mark.name, caveat], ", ") : absence(column)}`;
+  const attributes = { tabindex: -1, "aria-label": label, title: joined([label, firstLine(result?.reason)], "\n") };
+  return make(`td.square${columnStyle(column, index)}`, attributes, mark && badge(mark));
+}
+
+function drawLine({ row, group, failure }, index) {
+  const above = index > grid.from && grid.lines[index - 1];
+  const repeated = above && above.group === group && above.row.summary === row.summary;
+  const name = failure || row.summary ? row.key : row.key.replace(`${row.topic}::`, "");
+  const title = make(
+    "th.name",
+    { scope: "row" },
+    row.summary && !repeated && make("span.summary", row.summary),
+    make(row.summary ? "code" : "code.alone", name),
+    failure?.reason && make("span.reason", firstLine(failure.reason)),
+  );
+  const element = make("tr", { "data-line": index }, title, grid.columns.map((column, at) => square(row, column, at)));
+  grid.drawn.set(index, element);
+  return element;
+}
+
+function drawMore() {
+  const end = Math.min(grid.lines.length, grid.to + batchSize());
+  for (; grid.to < end; grid.to++) {
+    const line = grid.lines[grid.to];
+    if (grid.to === grid.from || line.group !== grid.lines[grid.to - 1].group) {
+      const { name, size, alarming } = line.group;
+      const title = make("span", name, " ", make("small", number(size)));
+      const header = make("th", { scope: "rowgroup", colspan: grid.columns.length + 1 }, title);
+      table.append(make(alarming ? "tbody.alarming" : "tbody", make("tr.topic", header)));
+    }
+    table.lastChild.append(drawLine(line, grid.to));
+  }
+  byId("later").hidden = grid.to === grid.lines.length;
+}
+
+function drawFrom(line) {
+  grid.from = grid.to = Math.max(0, line);
+  grid.drawn.clear();
+  table.replaceChildren(grid.lines.length ? heading() : "");
+  byId("earlier").hidden = !grid.from;
+  drawMore();
+  if (grid.lines.length) moveCursor(grid.from, 0);
+}
+
+/** Make a square the grid's one stop for the Tab key, drawing its line if need be. */
+function moveCursor(line, place) {
+  if (line >= grid.to && line < grid.to + batchSize()) drawMore();
+  if (!grid.drawn.has(line)) drawFrom(line - Math.floor(batchSize() / 2));
+  grid.cursor?.setAttribute("tabindex", -1);
+  grid.cursor = grid.drawn.get(line).cells[place + 1];
+  grid.cursor.tabIndex = 0;
+  return grid.cursor;
+}
+
+const positionOf = (element) => [Number(element.parentNode.dataset.line), element.cellIndex - 1];
+
+function markOpenSquare() {
+  table.querySelector("[aria-selected]")?.removeAttribute("aria-selected");
+  const opened = openSquare();
+  if (!opened) return;
+  const [line, place] = [grid.lines.findIndex(({ row }) => row === opened.row), grid.columns.indexOf(opened.column)];
+  if (line < 0 || place < 0) return;
+  moveCursor(line, place).setAttribute("aria-selected", true);
+  grid.cursor.scrollIntoView({ block: "nearest", inline: "nearest" });
+}
+
+function activate(element) {
+  const [line, place] = positionOf(element);
+  open(addressOf(grid.lines[line].row, grid.columns[place]));
+}
+
+table.addEventListener("click", ({ target }) => {
+  const element = target.closest(".square");
+  if (element) activate(element);
+});
+
+table.addEventListener("keydown", (event) => {
+  if (!event.target.matches(".square") || event.altKey || event.metaKey) return;
+  const [line, place] = positionOf(event.target);
+  const goal = {
+    ArrowUp: [line - 1, place],
+    ArrowDown: [line + 1, place],
+    ArrowLeft: [line, place - 1],
+    ArrowRight: [line, place + 1],
+    PageUp: [line - 10, place],
+    PageDown: [line + 10, place],
+    Home: event.ctrlKey ? [0, place] : [line, 0],
+    End: event.ctrlKey ? [Infinity, place] : [line, Infinity],
+  }[event.key];
+  const within = (value, list) => Math.max(0, Math.min(value, list.length - 1));
+  if (goal) moveCursor(within(goal[0], grid.lines), within(goal[1], grid.columns)).focus();
+  else if (event.key === "Enter" || event.key === " ") activate(event.target);
+  else return;
+  event.preventDefault();
+});
+
+byId("later").addEventListener("click", drawMore);
+byId("earlier").addEventListener("click", () => drawFrom(grid.from - batchSize()));
+new IntersectionObserver((entries) => entries.some((entry) => entry.isIntersecting) && drawMore(), {
+  rootMargin: "600px",
+}).observe(byId("later"));
+
+// A heading sticks to the nearest box that scrolls, so the grid gets a box of its own only when it is too wide.
+const fitting = new ResizeObserver(() => requestAnimationFrame(() => {
+  byId("scroller").classList.toggle("scrolls", table.offsetWidth > byId("scroller").clientWidth + 1);
+  table.style.setProperty("--heading", `${table.tHead?.offsetHeight ?? 0}px`);
+}));
+fitting.observe(table);
+fitting.observe(byId("behaviours"));

@@ -1,0 +1,341 @@
+"""index.html in Chromium. Every test also requires a silent console and no request beyond the file."""
+
+import dataclasses
+import os
+import re
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from hookmatrix.reports.commands import repro_arguments
+from hookmatrix.reports.folder import write_merged
+from hookmatrix.results.merging import read_results
+from hookmatrix.results.model import Earlier, Results, Status
+from hookmatrix_cell.outcomes import Kind, Outcome
+from support.results import case, cell
+
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+ROWS = "#grid tr[data-line]"
+LINK = "https://example.invalid/issues/1"
+WRONG = {
+    "expected": {"calls": [1, 2], "output": 0.7},
+    "observed": {"calls": [2, 1], "output": 0.6999999},
+    "observation": {"kind": "silent", "observed": {"calls": [2, 1]}},
+}
+TORCH = cell(
+    "torch_cpu",
+    case("fires", topic="forward", summary="A hook fires."),
+    case("fires", "differs", "trace", topic="forward", kind=Kind.SILENT, reason="Dropped.", link=LINK, intended=True),
+    case("removal", topic="forward"),
+    case("order", "fail", topic="order", summary="In order.", traceback="Trace text", output="Printed", **WRONG),
+    framework_version="2.13.0",
+    packages={"numpy": "2.1.0"},
+    timings={"import": 4, "tests": 75},
+)
+PADDLE = cell("paddle_npu", case("fires", "differs", kind=Kind.RAISES), case("removal"), case("order"))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("needs Chromium on PATH: apt-get install chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+
+
+@pytest.fixture(scope="module")
+def real():
+    if not (folder := os.environ.get("HOOKMATRIX_TEST_RESULTS")):
+        pytest.skip("needs a real run: nox -t cpu, then set HOOKMATRIX_TEST_RESULTS=reports")
+    return read_results(Path(folder)).cells
+
+
+@pytest.fixture
+def page(browser):
+    page = browser.new_page(viewport={"width": 1400, "height": 900})
+    page.set_default_timeout(20_000)
+    noise = []
+    page.on("console", lambda message: noise.append(message.text))
+    page.on("pageerror", lambda error: noise.append(str(error)))
+    page.on("request", lambda request: request.url.startswith("file:") or noise.append(request.url))
+    yield page
+    page.close()
+    assert noise == []
+
+
+@pytest.fixture
+def show(page, tmp_path, monkeypatch):
+    """Write a report, open it, and return the seconds that it took to draw."""
+    monkeypatch.chdir(tmp_path)
+
+    def show(*cells, **fields):
+        write_merged(tmp_path / "out", Results(merged=True, cells=list(cells), **fields))
+        seconds = timed(page, lambda: page.goto((tmp_path / "out" / "index.html").as_uri()))
+        expect(page.locator("#pending")).to_have_count(0)
+        return seconds
+
+    return show
+
+
+def timed(page, action):
+    start = time.monotonic()
+    action()
+    page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
+    return time.monotonic() - start
+
+
+def names(page):
+    return page.locator(f"{ROWS} code").all_text_contents()
+
+
+def square(page, label):
+    return page.get_by_label(label, exact=True).first
+
+
+def focused(page):
+    return page.locator(":focus")
+
+
+def test_real_run_shows_every_outcome(page, show, real):
+    show(*real)
+    page.evaluate("{ const more = document.getElementById('later'); while (!more.hidden) more.click(); }")
+    cases = [each for one in real for each in one.cases]
+    assert sorted(names(page)) == sorted({each.id for each in cases})
+    marks = {
+        "": len(cases),
+        ".pass": sum(each.outcome is Outcome.PASS for each in cases),
+        ".silent": sum(each.outcome is Outcome.DIFFERS and each.kind is Kind.SILENT for each in cases),
+        ".unexpected": sum(each.outcome.unexpected for each in cases),
+    }
+    assert {style: page.locator(f"#grid .mark{style}").count() for style in marks} == marks
+    assert set(page.locator(".frameworks th").all_text_contents()) == {one.framework for one in real}
+
+
+def test_real_departure_opens_from_a_link(page, show, real):
+    show(*real)
+    page.get_by_label("Differences only").check()
+    page.locator("#grid .mark:not(.pass, .skipped)").last.click()
+    page.reload()
+    command = page.locator(".command").text_content()
+    ((owner, opened),) = (
+        (one, each)
+        for one in real
+        for each in one.cases
+        if command == f"hookmatrix repro out {repro_arguments(one, each)}"
+    )
+    assert opened.outcome is not Outcome.PASS
+    for text in (opened.id, opened.summary, opened.reason, owner.framework_version):
+        expect(page.locator("#panel")).to_contain_text(text)
+    expect(page.locator("#grid [aria-selected]")).to_be_in_viewport()
+
+
+def test_ten_times_the_real_run_is_quick(page, show, real):
+    def tenfold(one):
+        cases = [dataclasses.replace(each, id=f"{each.id}_copy{n}") for n in range(10) for each in one.cases]
+        return dataclasses.replace(one, cases=cases, collected=[each.label for each in cases])
+
+    assert show(*map(tenfold, real)) < 10
+    assert timed(page, lambda: page.locator("#q").fill("_copy7")) < 3
+    assert {name[-6:] for name in names(page)} == {"_copy7"}
+
+
+def test_hundred_thousand_cases_are_drawn_as_needed(page, show):
+    def shard(n):
+        cases = [
+            case(f"C{n}::t{i}", "fail" if (n, i) == (19, 17) else "pass", None, topic=f"C{n}") for i in range(5000)
+        ]
+        return cell(f"shard{n}", *cases, framework="")
+
+    assert show(*map(shard, range(20))) < 15
+    drawn = names(page)
+    assert drawn[:2] == ["C19::t17", "t0"]
+    assert len(drawn) < 1000
+    page.locator("#keys").scroll_into_view_if_needed()
+    expect(page.locator(ROWS).nth(len(drawn))).to_be_attached()
+    page.locator(".square").first.press("Control+End")
+    page.keyboard.press("End")
+    page.keyboard.press("Enter")
+    page.reload()
+    expect(page.locator("#panel h2")).to_have_text("C19::t4999")
+    expect(page.locator("#grid [aria-selected]")).to_be_in_viewport()
+
+
+def test_unexpected_comes_first_and_opens_in_full(page, show):
+    show(TORCH, PADDLE)
+    assert page.locator(".topic").all_text_contents() == ["Unexpected 1", "forward 2"]
+    assert names(page) == ["order", "fires", "removal"]
+    square(page, "torch_cpu · eager: fail").click()
+    for text in ("In order.", "Trace text", "Printed", "torch 2.13.0", "numpy2.1.0"):
+        expect(page.locator("#panel")).to_contain_text(text)
+    assert page.locator(".checks .wrong td").all_text_contents() == ["[1, 2]", "[2, 1]"]
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.get_by_role("button", name="Copy").click()
+    expect(page.locator(".copy")).to_have_text("Copied")
+    assert page.evaluate("navigator.clipboard.readText()") == "hookmatrix repro out --cell torch_cpu --case order@eager"
+
+    square(page, "torch_cpu · trace: differs silently").click()
+    expect(page.locator("#panel a")).to_have_attribute("href", LINK)
+    expect(page.locator("#panel")).to_contain_text(re.compile(r"Dropped\..*IntendedYes"))
+    page.locator(".card", has_text="torch_cpu").click()
+    expect(page.locator("#panel")).to_contain_text("Timeimport4.0stests1m15s")
+
+
+def test_filters_narrow_the_grid_and_own_up_to_hidden_failures(page, show):
+    show(TORCH, PADDLE)
+    steps = [
+        (lambda: page.locator("#q").fill("DROPPED hook"), ["fires"], True),
+        (page.get_by_label("Differences only").check, ["order", "fires"], False),
+        (page.locator("#legend [value=silent]").click, ["fires"], True),
+        (lambda: page.select_option("#framework", "paddle"), ["fires", "removal", "order"], True),
+        (lambda: page.select_option("#device", "cpu"), ["order", "fires", "removal"], False),
+        (lambda: page.select_option("#mode", "trace"), ["fires"], True),
+        (lambda: page.select_option("#topic", "order"), ["order"], False),
+    ]
+    for act, wanted, hides in steps:
+        act()
+        assert names(page) == wanted
+        page.reload()
+        assert names(page) == wanted
+        assert ("hide 1 unexpected outcome" in page.locator("#count").text_content()) == hides
+        page.get_by_role("button", name="Clear filters").click()
+
+
+def test_what_did_not_run_never_looks_like_a_pass(page, show):
+    show(
+        cell("torch_cpu", case("a"), modes_not_run=["trace"], partial=True),
+        cell("torch_npu", status=Status.NOT_RUN, reason="no such device"),
+        cell("paddle_cpu", case("a"), status=Status.ERROR, reason="killed", collected=["a@eager", "b@eager"]),
+        cell("paddle_cuda", case("a"), status=Status.MISSING, stale=True),
+        cell("jittor_cpu", case("a", "fail"), experimental=True),
+        earlier=[Earlier(id="mindspore_cpu", status=Status.PASSED, stale=True)],
+    )
+    expect(page.locator("h1")).to_have_text("2 of 5 cells did not pass")
+    statuses = ["error", "missing (stale)", "failed (experimental)", "passed (partial)"]
+    assert page.locator(".card .status").all_text_contents() == statuses
+    expect(page.locator("#cells")).to_contain_text("Not counted, from earlier runs:mindspore_cpu (passed, stale)")
+    assert page.locator(ROWS).first.locator(".void").evaluate_all("all => all.map((each) => each.ariaLabel)") == [
+        "torch_cpu · trace: mode not run",
+        "torch_npu: not-run",
+        "paddle_cpu · eager: pass, but the cell is error",
+        "paddle_cuda · eager: pass, but the cell is missing (stale)",
+    ]
+    expect(square(page, "paddle_cpu · eager: no result, but the cell is error")).to_have_text("?")
+    square(page, "torch_npu: not-run").click()
+    expect(page.locator("#panel")).to_contain_text("no such device")
+
+
+def test_run_without_cases_says_why(page, show):
+    show(cell("torch_cpu", status=Status.ERROR, reason="the build failed\nno space left"))
+    expect(page.locator("#grid")).to_be_hidden()
+    page.locator(".card").click()
+    expect(page.locator("#panel")).to_contain_text("no space left")
+
+
+def test_pass_does_not_cover_a_failure_of_the_same_name(page, show):
+    cases = [case("C::t", outcome, None, topic="C", reason=outcome) for outcome in ("pass", "fail", "pass")]
+    show(cell("unit", *cases, framework="", device=""))
+    assert names(page) == ["C::t (2)", "t", "t (3)"]
+    square(page, "unit: fail").click()
+    expect(page.locator("#panel .text")).to_have_text("fail")
+    expect(page.locator(".command")).to_have_count(0)
+
+
+def test_keyboard_alone_is_enough(page, show):
+    show(TORCH, PADDLE)
+    page.keyboard.press("/")
+    page.keyboard.type("r")
+    for _ in range(20):
+        if not page.locator(".square:focus").count():
+            page.keyboard.press("Tab")
+    for key, label in [
+        ("ArrowLeft", "torch_cpu · eager: fail"),
+        ("ArrowDown", "torch_cpu · eager: pass"),
+        ("End", "paddle_npu · eager: differs, raises"),
+        ("ArrowLeft", "torch_cpu · trace: differs silently"),
+    ]:
+        page.keyboard.press(key)
+        expect(focused(page)).to_have_attribute("aria-label", label)
+    page.keyboard.press("Enter")
+    page.keyboard.press("Tab")
+    page.keyboard.press("Tab")
+    expect(focused(page)).to_have_text(LINK)
+    page.keyboard.press("Escape")
+    expect(page.locator("#panel")).to_be_hidden()
+    expect(focused(page)).to_have_attribute("aria-label", "torch_cpu · trace: differs silently")
+
+
+def luminance(colour):
+    channels = [int(part) / 255 for part in re.findall(r"\d+", colour)[:3]]
+    linear = [part / 12.92 if part <= 0.04045 else ((part + 0.055) / 1.055) ** 2.4 for part in channels]
+    return 0.2126 * linear[0] + 0.7152 * linear[1] + 0.0722 * linear[2]
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_each_outcome_has_its_own_legible_glyph(page, show, scheme):
+    page.emulate_media(color_scheme=scheme)
+    cases = [case(each.value, each.value) for each in Outcome] + [case(k.value, "differs", kind=k) for k in Kind]
+    show(cell("torch_cpu", *cases))
+    assert len(set(page.locator("#grid .mark").all_text_contents())) == len(cases)
+    pairs = page.locator("body, h1, small, #grid .mark").evaluate_all(
+        """all => all.map((element) => {
+            let behind = element;
+            while (getComputedStyle(behind).backgroundColor === "rgba(0, 0, 0, 0)") behind = behind.parentNode;
+            return [getComputedStyle(element).color, getComputedStyle(behind).backgroundColor];
+        })"""
+    )
+    assert (luminance(pairs[0][1]) < 0.1) == (scheme == "dark")
+    for pair in pairs:
+        darker, lighter = sorted(map(luminance, pair))
+        assert (lighter + 0.05) / (darker + 0.05) >= 4.5, pair
+
+
+def test_narrow_screen_scrolls_only_the_grid(page, show):
+    page.set_viewport_size({"width": 360, "height": 700})
+    show(*(dataclasses.replace(TORCH, id=f"torch_cpu-{n}") for n in range(8)))
+    expect(page.locator("#scroller")).to_have_class("scrolls")
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    page.locator("#grid .unexpected").last.click()
+    assert page.locator("#panel").evaluate("(panel) => [panel.offsetWidth, panel.scrollWidth]") == [360, 360]
+    page.get_by_label("Close").click()
+    expect(focused(page)).to_be_in_viewport()
+    expect(page.locator(f"{ROWS} th").first).to_be_in_viewport()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "</script><img src=x onerror=alert(1)><!--<script>",
+        "javascript:alert(1)",
+        "__proto__",
+        '-a\'b "$(echo no)" `echo no` &cell=x#%zz é',
+        "a\nb\x1b[2J\u202e'\\ é",
+    ],
+)
+def test_text_stays_text(page, show, text):
+    fields = dict.fromkeys(("topic", "summary", "reason", "link", "traceback", "output", "file"), text)
+    failure = case(text, "fail", text, expected={text: text}, observed={text: [text]}, **fields)
+    hostile = cell(text, failure, framework=text, device=text, reason=text, packages={text: text}, timings={text: 1})
+    show(hostile)
+    page.locator(".square").click()
+    page.reload()
+    assert page.locator("#panel h2").text_content() == text
+    assert page.locator(".checks tbody th").text_content() == f"{text} ≠ differs"
+    assert page.locator("img, a").count() == 0
+    command = page.locator(".command").text_content()
+    assert command == f"hookmatrix repro out {repro_arguments(hostile, failure)}"
+    echoed = subprocess.run(["bash", "-c", f"printf '%s\\0' {command}"], capture_output=True, check=True).stdout
+    assert echoed.decode().split("\0")[-2].removeprefix("--case=") == failure.label
+
+
+def test_policy_lets_nothing_else_run(browser, tmp_path):
+    write_merged(tmp_path, Results(merged=True, cells=[TORCH]))
+    path = tmp_path / "index.html"
+    path.write_bytes(path.read_bytes().replace(b"</body>", b"<script>document.title = 'ran'</script></body>"))
+    with browser.new_page() as page:
+        page.goto(path.as_uri())
+        assert names(page) == ["order", "fires", "removal"]
+        assert page.title() == "1 of 1 cell did not pass · hookmatrix"
