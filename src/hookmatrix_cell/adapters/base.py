@@ -1,14 +1,22 @@
-"""What every adapter offers."""
+"""What every adapter offers. An adapter names the framework's own API; it never imitates what the framework lacks."""
 
 from __future__ import annotations
 
 import abc
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar
 
 from hookmatrix_cell.adapters.drivers import driver_version
+from hookmatrix_cell.adapters.lookup import Hook, look_up
 
 EAGER = "eager"
+
+Tensor = Any
+Module = Any
+Function = Callable[..., Any]
 
 
 class DeviceError(RuntimeError):
@@ -26,11 +34,38 @@ class Probe:
     driver: str | None
 
 
+@dataclass(frozen=True, kw_only=True)
+class Gradients:
+    """The result of one forward and backward pass. What was not differentiated has None."""
+
+    output: Tensor
+    inputs: Sequence[Tensor]
+    weights: Sequence[Tensor]
+
+    @property
+    def input(self) -> Tensor:
+        (only,) = self.inputs
+        return only
+
+
 class Adapter(abc.ABC):
     package: ClassVar[Any]
+    tensor_type: ClassVar[Any]
+    module_type: ClassVar[Any]
+    forward_method: ClassVar[str]
+    """The method of a module that holds its computation."""
+    global_hooks: ClassVar[Any]
+    """The namespace in which functions that hook every module are looked for."""
+    hook_names: ClassVar[Mapping[Hook, str]] = {}
+    """The framework's own name for each registration, where it is not the usual one."""
+
+    keyword_options: ClassVar[Mapping[str, Any]] = {"with_kwargs": True}
+    """The options with which a pre-hook is shown a call's keywords."""
 
     def __init__(self, device: str) -> None:
         self.device = device
+        self.compiled_runs = 0
+        """How many compiled graphs or loaded artefacts have run: the proof that a mode did not fall back."""
         self.select_device()
 
     @property
@@ -53,17 +88,162 @@ class Adapter(abc.ABC):
             driver=driver_version(device),
         )
 
+    # Devices and tensors
+
     @abc.abstractmethod
-    def select_device(self) -> None: ...
+    def select_device(self) -> None:
+        """Make `self.device` the default and switch reduced-precision float32 off, or raise DeviceError."""
 
     @abc.abstractmethod
     def device_name(self) -> str | None: ...
 
     @abc.abstractmethod
-    def device_of(self, tensor: Any) -> str: ...
+    def device_of(self, tensor: Tensor) -> str: ...
 
     @abc.abstractmethod
-    def tensor(self, array: Any) -> Any: ...
+    def tensor(self, array: Any) -> Tensor:
+        """A tensor on the device, of the array's dtype, that needs no gradient."""
 
     @abc.abstractmethod
-    def numpy(self, tensor: Any) -> Any: ...
+    def variable(self, array: Any) -> Tensor:
+        """A leaf tensor that can be differentiated."""
+
+    @abc.abstractmethod
+    def numpy(self, tensor: Tensor) -> Any: ...
+
+    @abc.abstractmethod
+    def assign(self, parameter: Tensor, array: Any) -> None:
+        """Replace a parameter's value without recording an operation."""
+
+    @abc.abstractmethod
+    def set_trainable(self, parameter: Tensor, trainable: bool) -> None: ...
+
+    # Modules
+
+    @abc.abstractmethod
+    def scale(self, weight: Any) -> Module:
+        """`x * self.weight`."""
+
+    @abc.abstractmethod
+    def linear(self, weight: Any, bias: Any) -> Module:
+        """The framework's own layer for `x @ weight + bias`."""
+
+    @abc.abstractmethod
+    def relu(self, inplace: bool) -> Module: ...
+
+    @abc.abstractmethod
+    def sigmoid(self) -> Module: ...
+
+    @abc.abstractmethod
+    def pair(self, first: Module, second: Module) -> Module:
+        """`second(first(x))`, with the two as plain attributes."""
+
+    @abc.abstractmethod
+    def sequential(self, modules: Sequence[Module]) -> Module:
+        """The framework's own container."""
+
+    @abc.abstractmethod
+    def function(self, body: Function) -> Module:
+        """`body(x)`."""
+
+    @abc.abstractmethod
+    def binary(self, body: Function) -> Module:
+        """`body(x, other)`."""
+
+    @abc.abstractmethod
+    def variadic(self, body: Function) -> Module:
+        """`body(*args, **kwargs)`."""
+
+    @abc.abstractmethod
+    def parent(self, body: Function, child: Module) -> Module:
+        """`body(child, x)`."""
+
+    def recomputed(self, child: Module, reentrant: bool) -> Module:
+        """`child(x)`, computed again during the backward pass."""
+        return self.parent(look_up(self.package, "recompute"), child)
+
+    def operator(self, name: str, hook: Function) -> Module:
+        """A module that applies the in-graph hook operator of that name."""
+        return self.function(look_up(self.package, name)(hook))
+
+    def parameters(self, module: Module) -> list[Tensor]:
+        return list(module.parameters())
+
+    def set_training(self, module: Module, training: bool) -> None:
+        if training:
+            module.train()
+        else:
+            module.eval()
+
+    def load_state_dict(self, owner: Any, state: Any) -> None:
+        look_up(owner, "load_state_dict")(state)
+
+    def move(self, module: Module, device: str) -> None:
+        look_up(module, "to")(device)
+
+    # Hooks
+
+    def register(self, kind: Hook, target: Any, hook: Function, **options: Any) -> Any:
+        """Register a hook. `target` is None for a global one. Returns what `remove` takes."""
+        owner = self.global_hooks if target is None else target
+        return look_up(owner, self.hook_names.get(kind, kind.value), *options)(hook, **options)
+
+    def remove(self, kind: Hook, target: Any, handle: Any) -> None:
+        look_up(handle, "remove", called=f"{self.hook_names.get(kind, kind.value)}().remove")()
+
+    def replacing_inputs(self, hook: Function) -> Function:
+        """Give a pre-hook that returns the new positional inputs the form of result that the framework asks for."""
+        return hook
+
+    def multi_grad_hook(self, tensors: Sequence[Tensor], hook: Function) -> Any:
+        return look_up(self.package, "register_multi_grad_hook")(tensors, hook)
+
+    def retain_gradient(self, tensor: Tensor) -> None:
+        look_up(tensor, "retain_grad")()
+
+    def saved_tensors_hooks(self, pack: Function, unpack: Function) -> Any:
+        return look_up(self.package, "saved_tensors_hooks")(pack, unpack)
+
+    # Running
+
+    @contextlib.contextmanager
+    def session(self, mode: str, log: list[str]) -> Iterator[None]:
+        """Run one case in a mode, leaving nothing behind. Warnings that bypass Python's go to `log`."""
+        yield
+
+    def compile(self, module: Module, mode: str, example: Sequence[Tensor], folder: Path) -> Function:
+        """What runs the module in a mode other than eager. Each real run must add to `compiled_runs`."""
+        raise NotImplementedError(f"{type(self).__name__} lists the mode {mode} but does not define compile()")
+
+    def no_grad(self) -> Any:
+        return self.package.no_grad()
+
+    def autocast(self) -> Any:
+        """A context in which linear layers compute in bfloat16."""
+        return look_up(self.package, "autocast")(dtype="bfloat16")
+
+    @abc.abstractmethod
+    def backward(
+        self, call: Function, inputs: Sequence[Tensor], seed: Tensor, weights: Sequence[Tensor], for_inputs: bool
+    ) -> Gradients:
+        """Differentiate `(call(*inputs) * seed).sum()` as a training loop would, leaving no stored gradient."""
+
+    @abc.abstractmethod
+    def pullback(self, call: Function, x: Tensor) -> Function:
+        """A function from a seed to the gradient of `x`, by the functional API. It may be called more than once."""
+
+    @abc.abstractmethod
+    def second_derivative(self, call: Function, x: Tensor) -> Tensor: ...
+
+    def accumulate(self, call: Function, x: Tensor, seed: Tensor) -> None:
+        """Run a backward pass that adds to each parameter's stored gradient."""
+        look_up((call(x) * seed).sum(), "backward")()
+
+    def stored_gradient(self, parameter: Tensor) -> Tensor:
+        return parameter.grad
+
+    @abc.abstractmethod
+    def sgd(self, weights: Sequence[Tensor], rate: float) -> Any: ...
+
+    @abc.abstractmethod
+    def train_step(self, optimizer: Any, call: Function, x: Tensor, seed: Tensor) -> None: ...

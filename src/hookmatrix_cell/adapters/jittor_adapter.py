@@ -1,17 +1,78 @@
+# mypy: allow-subclassing-any
 """Jittor."""
 
 from __future__ import annotations
 
+import contextlib
 import os
-from typing import Any
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar
 
 import jittor as jt
+from jittor import nn
 
-from hookmatrix_cell.adapters.base import Adapter, DeviceError
+from hookmatrix_cell.adapters.base import Adapter, DeviceError, Function, Gradients, Module, Tensor
+from hookmatrix_cell.adapters.lookup import Hook, look_up
+
+# Registering gives no handle: the module has a method that removes its hook of each kind.
+_REMOVERS = {
+    Hook.FORWARD_PRE: "remove_pre_forward_hook",
+    Hook.FORWARD: "remove_forward_hook",
+    Hook.BACKWARD_PRE: "remove_output_backward_hook",
+    Hook.BACKWARD: "remove_backward_hook",
+    Hook.PLAIN_BACKWARD: "remove_backward_hook",
+}
+
+
+class Scale(nn.Module):
+    def __init__(self, weight: Tensor) -> None:
+        self.weight = weight
+
+    def execute(self, x: Any) -> Any:
+        return x * self.weight
+
+
+class Variadic(nn.Module):
+    def __init__(self, body: Function) -> None:
+        self.body = body
+
+    def execute(self, *args: Any, **kwargs: Any) -> Any:
+        return self.body(*args, **kwargs)
+
+
+class Pair(nn.Module):
+    def __init__(self, first: Module, second: Module) -> None:
+        self.first = first
+        self.second = second
+
+    def execute(self, x: Any) -> Any:
+        return self.second(self.first(x))
+
+
+class Parent(nn.Module):
+    def __init__(self, body: Function, child: Module) -> None:
+        self.body = body
+        self.child = child
+
+    def execute(self, x: Any) -> Any:
+        return self.body(self.child, x)
 
 
 class JittorAdapter(Adapter):
     package = jt
+    tensor_type = jt.Var
+    module_type = nn.Module
+    forward_method = "execute"
+    global_hooks = nn
+    hook_names: ClassVar[Mapping[Hook, str]] = {
+        Hook.FORWARD_PRE: "register_pre_forward_hook",
+        Hook.BACKWARD_PRE: "register_output_backward_hook",
+        Hook.BACKWARD: "register_backward_hook",
+    }
+    keyword_options: ClassVar[Mapping[str, Any]] = {}
+
+    _store: Any = None
 
     def select_device(self) -> None:
         if self.device == "cpu":
@@ -32,7 +93,7 @@ class JittorAdapter(Adapter):
     def device_name(self) -> str | None:
         return None
 
-    def device_of(self, tensor: Any) -> str:
+    def device_of(self, tensor: Tensor) -> str:
         # A Var has no location until it is computed.
         tensor.sync()
         location = str(tensor.location())
@@ -40,9 +101,109 @@ class JittorAdapter(Adapter):
             return "npu" if jt.compiler.has_acl else "cuda"
         return location
 
-    def tensor(self, array: Any) -> Any:
-        return jt.array(array, dtype=str(array.dtype))
+    def tensor(self, array: Any) -> Tensor:
+        return self.variable(array).stop_grad()
 
-    def numpy(self, tensor: Any) -> Any:
+    def numpy(self, tensor: Tensor) -> Any:
         # Reading a Var moves it to the host, so read a copy.
         return tensor.copy().numpy()
+
+    def variable(self, array: Any) -> Tensor:
+        return jt.array(array, dtype=str(array.dtype))
+
+    def assign(self, parameter: Tensor, array: Any) -> None:
+        parameter.update(self.variable(array))
+
+    def set_trainable(self, parameter: Tensor, trainable: bool) -> None:
+        parameter.requires_grad = trainable
+
+    def scale(self, weight: Any) -> Module:
+        return Scale(self.variable(weight))
+
+    def linear(self, weight: Any, bias: Any) -> Module:
+        layer = nn.Linear(*weight.shape)
+        layer.weight, layer.bias = self.variable(weight.T.copy()), self.variable(bias)
+        return layer
+
+    def relu(self, inplace: bool) -> Module:
+        if not inplace:
+            return nn.ReLU()
+        look_up(nn, "relu", "inplace")
+        return nn.ReLU(inplace=True)
+
+    def sigmoid(self) -> Module:
+        return nn.Sigmoid()
+
+    def pair(self, first: Module, second: Module) -> Module:
+        return Pair(first, second)
+
+    def sequential(self, modules: Sequence[Module]) -> Module:
+        return nn.Sequential(*modules)
+
+    def function(self, body: Function) -> Module:
+        return Variadic(body)
+
+    def binary(self, body: Function) -> Module:
+        return Variadic(body)
+
+    def variadic(self, body: Function) -> Module:
+        return Variadic(body)
+
+    def parent(self, body: Function, child: Module) -> Module:
+        return Parent(body, child)
+
+    def remove(self, kind: Hook, target: Any, handle: Any) -> None:
+        if kind in _REMOVERS:
+            getattr(target, _REMOVERS[kind])()
+        else:
+            super().remove(kind, target, handle)
+
+    def replacing_inputs(self, hook: Function) -> Function:
+        def with_no_keywords(*args: Any) -> Any:
+            inputs = hook(*args)
+            return None if inputs is None else (inputs, {})
+
+        return with_no_keywords
+
+    @contextlib.contextmanager
+    def session(self, mode: str, log: list[str]) -> Iterator[None]:
+        self._store = None
+        # Jittor raises the limit to a million, at which endless recursion takes a minute or overflows the stack.
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(2000)
+        try:
+            yield
+        finally:
+            sys.setrecursionlimit(limit)
+
+    def backward(
+        self, call: Function, inputs: Sequence[Tensor], seed: Tensor, weights: Sequence[Tensor], for_inputs: bool
+    ) -> Gradients:
+        output = call(*inputs)
+        leaves = [leaf for leaf in (*inputs, *weights) if leaf.requires_grad]
+        grads = dict(zip(map(id, leaves), jt.grad((output * seed).sum(), leaves), strict=True))
+        return Gradients(
+            output=output, inputs=[grads.get(id(x)) for x in inputs], weights=[grads.get(id(w)) for w in weights]
+        )
+
+    def pullback(self, call: Function, x: Tensor) -> Function:
+        output = call(x)
+        return lambda seed: jt.grad((output * seed).sum(), x, retain_graph=True)
+
+    def second_derivative(self, call: Function, x: Tensor) -> Tensor:
+        return jt.grad(jt.grad(call(x).sum(), x).sum(), x)
+
+    def accumulate(self, call: Function, x: Tensor, seed: Tensor) -> None:
+        # Gradients are stored by an optimiser, not on the Var.
+        if self._store is None:
+            self._store = self.sgd(self.parameters(call), rate=0)
+        self._store.backward((call(x) * seed).sum())
+
+    def stored_gradient(self, parameter: Tensor) -> Tensor:
+        return parameter.opt_grad(self._store)
+
+    def sgd(self, weights: Sequence[Tensor], rate: float) -> Any:
+        return nn.SGD(list(weights), rate)
+
+    def train_step(self, optimizer: Any, call: Function, x: Tensor, seed: Tensor) -> None:
+        optimizer.step((call(x) * seed).sum())

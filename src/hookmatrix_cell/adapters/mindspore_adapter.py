@@ -1,18 +1,112 @@
+# mypy: allow-subclassing-any
 """MindSpore."""
 
 from __future__ import annotations
 
-from typing import Any
+import atexit
+import contextlib
+import sys
+import types
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
 
 import mindspore as ms
+from mindspore import nn, ops
 
-from hookmatrix_cell.adapters.base import Adapter, DeviceError
+from hookmatrix_cell.adapters.base import EAGER, Adapter, DeviceError, Function, Gradients, Module, Tensor
+from hookmatrix_cell.adapters.lookup import Hook, look_up
+from hookmatrix_cell.adapters.observing import counting_calls, native_stderr
 
 _TARGETS = {"cpu": "CPU", "cuda": "GPU", "npu": "Ascend"}
+_API = sys.modules[ms.jit.__module__]
+
+
+class Scale(nn.Cell):
+    def __init__(self, weight: Tensor) -> None:
+        super().__init__()
+        self.weight = ms.Parameter(weight)
+
+    def construct(self, x: Any) -> Any:
+        return x * self.weight
+
+
+class Unary(nn.Cell):
+    def __init__(self, body: Function) -> None:
+        super().__init__()
+        self.body = body
+
+    def construct(self, x: Any) -> Any:
+        return self.body(x)
+
+
+class Binary(nn.Cell):
+    def __init__(self, body: Function) -> None:
+        super().__init__()
+        self.body = body
+
+    def construct(self, x: Any, other: Any) -> Any:
+        return self.body(x, other)
+
+
+class Variadic(nn.Cell):
+    def __init__(self, body: Function) -> None:
+        super().__init__()
+        self.body = body
+
+    def construct(self, *args: Any, **kwargs: Any) -> Any:
+        return self.body(*args, **kwargs)
+
+
+class Pair(nn.Cell):
+    def __init__(self, first: Module, second: Module) -> None:
+        super().__init__()
+        self.first = first
+        self.second = second
+
+    def construct(self, x: Any) -> Any:
+        return self.second(self.first(x))
+
+
+class Parent(nn.Cell):
+    def __init__(self, body: Function, child: Module) -> None:
+        super().__init__()
+        self.body = body
+        self.child = child
+
+    def construct(self, x: Any) -> Any:
+        return self.body(self.child, x)
+
+
+class Loaded(nn.GraphCell):
+    def __init__(self, path: str) -> None:
+        super().__init__(ms.load(path))
+        self.path = path
 
 
 class MindSporeAdapter(Adapter):
     package = ms
+    tensor_type = ms.Tensor
+    module_type = nn.Cell
+    forward_method = "construct"
+    global_hooks = nn.cell
+    hook_names: ClassVar[Mapping[Hook, str]] = {
+        Hook.BACKWARD: "register_backward_hook",
+        Hook.GLOBAL_FORWARD_PRE: "register_cell_forward_pre_hook",
+        Hook.GLOBAL_FORWARD: "register_cell_forward_hook",
+        Hook.GLOBAL_BACKWARD_PRE: "register_cell_backward_pre_hook",
+        Hook.GLOBAL_BACKWARD: "register_cell_backward_hook",
+        Hook.GLOBAL_BUFFER: "register_cell_buffer_registration_hook",
+        Hook.GLOBAL_PARAMETER: "register_cell_parameter_registration_hook",
+        Hook.GLOBAL_CHILD: "register_cell_cell_registration_hook",
+    }
+
+    def __init__(self, device: str) -> None:
+        super().__init__(device)
+        self._hooked: list[weakref.ref[Module]] = []
+        # Compiled cells outlive their Python module, and each one's finaliser then prints a traceback.
+        atexit.register(setattr, nn.Cell, "__del__", lambda cell: None)
 
     def select_device(self) -> None:
         context = getattr(ms.device_context, _TARGETS[self.device].lower())
@@ -29,14 +123,161 @@ class MindSporeAdapter(Adapter):
     def device_name(self) -> str | None:
         return str(ms.hal.get_device_name(0))
 
-    def device_of(self, tensor: Any) -> str:
+    def device_of(self, tensor: Tensor) -> str:
         target = str(tensor.device).partition(":")[0]
         return next((kind for kind, name in _TARGETS.items() if name == target), target)
 
-    def tensor(self, array: Any) -> Any:
+    def tensor(self, array: Any) -> Tensor:
         tensor = ms.Tensor(array)
         # A new tensor stays on the host until an operator needs it.
         return tensor if self.device == "cpu" else tensor.move_to(_TARGETS[self.device])
 
-    def numpy(self, tensor: Any) -> Any:
+    def numpy(self, tensor: Tensor) -> Any:
         return tensor.asnumpy()
+
+    def variable(self, array: Any) -> Tensor:
+        return self.tensor(array)
+
+    def assign(self, parameter: Tensor, array: Any) -> None:
+        parameter.set_data(self.tensor(array))
+
+    def set_trainable(self, parameter: Tensor, trainable: bool) -> None:
+        parameter.requires_grad = trainable
+
+    def scale(self, weight: Any) -> Module:
+        return Scale(self.tensor(weight))
+
+    def linear(self, weight: Any, bias: Any) -> Module:
+        return nn.Dense(*weight.shape, weight_init=self.tensor(weight.T.copy()), bias_init=self.tensor(bias))
+
+    def relu(self, inplace: bool) -> Module:
+        return Unary(ops.function.nn_func.relu_) if inplace else nn.ReLU()
+
+    def sigmoid(self) -> Module:
+        return nn.Sigmoid()
+
+    def pair(self, first: Module, second: Module) -> Module:
+        return Pair(first, second)
+
+    def sequential(self, modules: Sequence[Module]) -> Module:
+        return nn.SequentialCell(list(modules))
+
+    def function(self, body: Function) -> Module:
+        return Unary(body)
+
+    def binary(self, body: Function) -> Module:
+        return Binary(body)
+
+    def variadic(self, body: Function) -> Module:
+        return Variadic(body)
+
+    def parent(self, body: Function, child: Module) -> Module:
+        return Parent(body, child)
+
+    def recomputed(self, child: Module, reentrant: bool) -> Module:
+        options = {} if reentrant else {"use_reentrant": False}
+        look_up(child, "recompute", *options)(**options)
+        return child
+
+    def operator(self, name: str, hook: Function) -> Module:
+        return Unary(look_up(ops, name)(hook))
+
+    def parameters(self, module: Module) -> list[Tensor]:
+        return list(module.get_parameters())
+
+    def set_training(self, module: Module, training: bool) -> None:
+        module.set_train(training)
+
+    def register(self, kind: Hook, target: Any, hook: Function, **options: Any) -> Any:
+        if kind in {Hook.BACKWARD, Hook.PLAIN_BACKWARD}:
+            self._hooked.append(weakref.ref(target))
+        return super().register(kind, target, hook, **options)
+
+    def _drop_backward_hooks(self) -> None:
+        """A backward hook that raises at the very end of a pass is run again by every later pass, of any model."""
+        while self._hooked:
+            if (cell := self._hooked.pop()()) is not None:
+                cell._backward_hook.clear()
+
+    @contextlib.contextmanager
+    def session(self, mode: str, log: list[str]) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            stack.callback(self._drop_backward_hooks)
+            stack.callback(_stop_recording)
+            if mode != EAGER:
+                stack.enter_context(native_stderr(log))
+            if mode in {"ast", "graph", "mindir"}:
+                stack.enter_context(counting_calls(self, _API._JitExecutor, "compile"))
+            if mode in {"graph", "mindir"}:
+                stack.enter_context(counting_calls(self, nn.Cell, "compile_and_run"))
+                stack.callback(ms.set_context, mode=ms.PYNATIVE_MODE)
+                ms.set_context(mode=ms.GRAPH_MODE)
+            yield
+
+    def compile(self, module: Module, mode: str, example: Sequence[Tensor], folder: Path) -> Function:
+        if mode == "graph":
+            cell: Function = module
+            return cell
+        if mode == "mindir":
+            ms.export(module, *example, file_name=str(folder / "model"), file_format="MINDIR")
+            return Loaded(str(folder / "model.mindir"))
+
+        def template(*args: Any, **kwargs: Any) -> Any:
+            return module(*args, **kwargs)
+
+        # Bytecode capture keeps its graphs on the code object, so each model needs one of its own.
+        run = types.FunctionType(template.__code__.replace(), globals(), closure=template.__closure__)
+        compiled: Function = ms.jit(run, capture_mode=mode)
+        if mode == "ast":
+            return compiled
+
+        def captured(*args: Any, **kwargs: Any) -> Any:
+            result = compiled(*args, **kwargs)
+            record = ms._c_expression.get_code_extra(run) or {}
+            self.compiled_runs += record.get("stat") == "GRAPH_CALLABLE" and record["compile_count_"] > 0
+            return result
+
+        return captured
+
+    def no_grad(self) -> Any:
+        return ms._no_grad()
+
+    def backward(
+        self, call: Function, inputs: Sequence[Tensor], seed: Tensor, weights: Sequence[Tensor], for_inputs: bool
+    ) -> Gradients:
+        def loss(*args: Any) -> Any:
+            output = call(*args)
+            return (output * seed).sum(), output
+
+        trainable = [weight for weight in weights if weight.requires_grad]
+        if isinstance(call, Loaded):
+            # A loaded graph can be differentiated only once, and has weights of its own.
+            call, trainable = Loaded(call.path), []
+        positions = tuple(range(len(inputs))) if for_inputs else None
+        (_, output), grads = ms.value_and_grad(loss, positions, trainable or None, has_aux=True)(*inputs)
+        of_inputs, of_weights = grads if for_inputs and trainable else (grads, ()) if for_inputs else (None, grads)
+        by_weight = {id(weight): grad for weight, grad in zip(trainable, of_weights, strict=True)}
+        return Gradients(
+            output=output,
+            inputs=of_inputs if isinstance(of_inputs, tuple) else [of_inputs] * len(inputs),
+            weights=[by_weight.get(id(weight)) for weight in weights],
+        )
+
+    def pullback(self, call: Function, x: Tensor) -> Function:
+        return lambda seed: ops.GradOperation(sens_param=True)(call)(x, seed)
+
+    def second_derivative(self, call: Function, x: Tensor) -> Tensor:
+        return ms.grad(ms.grad(call))(x)
+
+    def sgd(self, weights: Sequence[Tensor], rate: float) -> Any:
+        return nn.SGD(weights, learning_rate=rate)
+
+    def train_step(self, optimizer: Any, call: Function, x: Tensor, seed: Tensor) -> None:
+        optimizer(tuple(self.backward(call, [x], seed, optimizer.parameters, for_inputs=False).weights))
+
+
+def _stop_recording() -> None:
+    """An exception inside a function that is being differentiated leaves MindSpore recording gradients."""
+    if _API._pynative_executor.grad_flag():
+        _API._pynative_executor.clear_res()
+        _API._pynative_executor.set_grad_flag(False)

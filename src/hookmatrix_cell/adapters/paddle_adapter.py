@@ -1,17 +1,92 @@
+# mypy: allow-subclassing-any
 """PaddlePaddle, with paddle-custom-npu for Ascend."""
 
 from __future__ import annotations
 
+import contextlib
 import os
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
 
 import paddle
+from paddle import nn
 
-from hookmatrix_cell.adapters.base import Adapter, DeviceError
+from hookmatrix_cell.adapters.base import EAGER, Adapter, DeviceError, Function, Gradients, Module, Tensor
+from hookmatrix_cell.adapters.lookup import Hook
+from hookmatrix_cell.adapters.observing import counted, counting_calls
+
+_PLACES = {"cpu": "cpu", "cuda": "gpu:0", "npu": "npu:0"}
+
+
+class Scale(nn.Layer):
+    def __init__(self, weight: Any) -> None:
+        super().__init__()
+        self.weight = self.create_parameter(list(weight.shape), dtype=str(weight.dtype))
+        self.weight.set_value(weight)
+
+    def forward(self, x: Any) -> Any:
+        return x * self.weight
+
+
+class Unary(nn.Layer):
+    def __init__(self, body: Function) -> None:
+        super().__init__()
+        self.body = body
+
+    def forward(self, x: Any) -> Any:
+        return self.body(x)
+
+
+class Binary(nn.Layer):
+    def __init__(self, body: Function) -> None:
+        super().__init__()
+        self.body = body
+
+    def forward(self, x: Any, other: Any) -> Any:
+        return self.body(x, other)
+
+
+class Variadic(nn.Layer):
+    def __init__(self, body: Function) -> None:
+        super().__init__()
+        self.body = body
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        return self.body(*args, **kwargs)
+
+
+class Pair(nn.Layer):
+    def __init__(self, first: Module, second: Module) -> None:
+        super().__init__()
+        self.first = first
+        self.second = second
+
+    def forward(self, x: Any) -> Any:
+        return self.second(self.first(x))
+
+
+class Parent(nn.Layer):
+    def __init__(self, body: Function, child: Module) -> None:
+        super().__init__()
+        self.body = body
+        self.child = child
+
+    def forward(self, x: Any) -> Any:
+        return self.body(self.child, x)
 
 
 class PaddleAdapter(Adapter):
     package = paddle
+    tensor_type = paddle.Tensor
+    module_type = nn.Layer
+    forward_method = "forward"
+    global_hooks = nn.layer.layers
+    hook_names: ClassVar[Mapping[Hook, str]] = {
+        Hook.FORWARD: "register_forward_post_hook",
+        Hook.POST_ACCUMULATE: "_register_backward_hook",
+        Hook.STATE_DICT_POST: "register_state_dict_hook",
+    }
 
     def select_device(self) -> None:
         if self.device == "cuda":
@@ -22,12 +97,12 @@ class PaddleAdapter(Adapter):
             paddle.base.core.set_cudnn_switch(False)
         if self.device == "npu" and "npu" not in (paddle.device.get_all_custom_device_type() or ()):
             raise DeviceError(f"paddle {self.version} finds no npu device; check paddle-custom-npu and the driver")
-        paddle.set_device({"cpu": "cpu", "cuda": "gpu:0", "npu": "npu:0"}[self.device])
+        paddle.set_device(_PLACES[self.device])
 
     def device_name(self) -> str | None:
         return str(paddle.device.cuda.get_device_name(0)) if self.device == "cuda" else None
 
-    def device_of(self, tensor: Any) -> str:
+    def device_of(self, tensor: Tensor) -> str:
         place = tensor.place
         if place.is_custom_place():
             return str(place.custom_device_type())
@@ -35,8 +110,142 @@ class PaddleAdapter(Adapter):
             return "cuda"
         return "cpu" if place.is_cpu_place() else str(place)
 
-    def tensor(self, array: Any) -> Any:
+    def tensor(self, array: Any) -> Tensor:
         return paddle.to_tensor(array)
 
-    def numpy(self, tensor: Any) -> Any:
+    def numpy(self, tensor: Tensor) -> Any:
         return tensor.numpy()
+
+    def variable(self, array: Any) -> Tensor:
+        return paddle.to_tensor(array, stop_gradient=False)
+
+    def assign(self, parameter: Tensor, array: Any) -> None:
+        parameter.set_value(array)
+
+    def set_trainable(self, parameter: Tensor, trainable: bool) -> None:
+        parameter.stop_gradient = not trainable
+
+    def scale(self, weight: Any) -> Module:
+        return Scale(weight)
+
+    def linear(self, weight: Any, bias: Any) -> Module:
+        layer = nn.Linear(*weight.shape)
+        self.assign(layer.weight, weight)
+        self.assign(layer.bias, bias)
+        return layer
+
+    def relu(self, inplace: bool) -> Module:
+        return Unary(nn.functional.relu_) if inplace else nn.ReLU()
+
+    def sigmoid(self) -> Module:
+        return nn.Sigmoid()
+
+    def pair(self, first: Module, second: Module) -> Module:
+        return Pair(first, second)
+
+    def sequential(self, modules: Sequence[Module]) -> Module:
+        return nn.Sequential(*modules)
+
+    def function(self, body: Function) -> Module:
+        return Unary(body)
+
+    def binary(self, body: Function) -> Module:
+        return Binary(body)
+
+    def variadic(self, body: Function) -> Module:
+        return Variadic(body)
+
+    def parent(self, body: Function, child: Module) -> Module:
+        return Parent(body, child)
+
+    def recomputed(self, child: Module, reentrant: bool) -> Module:
+        from paddle.distributed.fleet.utils import recompute
+
+        def body(module: Module, x: Tensor) -> Tensor:
+            return recompute(module, x, use_reentrant=reentrant, preserve_rng_state=False)
+
+        return Parent(body, child)
+
+    def load_state_dict(self, owner: Any, state: Any) -> None:
+        owner.set_state_dict(state)
+
+    def move(self, module: Module, device: str) -> None:
+        module.to(_PLACES[device])
+
+    def retain_gradient(self, tensor: Tensor) -> None:
+        tensor.retain_grads()
+
+    def saved_tensors_hooks(self, pack: Function, unpack: Function) -> Any:
+        return paddle.autograd.saved_tensors_hooks(pack, unpack)
+
+    @contextlib.contextmanager
+    def session(self, mode: str, log: list[str]) -> Iterator[None]:
+        try:
+            with contextlib.nullcontext() if mode == EAGER else self._compiling(mode):
+                yield
+        finally:
+            # An error in or around a saved-tensor hook leaves gradient recording off.
+            paddle.base.core._set_has_grad(True)
+
+    @contextlib.contextmanager
+    def _compiling(self, mode: str) -> Iterator[None]:
+        from paddle.jit.dy2static.pir_partial_program import PartialProgramLayer
+        from paddle.jit.sot.opcode_translator.executor.executor_cache import OpcodeExecutorCache
+        from paddle.jit.sot.utils.envs import min_graph_size_guard
+
+        # By default SOT runs a model of fewer than ten operations eagerly.
+        runner = "sot_call" if mode == "sot" else "__call__"
+        with min_graph_size_guard(0), counting_calls(self, PartialProgramLayer, runner):
+            try:
+                yield
+            finally:
+                OpcodeExecutorCache().clear()
+
+    def compile(self, module: Module, mode: str, example: Sequence[Tensor], folder: Path) -> Function:
+        if mode == "saved":
+            specs = [paddle.static.InputSpec(x.shape, x.dtype, stop_gradient=x.stop_gradient) for x in example]
+            paddle.jit.save(module, str(folder / "model"), input_spec=specs)
+            loaded = paddle.jit.load(str(folder / "model"))
+            # A loaded layer starts in evaluation mode, in which it gives no gradients.
+            if not example[0].stop_gradient:
+                loaded.train()
+            return counted(self, loaded)
+        compiled: Function = paddle.jit.to_static(module, full_graph=mode == "ast")
+        return compiled
+
+    def autocast(self) -> Any:
+        return paddle.amp.auto_cast(dtype="bfloat16")
+
+    def backward(
+        self, call: Function, inputs: Sequence[Tensor], seed: Tensor, weights: Sequence[Tensor], for_inputs: bool
+    ) -> Gradients:
+        output = call(*inputs)
+        (output * seed).sum().backward()
+        return Gradients(
+            output=output, inputs=[_take_grad(x) for x in inputs], weights=[_take_grad(w) for w in weights]
+        )
+
+    def pullback(self, call: Function, x: Tensor) -> Function:
+        output = call(x)
+        return lambda seed: paddle.grad(output, x, seed, retain_graph=True)[0]
+
+    def second_derivative(self, call: Function, x: Tensor) -> Tensor:
+        (first,) = paddle.grad(call(x).sum(), x, create_graph=True)
+        return paddle.grad(first.sum(), x)[0]
+
+    def sgd(self, weights: Sequence[Tensor], rate: float) -> Any:
+        return paddle.optimizer.SGD(learning_rate=rate, parameters=weights)
+
+    def train_step(self, optimizer: Any, call: Function, x: Tensor, seed: Tensor) -> None:
+        self.accumulate(call, x, seed)
+        optimizer.step()
+        optimizer.clear_grad()
+
+
+def _take_grad(leaf: Tensor) -> Tensor:
+    if leaf.grad is None:
+        return None
+    # Clearing frees the memory that `leaf.grad` shares.
+    grad = leaf.grad.clone()
+    leaf.clear_gradient(False)
+    return grad

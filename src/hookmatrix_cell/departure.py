@@ -1,0 +1,76 @@
+"""How one run of a case departed from it. Standard library only."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from hookmatrix_cell.outcomes import Kind
+
+UNSUPPORTED = "unsupported"
+KINDS = (*(kind.value for kind in Kind), UNSUPPORTED)
+
+# Wide enough for another device's float32 rounding, narrow enough to show a pass through float16 or TF32.
+RELATIVE_TOLERANCE = 1e-5
+ABSOLUTE_TOLERANCE = 1e-6
+
+_LOG_PREFIX = re.compile(r"^\[WARNING\] .*?:\d+\] (\S+\] )?")
+
+
+def same(left: Any, right: Any, *, exact: bool = False) -> bool:
+    """Whether two pieces of JSON data have the same structure and, within float32's rounding, the same values."""
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(same(left[key], right[key], exact=exact) for key in left)
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(same(a, b, exact=exact) for a, b in zip(left, right, strict=True))
+    if isinstance(left, bool) or isinstance(right, bool):
+        return left is right
+    if isinstance(left, int | float) and isinstance(right, int | float) and not exact:
+        return math.isclose(left, right, rel_tol=RELATIVE_TOLERANCE, abs_tol=ABSOLUTE_TOLERANCE)
+    return bool(left == right)
+
+
+def pattern_for(text: str) -> str:
+    """A regular expression for the first line of a message that leaves out what changes from run to run."""
+    lines = [line.strip() for line in text.splitlines() if re.search(r"\w", line)]
+    if not lines:
+        return r"\A\W*\Z"
+    # A compiler that wraps an error opens with a heading and a traceback, and then quotes it.
+    quoted = [line for line in lines if re.match(r"\w+Error: ", line)] if lines[0].endswith(":") else []
+    line = _LOG_PREFIX.sub("", quoted[-1] if quoted else lines[0])
+    pieces = re.split(r"(0x[0-9a-fA-F]+|\d{3,}|(?<![\w.])/[\w./+-]+)", line[:160])
+    return "".join(
+        r"\S+" if index % 2 else re.sub(r"([.^$*+?{}\[\]\\|()])", r"\\\1", piece) for index, piece in enumerate(pieces)
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Departure:
+    """What was seen. `observed` has the value of every check that went wrong, by its label."""
+
+    kind: str
+    observed: Mapping[str, Any] = field(default_factory=dict)
+    warning: str | None = None
+    exception: str | None = None
+    message: str | None = None
+    after: str | None = None
+    """The last check made before the exception."""
+    signal: str | None = None
+    missing: str | None = None
+
+    def observation(self) -> dict[str, Any]:
+        """The fields of an expectation that accepts this departure."""
+        fields = {
+            "kind": self.kind,
+            "missing": self.missing,
+            "signal": self.signal,
+            "exception": self.exception,
+            "message": None if self.message is None else pattern_for(self.message),
+            "after": self.after,
+            "warning": None if self.warning is None else pattern_for(self.warning),
+            "observed": dict(self.observed) or None,
+        }
+        return {key: value for key, value in fields.items() if value is not None}

@@ -1,0 +1,100 @@
+"""Turning a run's unexpected departures into an overlay file, for review."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from packaging.utils import canonicalize_name
+
+from hookmatrix_cell.adapters import FRAMEWORKS
+from hookmatrix_cell.expectations import writing
+from hookmatrix_cell.expectations.entries import FROM_OVERLAY, release_of
+from hookmatrix_cell.outcomes import Outcome
+
+Cell = Mapping[str, Any]
+Case = Mapping[str, Any]
+
+_HEADER = """\
+# Proposed from a run. Each entry makes a departure count as expected, so review it first:
+# delete those that are faults to mend, and give the rest a true reason.
+schema = 1
+framework = "{framework}"
+"""
+
+
+def propose(framework: str, cells: Sequence[Cell]) -> str | None:
+    """The text of an overlay under which these cells' departures are expected, or None if there is nothing new.
+
+    What an earlier overlay decided is repeated, so the new file can be laid over that one or take its place.
+    """
+    cells = [cell for cell in cells if cell["framework"] == framework and cell.get("cases")]
+    if not any(_is_new(case) for cell in cells for case in cell["cases"]):
+        return None
+    modes_of: dict[str, list[str]] = {}
+    claimed: set[str] = set()
+    for cell in cells:
+        where = {"devices": [cell["device"]], "versions": _versions(cell, cells) or None}
+        for case in cell["cases"]:
+            for name, fields in _tables(case):
+                # Cells that nothing tells apart may disagree, and two entries must never cover one case.
+                claim = json.dumps([name, case["id"], case["mode"], where])
+                if claim not in claimed:
+                    claimed.add(claim)
+                    modes_of.setdefault(json.dumps([name, case["id"], where | fields]), []).append(case["mode"])
+
+    cases_of: dict[str, list[str]] = {}
+    for key, modes in modes_of.items():
+        name, case_id, fields = json.loads(key)
+        cases_of.setdefault(json.dumps([name, {"modes": sorted(modes)} | fields]), []).append(case_id)
+    tables = []
+    for key, case_ids in sorted(cases_of.items(), key=lambda item: sorted(item[1])):
+        name, fields = json.loads(key)
+        tables.append(writing.table(name, {"cases": sorted(case_ids)} | fields))
+    return "\n".join([_HEADER.format(framework=framework), *tables])
+
+
+def _departure(case: Case) -> dict[str, Any]:
+    observation = case.get("observation") or {}
+    if not case.get("mode") or "kind" not in observation:
+        return {}
+    return {key: value for key, value in observation.items() if key != FROM_OVERLAY}
+
+
+def _is_new(case: Case) -> bool:
+    if case["outcome"] in {Outcome.FAIL, Outcome.CRASH}:
+        return bool(_departure(case))
+    return bool(case["outcome"] == Outcome.FIXED)
+
+
+def _tables(case: Case) -> Iterator[tuple[str, dict[str, Any]]]:
+    """A new entry needs no cancellation beside it: it replaces whatever earlier files say."""
+    outcome = Outcome(case["outcome"])
+    from_overlay = (case.get("observation") or {}).get(FROM_OVERLAY)
+    if outcome is Outcome.FIXED or (outcome is Outcome.PASS and from_overlay):
+        yield "cancel", {"reason": "The case passes here."}
+    elif _is_new(case):
+        yield "entry", _departure(case) | {"reason": "Seen in a run and not yet reviewed."}
+    elif outcome in {Outcome.DIFFERS, Outcome.UNSUPPORTED} and from_overlay:
+        yield "entry", _departure(case) | {key: case.get(key) for key in ("reason", "intended", "link")}
+
+
+def _installed(cell: Cell) -> dict[str, str]:
+    """The releases of everything that an entry's `versions` can name."""
+    versions: dict[str, str | None] = {canonicalize_name(k): v for k, v in (cell.get("packages") or {}).items()}
+    versions |= {"python": cell.get("python"), cell["framework"]: cell.get("framework_version")}
+    return {name: str(release) for name, version in versions.items() if version and (release := release_of(version))}
+
+
+def _versions(cell: Cell, cells: Sequence[Cell]) -> dict[str, str]:
+    """Pin the framework and its device plug-ins, and whatever else tells this cell from another like it."""
+    installed = _installed(cell)
+    names = [cell["framework"], *FRAMEWORKS[cell["framework"]].plugins]
+    alike = [
+        other
+        for other in (_installed(other) for other in cells if other["device"] == cell["device"])
+        if all(other.get(name) == installed.get(name) for name in names)
+    ]
+    names += sorted(name for name in installed if any(other.get(name) != installed[name] for other in alike))
+    return {name: f"=={installed[name]}" for name in names if name in installed}

@@ -1,0 +1,87 @@
+"""Registering and removing hooks."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from hookmatrix_cell.adapters import EAGER
+from hookmatrix_cell.adapters.base import Function, Module, Tensor
+from hookmatrix_cell.adapters.lookup import Hook, look_up
+from hookmatrix_cell.harness.state import State
+
+
+@dataclass(frozen=True)
+class Handle:
+    remove: Callable[[], None]
+
+
+class Hooking(State):
+    def register(self, kind: Hook, target: Any, hook: Function, *, watch: bool = True, **options: Any) -> Handle:
+        """Register a hook of any kind; `target` is None for a global one. `watch=False` passes the very function."""
+        handle = self.adapter.register(kind, target, self._watched(hook) if watch else hook, **options)
+        remove = functools.partial(self.adapter.remove, kind, target, handle)
+        if target is None:
+            self._cleanup.callback(remove)
+        return Handle(remove)
+
+    def on_forward_pre(self, module: Module, hook: Function, **options: Any) -> Handle:
+        """Register `hook(module, args)`, which may return the new positional inputs as a tuple.
+
+        Frameworks ask for that result in different forms. The cases about the form itself use `register`.
+        """
+        return self.register(Hook.FORWARD_PRE, module, self.adapter.replacing_inputs(hook), **options)
+
+    def on_forward(self, module: Module, hook: Function, **options: Any) -> Handle:
+        return self.register(Hook.FORWARD, module, hook, **options)
+
+    def on_backward_pre(self, module: Module, hook: Function, **options: Any) -> Handle:
+        return self.register(Hook.BACKWARD_PRE, module, hook, **options)
+
+    def on_backward(self, module: Module, hook: Function, **options: Any) -> Handle:
+        return self.register(Hook.BACKWARD, module, hook, **options)
+
+    def on_grad(self, tensor: Tensor, hook: Function, **options: Any) -> Handle:
+        return self.register(Hook.TENSOR, tensor, hook, **options)
+
+    def tap(self, *hooks: Function) -> Module:
+        """A module that puts these tensor hooks on its input and returns it. Eager only."""
+
+        def body(x: Tensor) -> Tensor:
+            for hook in hooks:
+                self.on_grad(x, hook)
+            return x
+
+        return self.adapter.function(body)
+
+    def on_node(self, kind: Hook, tensor: Tensor, hook: Function) -> Handle:
+        """Hook the step of the backward pass that differentiates the operation which made the tensor."""
+        node = look_up(tensor, "grad_fn")
+        look_up(node, kind.value, called=f"grad_fn.{kind.value}")
+        return self.register(kind, node, hook)
+
+    def on_all_grads(self, tensors: Sequence[Tensor], hook: Function) -> Handle:
+        """Register one hook that waits for the gradients of all these tensors."""
+        return Handle(self.adapter.multi_grad_hook(tensors, self._watched(hook)).remove)
+
+    def operator(self, name: str, hook: Function) -> Module:
+        """A module that applies an in-graph hook operator, such as HookBackward."""
+        return self.adapter.operator(name, self._watched(hook))
+
+    def saved_tensors_hooks(self, pack: Function, unpack: Function) -> contextlib.AbstractContextManager[Any]:
+        context: contextlib.AbstractContextManager[Any] = self.adapter.saved_tensors_hooks(self._watched(pack), unpack)
+        return context
+
+    def _watched(self, hook: Function) -> Function:
+        """Check the device of each tensor that a hook receives. Compilers would trace the check, so eager only."""
+        if self.mode != EAGER:
+            return hook
+
+        def watcher(*args: Any, **kwargs: Any) -> Any:
+            self._check_devices(args)
+            return hook(*args, **kwargs)
+
+        return watcher

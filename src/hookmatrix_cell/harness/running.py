@@ -1,0 +1,96 @@
+"""Running models in the case's mode, with proof that the mode was in force."""
+
+from __future__ import annotations
+
+import contextlib
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hookmatrix_cell.adapters import EAGER, Adapter
+from hookmatrix_cell.adapters.base import Function, Gradients, Module, Tensor
+from hookmatrix_cell.harness.state import State
+from hookmatrix_cell.inputs import G
+
+
+class Running(State):
+    """A model is compiled, or saved and loaded, when it is first run. Later runs use the same result."""
+
+    def __init__(self, adapter: Adapter, mode: str) -> None:
+        super().__init__(adapter, mode)
+        self._programs: list[tuple[Module, Function]] = []
+
+    def forward(self, net: Module, *inputs: Any, **keywords: Any) -> Any:
+        """Call the model. NumPy arrays among the arguments become tensors."""
+        args = [self._constant(x) for x in inputs]
+        with self._program(net, args) as call:
+            return call(*args, **{name: self._constant(value) for name, value in keywords.items()})
+
+    def backward(self, net: Module, *inputs: Any, seed: Any = G, for_inputs: bool = True) -> Gradients:
+        """Call the model and send `seed` back as its output's gradient. Weights come in the model's order."""
+        args = [self._leaf(x) if for_inputs else self._constant(x) for x in inputs]
+        with self._program(net, args) as call:
+            return self.adapter.backward(call, args, self.tensor(seed), self.adapter.parameters(net), for_inputs)
+
+    def pullback(self, net: Module, x: Any) -> Function:
+        """A function from a seed to the input's gradient, through the functional API. Eager only."""
+        pull = self.adapter.pullback(net, self._leaf(x))
+        return lambda seed: pull(self.tensor(seed))
+
+    def second_derivative(self, net: Module, x: Any) -> Tensor:
+        """Eager only."""
+        return self.adapter.second_derivative(net, self._leaf(x))
+
+    def accumulate(self, net: Module, x: Any, *, seed: Any = G) -> None:
+        """Run a backward pass that adds to each parameter's stored gradient."""
+        x = self._constant(x)
+        with self._program(net, [x]) as call:
+            self.adapter.accumulate(call, x, self.tensor(seed))
+
+    def stored_gradient(self, parameter: Tensor) -> Tensor:
+        return self.adapter.stored_gradient(parameter)
+
+    def retain_gradient(self, tensor: Tensor) -> None:
+        """Have an intermediate value store its gradient as a parameter does."""
+        self.adapter.retain_gradient(tensor)
+
+    def sgd(self, module: Module, rate: float) -> Any:
+        """The framework's own plain gradient descent over the module's parameters."""
+        return self.adapter.sgd(self.adapter.parameters(module), rate)
+
+    def train_step(self, optimizer: Any, net: Module, x: Any, *, seed: Any = G) -> None:
+        x = self._constant(x)
+        with self._program(net, [x]) as call:
+            self.adapter.train_step(optimizer, call, x, self.tensor(seed))
+
+    def no_grad(self) -> Any:
+        return self.adapter.no_grad()
+
+    def autocast(self) -> Any:
+        return self.adapter.autocast()
+
+    def _constant(self, value: Any) -> Any:
+        return self.tensor(value) if isinstance(value, np.ndarray) else value
+
+    def _leaf(self, value: Any) -> Any:
+        return self.variable(value) if isinstance(value, np.ndarray) else value
+
+    @contextlib.contextmanager
+    def _program(self, net: Module, example: Sequence[Tensor]) -> Iterator[Function]:
+        if self.mode == EAGER:
+            yield net
+            return
+        call = next((call for module, call in self._programs if module is net), None)
+        if call is None:
+            folder = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="hookmatrix-")))
+            call = self.adapter.compile(net, self.mode, example, folder)
+            self._programs.append((net, call))
+        before = self.adapter.compiled_runs
+        yield call
+        if self.adapter.compiled_runs > before:
+            self.trial.mode_proven = True
+        else:
+            self.trial.invalid.append(f"the model was to run in {self.mode} mode, but no compiled graph ran")

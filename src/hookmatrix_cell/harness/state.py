@@ -1,0 +1,53 @@
+"""What the parts of the harness share."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from hookmatrix_cell.adapters import Adapter
+from hookmatrix_cell.adapters.base import Tensor
+from hookmatrix_cell.trial import Trial
+
+
+class State:
+    def __init__(self, adapter: Adapter, mode: str) -> None:
+        self.adapter = adapter
+        self.mode = mode
+        self.trial = Trial()
+        self._cleanup = contextlib.ExitStack()
+
+    @contextlib.contextmanager
+    def session(self) -> Iterator[None]:
+        with self.adapter.session(self.mode, self.trial.warnings), self._cleanup:
+            yield
+
+    def tensor(self, array: Any) -> Tensor:
+        """A tensor on the cell's device that needs no gradient."""
+        return self.adapter.tensor(as_array(array))
+
+    def variable(self, array: Any) -> Tensor:
+        """A leaf tensor on the cell's device that can be differentiated."""
+        return self.adapter.variable(as_array(array))
+
+    def numpy(self, tensor: Tensor) -> Any:
+        """A copy of a tensor's values, once the tensor is shown to lie on the cell's device."""
+        self._check_devices(tensor)
+        return np.array(self.adapter.numpy(tensor))
+
+    def _check_devices(self, value: Any) -> None:
+        if isinstance(value, self.adapter.tensor_type):
+            device = self.adapter.device_of(value)
+            if device != self.adapter.device:
+                self.trial.invalid.append(f"a tensor lay on {device}, not on {self.adapter.device}")
+        elif isinstance(value, tuple | list | dict):
+            for item in value.values() if isinstance(value, dict) else value:
+                self._check_devices(item)
+
+
+def as_array(values: Any) -> Any:
+    """NumPy arrays keep their dtype; anything else becomes float32."""
+    return values.copy() if isinstance(values, np.ndarray) else np.array(values, dtype="float32")

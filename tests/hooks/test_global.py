@@ -1,0 +1,178 @@
+"""Hooks on every module at once."""
+
+import numpy as np
+import pytest
+
+from hookmatrix_cell import hooks
+from hookmatrix_cell.adapters.lookup import Hook
+from hookmatrix_cell.inputs import G, X, Y
+from hookmatrix_cell.marks import compiled_too
+from hookmatrix_cell.sites import BACKWARD, BACKWARD_PRE, FORWARD, FORWARD_PRE
+
+SIGMOID = 1 / (1 + np.exp(-X))
+SLOPE = SIGMOID * (1 - SIGMOID)
+
+of_every_kind = pytest.mark.parametrize(
+    ("kind", "site"),
+    [
+        pytest.param(Hook.GLOBAL_FORWARD_PRE, FORWARD_PRE, id="forward_pre"),
+        pytest.param(Hook.GLOBAL_FORWARD, FORWARD, id="forward"),
+        pytest.param(Hook.GLOBAL_BACKWARD_PRE, BACKWARD_PRE, id="backward_pre"),
+        pytest.param(Hook.GLOBAL_BACKWARD, BACKWARD, id="backward"),
+    ],
+)
+
+
+def only_on(leaf, hook):
+    return lambda module, *args: hook(module, *args) if module is leaf else None
+
+
+def test_global_backward_hook_doubles_a_gradient(fw):
+    """On a sigmoid it fires once, doubles the input gradient, and is gone after removal."""
+    sigmoid = fw.sigmoid()
+    spy, calls = fw.spy(sigmoid=sigmoid)
+    handle = fw.register(Hook.GLOBAL_BACKWARD, None, lambda *args: spy(*args) or hooks.grad_input_doubled(*args))
+
+    fw.expect("hooked", fw.backward(sigmoid, X).input, 2 * SLOPE * G)
+    handle.remove()
+    fw.expect("removed", fw.backward(sigmoid, X).input, SLOPE * G)
+    fw.expect("calls", calls, [("sigmoid", (SLOPE * G,), (G,))])
+
+
+def test_global_backward_pre_hook_halves_a_gradient(fw):
+    """On a sigmoid it fires once, halves the output gradient, and is gone after removal."""
+    sigmoid = fw.sigmoid()
+    spy, calls = fw.spy(sigmoid=sigmoid)
+    handle = fw.register(Hook.GLOBAL_BACKWARD_PRE, None, lambda module, grads: spy(module, grads) or (grads[0] * 0.5,))
+
+    fw.expect("hooked", fw.backward(sigmoid, X).input, SLOPE * G / 2)
+    handle.remove()
+    fw.expect("removed", fw.backward(sigmoid, X).input, SLOPE * G)
+    fw.expect("calls", calls, [("sigmoid", (G,))])
+
+
+@compiled_too
+def test_global_forward_hook_fires_once_per_module(fw):
+    """It applies to each of two layers and to their parent, and to no wrapper that compiling adds."""
+    net = fw.chain(fw.scale(2), fw.scale(3))
+    fw.register(Hook.GLOBAL_FORWARD, None, hooks.output_plus_one)
+
+    fw.expect("output", fw.forward(net, X), 3 * (2 * X + 1) + 1 + 1)
+
+
+@compiled_too
+def test_global_pre_hook_fires_once_per_module(fw):
+    """It applies to the parent and to each of its two layers."""
+    net = fw.chain(fw.scale(2), fw.scale(3))
+    fw.register(Hook.GLOBAL_FORWARD_PRE, None, hooks.input_plus_one)
+
+    fw.expect("output", fw.forward(net, X), 3 * (2 * (X + 1 + 1) + 1))
+
+
+def test_global_forward_hooks_receive_each_module(fw):
+    """Modules made before and after the registration both appear, with their own inputs and outputs."""
+    early = fw.scale(3)
+    seen = []
+    fw.register(Hook.GLOBAL_FORWARD_PRE, None, lambda *args: seen.append(args))
+    fw.register(Hook.GLOBAL_FORWARD, None, lambda *args: seen.append(args))
+    late = fw.scale(7)
+
+    fw.forward(late, fw.forward(early, X))
+    spy, calls = fw.spy(early=early, late=late)
+    for args in seen:
+        spy(*args)
+    fw.expect("calls", calls, [("early", (X,)), ("early", (X,), 3 * X), ("late", (3 * X,)), ("late", (3 * X,), 21 * X)])
+
+
+@of_every_kind
+def test_global_hooks_run_in_order_before_local_ones(fw, kind, site):
+    """Global hooks come first, in their own order, even before an older hook that was prepended."""
+    net, leaf = fw.model()
+    fw.register(kind, None, only_on(leaf, site.plus_one))
+    site.register(fw, leaf, site.minus_three, prepend=True)
+    fw.register(kind, None, only_on(leaf, site.doubled))
+
+    fw.expect("result", site.measure(fw, net), site.result(lambda value: 2 * (value + 1) - 3))
+
+
+@of_every_kind
+def test_global_hook_is_removed_alone(fw, kind, site):
+    """Removing a global hook, even twice, leaves the other global hook and the local one."""
+    net, leaf = fw.model()
+    handle = fw.register(kind, None, only_on(leaf, site.plus_one))
+    fw.register(kind, None, only_on(leaf, site.doubled))
+    site.register(fw, leaf, site.minus_three)
+
+    fw.expect("hooked", site.measure(fw, net), site.result(lambda value: 2 * (value + 1) - 3))
+    handle.remove()
+    handle.remove()
+    fw.expect("removed", site.measure(fw, net), site.result(lambda value: 2 * value - 3))
+
+
+@of_every_kind
+def test_global_hook_fires_in_evaluation(fw, kind, site):
+    """A global hook applies to a model in evaluation mode that has no hook of its own, on every call."""
+    net, leaf = fw.model()
+    fw.register(kind, None, only_on(leaf, site.plus_one))
+    fw.set_training(net, False)
+
+    fw.expect("results", [site.measure(fw, net) for _ in range(3)], [site.result(lambda value: value + 1)] * 3)
+
+
+def test_global_forward_hook_with_kwargs(fw):
+    """A global forward hook can ask for the keywords."""
+    leaf = fw.variadic(lambda x, shift: x * 3.0 + shift)
+    fw.register(
+        Hook.GLOBAL_FORWARD, None, lambda module, args, kwargs, output: output * kwargs["shift"], with_kwargs=True
+    )
+
+    fw.expect("output", fw.forward(leaf, X, shift=Y), (3 * X + Y) * Y)
+
+
+def test_global_always_call_hook_runs_when_the_module_raises(fw):
+    """Of two global forward hooks, only the one with `always_call` runs after an error, and once."""
+    leaf = fw.function(hooks.fail)
+    spy, calls = fw.spy(leaf=leaf)
+    fw.register(Hook.GLOBAL_FORWARD, None, lambda *args: spy("ordinary"))
+    fw.register(Hook.GLOBAL_FORWARD, None, spy, always_call=True)
+
+    fw.expect_error("error", lambda: fw.forward(leaf, X), KeyError)
+    fw.expect("calls", calls, [("leaf", (X,), None)])
+
+
+def test_buffer_registration_hook_replaces_the_buffer(fw):
+    """It receives the module, the name and the tensor, its result is stored, and it is gone after removal."""
+    leaf = fw.scale(3)
+    spy, calls = fw.spy(leaf=leaf)
+    handle = fw.register(Hook.GLOBAL_BUFFER, None, lambda *args: spy(*args) or args[2] + 1.0)
+
+    fw.add_buffer(leaf, "hooked", X)
+    handle.remove()
+    fw.add_buffer(leaf, "plain", X)
+    fw.expect("buffers", [leaf.hooked, leaf.plain], [X + 1, X])
+    fw.expect("calls", calls, [("leaf", "hooked", X)])
+
+
+def test_parameter_registration_hook_replaces_the_parameter(fw):
+    """It receives the module, the name and the parameter, its result is stored, and it is gone after removal."""
+    other = fw.scale(7)
+    spy, calls = fw.spy()
+    handle = fw.register(Hook.GLOBAL_PARAMETER, None, lambda module, name, weight: spy(name, weight) or other.weight)
+
+    hooked = fw.scale(3)
+    handle.remove()
+    fw.expect("outputs", [fw.forward(hooked, X), fw.forward(fw.scale(3), X)], [7 * X, 3 * X])
+    fw.expect("calls", calls, [("weight", [3, 3])])
+
+
+def test_child_registration_hook_replaces_the_child(fw):
+    """It receives the parent, the name and the child, its result is stored, and it is gone after removal."""
+    leaf, other = fw.scale(3), fw.scale(7)
+    spy, calls = fw.spy(leaf=leaf)
+    handle = fw.register(Hook.GLOBAL_CHILD, None, lambda parent, name, child: spy(name, child) or other)
+
+    hooked = fw.parent(lambda child, x: child(x), leaf)
+    handle.remove()
+    plain = fw.parent(lambda child, x: child(x), leaf)
+    fw.expect("outputs", [fw.forward(hooked, X), fw.forward(plain, X)], [7 * X, 3 * X])
+    fw.expect("calls", calls, [("child", "leaf")])
