@@ -128,7 +128,7 @@ def test_real_departure_opens_from_a_link(page, show, real):
         if command == f"hookmatrix repro out {repro_arguments(one, each)}"
     )
     assert opened.outcome is not Outcome.PASS
-    for text in (opened.id, opened.summary, opened.reason, owner.framework_version):
+    for text in filter(None, (opened.id, opened.summary, opened.reason, owner.framework_version)):
         expect(page.locator("#panel")).to_contain_text(text)
     expect(page.locator("#grid [aria-selected]")).to_be_in_viewport()
 
@@ -166,6 +166,7 @@ def test_hundred_thousand_cases_are_drawn_as_needed(page, show):
 
 def test_unexpected_comes_first_and_opens_in_full(page, show):
     show(TORCH, PADDLE)
+    expect(page.locator("#grid .reason")).to_have_text("torch_cpu · eager")
     assert page.locator(".topic").all_text_contents() == ["Unexpected 1", "forward 2"]
     assert names(page) == ["order", "fires", "removal"]
     square(page, "torch_cpu · eager: fail").click()
@@ -177,7 +178,7 @@ def test_unexpected_comes_first_and_opens_in_full(page, show):
     expect(page.locator(".copy")).to_have_text("Copied")
     assert page.evaluate("navigator.clipboard.readText()") == "hookmatrix repro out --cell torch_cpu --case order@eager"
 
-    square(page, "torch_cpu · trace: differs silently").click()
+    page.get_by_role("rowheader", name="fires").click()
     expect(page.locator("#panel a")).to_have_attribute("href", LINK)
     expect(page.locator("#panel")).to_contain_text(re.compile(r"Dropped\..*IntendedYes"))
     page.locator(".card", has_text="torch_cpu").click()
@@ -226,6 +227,8 @@ def test_what_did_not_run_never_looks_like_a_pass(page, show):
     expect(square(page, "paddle_cpu · eager: no result, but the cell is error")).to_have_text("?")
     square(page, "torch_npu: not-run").click()
     expect(page.locator("#panel")).to_contain_text("no such device")
+    page.select_option("#device", "npu")
+    expect(page.locator("#count")).to_contain_text("0 of 2 behaviours. Nothing ran there.")
 
 
 def test_run_without_cases_says_why(page, show):

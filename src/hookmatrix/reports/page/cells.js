@@ -23,12 +23,13 @@ function card(cell) {
   return cellButton(
     `button.card${cell.failsRun ? ".bad" : ""}${cell.finished ? "" : ".void"}`,
     cell,
-    make("span.title", make("span", make("b", cell.id), " ", make("small", cell.framework_version)), statusOf(cell)),
+    make("span.title", make("b", cell.id), statusOf(cell)),
+    cell.framework_version && make("small.version", `${cell.framework} ${cell.framework_version}`),
     marks.length && bar(marks.map((mark) => [mark.style, cell.counts.get(mark)])),
     marks.length && make("span.tally", tally),
     cell.reason && make("span.reason", firstLine(cell.reason)),
     cell.modes_not_run.length && make("small", `Modes not run: ${cell.modes_not_run.join(", ")}`),
-    make("small", joined(phases(cell).map(([phase, , text]) => `${phase} ${text}`))),
+    make("small", phases(cell).map(([phase, , text]) => `${phase}\u00a0${text}`).join(", ")),
   );
 }
 
@@ -41,7 +42,7 @@ function drawCells(limit = CARDS_AT_FIRST) {
   const content = make(
     "div",
     make("div.cards", others.slice(0, limit).map(card)),
-    others.length > limit && button("button.more", () => drawCells(Infinity), `Show all ${number(others.length)} cells`),
+    others.length > limit && button("button.more", () => drawCells(Infinity), `Show all ${others.length} cells`),
     idle.length && make("p.aside", "Not run here:", idle.map((cell) => cellButton("button.chip", cell, cell.id))),
     earlier.length && make("p.aside", "Not counted, from earlier runs:", earlier),
   );

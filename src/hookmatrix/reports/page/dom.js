@@ -31,6 +31,9 @@ function bar(parts) {
   return make("span.bar", { "aria-hidden": true }, pieces);
 }
 
+/** A long name that folds between its words. */
+const foldable = (name) => name.split(/(?<=_|::)(?=[^_])|(?=\[)/).map((part, index) => [index && make("wbr"), part]);
+
 const number = (count) => count.toLocaleString("en");
 const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 const joined = (parts, separator = " · ") => parts.filter(Boolean).join(separator);

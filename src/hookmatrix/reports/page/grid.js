@@ -40,6 +40,7 @@ function square(row, column, index) {
   const caveat = mark && !column.cell.finished && `but the cell is ${column.cell.wording}`;
   const label = `${placeOf(column)}: ${mark ? joined([mark.name, caveat], ", ") : absence(column)}`;
   const attributes = { tabindex: -1, "aria-label": label, title: joined([label, firstLine(result?.reason)], "\n") };
+  if (row.key === view.case && column === openSquare()?.column) attributes["aria-selected"] = true;
   return make(`td.square${columnStyle(column, index)}`, attributes, mark && badge(mark));
 }
 
@@ -50,9 +51,9 @@ function drawLine({ row, group, failure }, index) {
   const title = make(
     "th.name",
     { scope: "row" },
-    row.summary && !repeated && make("span.summary", row.summary),
-    make(row.summary ? "code" : "code.alone", name),
-    failure?.reason && make("span.reason", firstLine(failure.reason)),
+    make("code", foldable(name)),
+    row.summary && !repeated && make("small", row.summary),
+    failure && make("span.reason", joined([placeOf(failure), firstLine(row.squares.get(failure).reason)], ": ")),
   );
   const element = make("tr", { "data-line": index }, title, grid.columns.map((column, at) => square(row, column, at)));
   grid.drawn.set(index, element);
@@ -102,6 +103,7 @@ function markOpenSquare() {
   const [line, place] = [grid.lines.findIndex(({ row }) => row === opened.row), grid.columns.indexOf(opened.column)];
   if (line < 0 || place < 0) return;
   moveCursor(line, place).setAttribute("aria-selected", true);
+  fit();
   grid.cursor.scrollIntoView({ block: "nearest", inline: "nearest" });
 }
 
@@ -110,8 +112,15 @@ function activate(element) {
   open(addressOf(grid.lines[line].row, grid.columns[place]));
 }
 
+/** A row's name stands for its gravest square, which may have scrolled out of sight. */
+function gravest(line) {
+  const squares = Array.from(MARKS.values(), (mark) => line.querySelector(`.mark.${mark.style}`)?.parentNode);
+  return squares.find(Boolean);
+}
+
 table.addEventListener("click", ({ target }) => {
-  const element = target.closest(".square");
+  const line = target.closest("[data-line]");
+  const element = target.closest(".square") ?? (line && getSelection().isCollapsed && gravest(line));
   if (element) activate(element);
 });
 
@@ -141,10 +150,15 @@ new IntersectionObserver((entries) => entries.some((entry) => entry.isIntersecti
   rootMargin: "600px",
 }).observe(byId("later"));
 
-// A heading sticks to the nearest box that scrolls, so the grid gets a box of its own only when it is too wide.
-const fitting = new ResizeObserver(() => requestAnimationFrame(() => {
+/** A heading sticks to the nearest box that scrolls, so the grid gets a box of its own only when it is too wide. */
+function fit() {
   byId("scroller").classList.toggle("scrolls", table.offsetWidth > byId("scroller").clientWidth + 1);
-  table.style.setProperty("--heading", `${table.tHead?.offsetHeight ?? 0}px`);
-}));
+  byId("scroller").style.scrollPaddingLeft = `${table.querySelector(".name")?.offsetWidth ?? 0}px`;
+  for (const box of [byId("scroller"), document.documentElement]) {
+    box.style.scrollPaddingTop = `${table.tHead?.offsetHeight ?? 0}px`;
+  }
+}
+
+const fitting = new ResizeObserver(() => requestAnimationFrame(fit));
 fitting.observe(table);
 fitting.observe(byId("behaviours"));

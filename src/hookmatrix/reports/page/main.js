@@ -44,6 +44,7 @@ function drawGrid() {
   byId("count").replaceChildren(make(
     "span",
     filtered && `${number(grid.lines.length)} of ${counted(rows.size, "behaviour")}.`,
+    !grid.columns.some((column) => column.ran) && " Nothing ran there.",
     hidden && make("b.reason", ` The filters hide ${counted(hidden, "unexpected outcome")}.`),
   ));
 }

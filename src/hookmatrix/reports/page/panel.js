@@ -11,7 +11,8 @@ function facts(pairs) {
 
 function comparison({ expected, observed, observation, outcome }) {
   const keyed = [expected, observed].every((value) => value === undefined || isRecord(value));
-  const [wanted, seen] = [expected, observed].map((value) => new Map(Object.entries(keyed ? (value ?? {}) : { value })));
+  const byLabel = (value) => new Map(Object.entries(keyed ? (value ?? {}) : { value }));
+  const [wanted, seen] = [expected, observed].map(byLabel);
   const shown = (value) => (value === undefined ? "—" : JSON.stringify(value, null, 1)
     .replace(/,\n */g, ", ").replace(/\n */g, ""));
   // Numbers are compared within a tolerance, so the cell's own list of wrong checks counts where there is one.
@@ -45,7 +46,8 @@ function reproduction(cell, result) {
 }
 
 function upstream({ link, intended }) {
-  const anchor = /^https?:\/\//i.test(link) ? make("a", { href: link, rel: "noreferrer", target: "_blank" }, link) : link;
+  const onTheWeb = /^https?:\/\//i.test(link);
+  const anchor = onTheWeb ? make("a", { href: link, rel: "noreferrer", target: "_blank" }, link) : link;
   return facts([["Upstream", anchor], ["Intended", intended !== undefined && (intended ? "Yes, by upstream" : "No")]]);
 }
 
@@ -84,7 +86,7 @@ function aboutSquare({ row, column }) {
   const requires = result?.summary ?? row.summary;
   const head = [
     make("p.outcome", mark && badge(mark), make("b", mark?.name ?? absence(column)), make("span", placeOf(column))),
-    make("h2", { id: "panel-title" }, row.key),
+    make("h2", { id: "panel-title" }, foldable(row.key)),
     caveats(cell),
     requires && section("Requires", make("p", requires)),
   ];
@@ -112,7 +114,8 @@ function aboutCell(cell) {
   const longest = Math.max(...phases(cell).map(([, seconds]) => seconds));
   const times = phases(cell).map(([phase, seconds, text]) =>
     [phase, make("span.time", make("span", text), bar([["spent", seconds], ["rest", longest - seconds]]))]);
-  const outcomes = tallied(cell).map((mark) => make("li", badge(mark), `${number(cell.counts.get(mark))} ${mark.name}`));
+  const outcomes = tallied(cell).map((mark) =>
+    make("li", badge(mark), `${number(cell.counts.get(mark))} ${mark.name}`));
   return [
     make("p.outcome", statusOf(cell)),
     make("h2", { id: "panel-title" }, cell.id),

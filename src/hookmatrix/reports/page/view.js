@@ -28,12 +28,14 @@ function searchText(row) {
   return row.text;
 }
 
-/** The rows with an unexpected outcome come first, as one group. `hidden` counts such outcomes that are left out. */
+/**
+ * The lines with an unexpected outcome come first, as one group, and `failure` is the first such column.
+ * `hidden` counts the unexpected outcomes that the filters leave out.
+ */
 function select() {
   const fits = (key, value) => !view[key] || view[key] === value;
-  const shown = new Set(
-    columns.filter(({ cell, mode }) => fits("framework", cell.framework) && fits("device", cell.device) && fits("mode", mode)),
-  );
+  const shown = new Set(columns.filter(({ cell, mode }) =>
+    fits("framework", cell.framework) && fits("device", cell.device) && fits("mode", mode)));
   const words = view.q.toLowerCase().split(/\s+/).filter(Boolean);
   const wanted = chosenMarks();
   const [first, rest] = [[], []];
@@ -50,7 +52,7 @@ function select() {
         departs ||= mark.departs;
         matches ||= wanted.includes(mark.key);
         visible += mark.unexpected;
-        if (mark.unexpected) failure ??= result;
+        if (mark.unexpected) failure ??= column;
       }
       const kept = present && matches && (departs || !view.differences) && fits("topic", topic)
         && words.every((word) => searchText(row).includes(word));
