@@ -10,6 +10,7 @@ import importlib.metadata
 import json
 import os
 import re
+import shlex
 import site
 import subprocess
 import sys
@@ -27,7 +28,8 @@ def create(prefix: Path) -> Path:
     lines = [f"import site; site.addsitedir({folder!a})\n" for folder in behind]
     (packages / "00-behind.pth").write_text("".join(lines))
     for config in Path(sys.executable).parent.glob("python3*-config"):
-        (prefix / "bin" / config.name).symlink_to(config)
+        (prefix / "bin" / config.name).write_text(f'#!/bin/sh\nexec {shlex.quote(str(config))} "$@"\n')
+        (prefix / "bin" / config.name).chmod(0o755)
     return packages
 
 
@@ -36,8 +38,10 @@ def pip(prefix: Path, *arguments: str) -> list[dict[str, Any]]:
     report = prefix / "report.json"
     own = [os.environ["OVERLAY_PIP"]] if "OVERLAY_PIP" in os.environ else ["-m", "pip"]
     options = ["--no-cache-dir", "--progress-bar=off", "--no-warn-script-location", f"--report={report}"]
-    if subprocess.run([prefix / "bin/python", *own, "install", *options, *arguments]).returncode:
-        sys.exit(1)
+    if subprocess.run([prefix / "bin/python", *own, "install", *options, "--log=pip.log", *arguments]).returncode:
+        # pip says only in its log why an index gave nothing.
+        causes = re.findall(r"Could not fetch URL(?!.* 404 ).*", Path("pip.log").read_text(errors="replace"))
+        sys.exit("\n".join(causes[-2:]) or 1)
     installed: list[dict[str, Any]] = json.loads(report.read_text(encoding="utf-8"))["install"]
     report.unlink()
     return installed

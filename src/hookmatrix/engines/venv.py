@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -91,10 +92,7 @@ class VenvEngine(HostEngine):
         environ = self._inherited() | sources.uv_variables() | ({"UV_NO_CACHE": "1"} if damage else {})
         for command in self.setup_commands(cell):
             run_step("the install", command, task, environ)
-        # Jittor looks for python3.X-config beside the interpreter.
-        config = Path(f"{(folder / 'env/bin/python').resolve()}-config")
-        if config.exists():
-            (folder / "env/bin" / config.name).symlink_to(config)
+        _add_python_config(folder / "env/bin")
         draft = folder / f"{_INVENTORY}.draft"
         draft.write_text(json.dumps(_sizes(folder)))
         draft.replace(folder / _INVENTORY)
@@ -122,6 +120,14 @@ def _python(cell: Cell) -> str:
 def _find_python(cell: Cell) -> str | None:
     command = [uv.find_uv_bin(), "python", "find", "--no-project", "--no-config", _python(cell)]
     return subprocess.run(command, capture_output=True, text=True).stdout.strip() or None
+
+
+def _add_python_config(programs: Path) -> None:
+    """Jittor looks for python3.X-config beside the interpreter. Through a link it would give the wrong prefix."""
+    config = Path(f"{(programs / 'python').resolve()}-config")
+    if config.exists():
+        (programs / config.name).write_text(f'#!/bin/sh\nexec {shlex.quote(str(config))} "$@"\n')
+        (programs / config.name).chmod(0o755)
 
 
 def _sizes(folder: Path) -> dict[str, int]:

@@ -1,0 +1,168 @@
+import json
+import math
+import os
+import re
+
+import pytest
+
+from support import servers
+from support.images import built_image, derived_base, leaks_password, light_matrix
+from support.servers import PASSWORD
+from support.wheels import wheel
+
+BUILDERS = {
+    "classic": ({"DOCKER_BUILDKIT": "0"}, "Step 1/"),
+    # Debian's client has BuildKit built in. Newer ones need the buildx plug-in for it.
+    "buildkit": ({"DOCKER_BUILDKIT": "1", "PATH": f"/usr/bin:{os.environ['PATH']}"}, "#1 "),
+}
+
+
+@pytest.fixture(params=BUILDERS)
+def builder_mark(request, docked):
+    """Selects each builder in turn, and gives what its output starts with."""
+    variables, mark = BUILDERS[request.param]
+    docked.env |= variables
+    return mark
+
+
+def in_image(engine, image, *command):
+    return engine.containers.run(image, list(command), remove=True, network_mode="none").decode().strip()
+
+
+def test_an_image_is_built_through_mirrors_reused_pushed_and_pulled(
+    docked, engine, builder_mark, mirror, tmp_path, tidy_images
+):
+    sources = in_image(engine, docked.env["HOOKMATRIX_BASE_IMAGE"], "cat", "/etc/apt/sources.list")
+    mirror.debian = re.search(r"https?://[^/]+", sources)[0]
+    wheel(tmp_path / "local wheels", "athand")
+    # The fresh name makes the builder run apt, however much it has cached.
+    settings = {
+        "system_packages": "hello",
+        "source": f"/{os.urandom(4).hex()}",
+        "indexes": {"athand": f"{mirror.url}/vendor"},
+    }
+    light_matrix(docked, "mirrored", "athand", **settings)
+    docked.env |= {
+        "PIP_EXTRA_INDEX_URL": f"{mirror.url}/simple",
+        "UV_FIND_LINKS": tmp_path / "local wheels",
+        "HOOKMATRIX_APT_MIRROR": mirror.url,
+        "https_proxy": mirror.url,
+        "no_proxy": "*",
+    }
+
+    # The run builds the image and keeps the log. Its preflight then fails, as the cell has no framework.
+    output = docked.run("run", code=3)
+    tidy_images.append(image := built_image(output))
+    log = (docked.folder / "reports/jittor_cpu/log.txt").read_text()
+    assert builder_mark in log
+    assert "No module named 'jittor'" in docked.cell()["reason"]
+    assert {"mirrored": "1.0", "athand": "1.0"}.items() <= docked.cell()["packages"].items()
+    assert in_image(engine, image, "hello") == "Hello, world!"
+    assert any("/hello_" in path for path in mirror.requests)
+    assert not any(path.startswith("/vendor") for path in mirror.requests)
+
+    assert PASSWORD not in output
+    assert not leaks_password(path.read_bytes() for path in (docked.folder / "reports").rglob("*.*"))
+    assert not leaks_password(engine.images.get(image).save())
+    for layer in engine.api.images(all=True):
+        assert PASSWORD not in json.dumps(engine.api.inspect_image(layer["Id"]))
+    assert (
+        in_image(
+            engine, image, "find", "/", "-xdev", "-name", "athand-*.whl", "-o", "!", "-readable", "-prune", "-false"
+        )
+        == ""
+    )
+
+    assert f"reusing {image}" in docked.run("build")
+
+    with servers.registry(tmp_path) as registry:
+        docked.env["HOOKMATRIX_REGISTRY"] = f"{registry}/team"
+        tidy_images.append(remote := image.replace("localhost", f"{registry}/team"))
+        assert f"pushed {remote}" in docked.run("build", "--push")
+        identity = engine.images.get(image).id
+        engine.images.remove(identity, force=True)
+        assert f"the registry has {remote}" in docked.run("build", "--push")
+
+        output = docked.run("run", code=3)
+        assert "pulling" in output
+        assert "building" not in output
+        assert docked.cell()["image_id"] == identity
+        assert docked.cell()["image_digest"].startswith(f"{registry}/team/hookmatrix-jittor_cpu@sha256:")
+
+
+def test_a_failing_build_is_its_cells_error_and_the_others_go_on(docked, builder_mark):
+    docked.matrix(jittor_cpu={"packages": ["jittor=={version}", "pytest<1", "pytest>2"]})
+    docked.suite("def test_it(): assert True")
+
+    docked.run("run", "jittor_cpu", "torch_cpu", code=3)
+
+    assert docked.cell("torch_cpu")["status"] == "passed"
+    broken = docked.cell("jittor_cpu")
+    assert broken["status"] == "error"
+    assert "the build failed" in broken["reason"]
+    assert "pytest<1" in broken["reason"]
+    assert '<error type="error" message="error: the build failed' in (docked.folder / "reports/junit.xml").read_text()
+
+
+def test_a_registry_without_the_image_means_a_build_and_two_runs_share_it(docked, tmp_path, tidy_images):
+    light_matrix(docked)
+    with servers.registry(tmp_path) as registry:
+        runs = [docked.start("build", "--registry", registry) for _ in range(2)]
+        outputs = [run.communicate()[0] for run in runs]
+    tidy_images.append(built_image(outputs[0]))
+
+    assert [run.returncode for run in runs] == [0, 0], outputs
+    assert sorted("] building" in output for output in outputs) == [False, True]
+    assert "waiting for another run" in "".join(outputs)
+
+
+def test_a_registry_that_has_gone_is_tried_three_times_and_then_an_error(docked, tmp_path):
+    light_matrix(docked)
+    with servers.registry(tmp_path) as registry:
+        pass
+
+    output = docked.run("run", "--registry", registry, code=3)
+
+    assert output.count("trying again") == 2
+    assert "connection refused" in docked.cell()["reason"]
+    assert "building" not in output
+
+
+def test_an_index_that_answers_503_is_named_after_bounded_retries(docked, mirror):
+    light_matrix(docked, "mirrored")
+    mirror.outages = math.inf
+
+    docked.run("run", env={"PIP_INDEX_URL": f"{mirror.url}/simple"}, code=3)
+
+    assert "503" in docked.cell()["reason"]
+    assert 1 < len(mirror.requests) < 50
+
+
+@pytest.mark.parametrize("python", ["3.11", "3.12"], ids=["from apt", "from conda-forge"])
+def test_a_cuda_cell_builds_on_a_base_without_python(docked, engine, python, tidy_images):
+    purge = "RUN apt-get purge -y --autoremove 'python3*' && ! command -v python3"
+    base = derived_base(engine, docked.env["HOOKMATRIX_BASE_IMAGE"], "stand-in-cuda", purge)
+    light_matrix(docked, device="cuda", python=python, needs="Python.h")
+
+    tidy_images.append(image := built_image(docked.run("build", "jittor_cuda", "--base-image", base)))
+
+    assert in_image(engine, image, "python", "--version").startswith(f"Python {python}.")
+    include = in_image(engine, image, f"python{python}-config", "--includes").split()[0].removeprefix("-I")
+    assert in_image(engine, image, "ls", f"{include}/Python.h")
+
+
+def test_the_ascend_cell_builds_with_the_real_torch_npu_and_reports_the_missing_cann(docked, engine, tmp_path):
+    script = "/usr/local/Ascend/ascend-toolkit/set_env.sh"
+    toolkit = f"RUN mkdir -p $(dirname {script}) && echo 'export PYTHONPATH=/opt/cann:$PYTHONPATH' > {script}"
+    base = derived_base(engine, docked.env["HOOKMATRIX_BASE_IMAGE"], "stand-in-cann", toolkit)
+    (tmp_path / "dev").mkdir()
+    os.mknod(tmp_path / "dev/davinci0", 0o20666, os.makedev(1, 3))
+
+    docked.run("run", "torch_npu", "--base-image", base, "--device-root", tmp_path, code=3)
+
+    cell = docked.cell()
+    assert (cell["status"], cell["cases"]) == ("error", [])
+    assert cell["packages"]["torch-npu"] == cell["packages"]["torch"].removesuffix("+cpu")
+    assert cell["reason"].startswith("a CANN library is missing")
+    assert "libhccl.so" in cell["reason"]
+    assert in_image(engine, cell["image"], "printenv", "PYTHONPATH").startswith("/opt/cann")
