@@ -33,7 +33,7 @@ def run(options: argparse.Namespace, settings: Settings) -> ExitCode:
             raise UsageError(
                 f"the plan has {len(jobs)} jobs and GitHub allows {MOST_JOBS}; choose fewer cells or shards"
             )
-        print(json.dumps({"include": jobs}))
+        print(json.dumps({"include": jobs}, separators=(",", ":")))
     elif options.json:
         print(json.dumps([_describe(choice) for choice in plan], indent=2))
     else:
@@ -48,7 +48,10 @@ def _on_devices(plan: Sequence[Choice], devices: Sequence[str]) -> list[Choice]:
             raise UsageError(f'--devices: unknown device "{device}"; {suggest(device, DEVICES)}')
     for choice in plan:
         if choice.cell.device not in devices and choice.chosen is not Chosen.DEFAULT:
-            raise UsageError(f"{choice.cell.id} was selected, but {choice.cell.device} is not among --devices; add it")
+            raise UsageError(
+                f"{choice.cell.id} was selected, but {choice.cell.device} is not among --devices; add it "
+                "(on GitHub, to the variable HOOKMATRIX_HARDWARE, which a pull request from a fork cannot use)"
+            )
     if kept := [choice for choice in plan if choice.cell.device in devices]:
         return kept
     raise UsageError("the plan is empty: no selected cell is on one of --devices; select others or add a device")
@@ -73,6 +76,7 @@ def _jobs(choice: Choice, settings: Settings) -> Iterator[dict[str, Any]]:
             "name": cell.id if cell.shards == 1 else f"{cell.id}.{index}-of-{cell.shards}",
             "shard": "" if cell.shards == 1 else f"{index}/{cell.shards}",
             "engine": cell.runner_engine,
+            "platform": str(platform),
             "container": _container(cell, platform, settings) if cell.runner_engine == "host" else "",
             "packages": " ".join(dict.fromkeys(pinned)),
             "may_fail": cell.experimental and choice.chosen is not Chosen.NAME,
