@@ -1,0 +1,139 @@
+"""The scripts that the workflows' steps call."""
+
+import base64
+import http.server
+import json
+import shutil
+import sys
+import threading
+
+import pytest
+
+from hookmatrix.settings import Settings
+from support import ROOT
+
+SCRIPTS = ROOT / ".github/scripts"
+
+
+@pytest.fixture
+def run_cell(project):
+    """run_cell.py, beside a nox that prints what it was given."""
+    script = project.write("tool/.github/scripts/run_cell.py", (SCRIPTS / "run_cell.py").read_text())
+    project.write("tool/scripts/nox", "import json, os, sys; print(json.dumps([sys.argv[1:], dict(os.environ)]))")
+    project.env |= dict.fromkeys(("INSTALL", "WHEELS", "PYTEST_ARGS"), "")
+    project.env |= {"CELL": "torch_npu", "PACKAGES": "torch torch-npu", "NEWEST": "false"}
+
+    def run(code=0, **env):
+        output = project.run(program=(sys.executable, script), env=env, code=code)
+        if code:
+            return output
+        arguments, environ = json.loads(output)
+        return arguments, Settings.read(environ=environ).install
+
+    return run
+
+
+def test_by_default_the_cell_runs_as_it_is_pinned(run_cell):
+    assert run_cell(HOOKMATRIX_INSTALL="left-by-the-runner") == (["-s", "torch_npu", "--"], ())
+
+
+def test_inputs_are_split_into_words_and_never_expanded(run_cell):
+    arguments, installs = run_cell(PYTEST_ARGS="-k 'a or b' $HOME `id` *", INSTALL="numpy<2\n'my dist/*.whl'")
+
+    assert arguments == ["-s", "torch_npu", "--", "-k", "a or b", "$HOME", "`id`", "*"]
+    assert installs == ("numpy<2", "my dist/*.whl")
+
+
+def test_every_wheel_of_the_artifact_is_installed_beside_the_input(run_cell, project):
+    for name in ("a-1+cpu.whl", "deep er/b-1.whl", "a-1.tar.gz"):
+        project.write(f"wheels/{name}", "")
+
+    installs = run_cell(WHEELS="wheels", INSTALL="scipy")[1]
+
+    assert installs == ("scipy", "wheels/a-1+cpu.whl", "wheels/deep er/b-1.whl")
+
+
+def test_newest_moves_the_framework_and_its_plug_in(run_cell):
+    assert run_cell(NEWEST="true")[1] == ("torch", "torch-npu")
+
+
+@pytest.mark.parametrize(
+    ("env", "message"),
+    [
+        ({"WHEELS": "tool"}, "holds no .whl file"),
+        ({"NEWEST": "true", "PACKAGES": ""}, "newest moves none"),
+        ({"PYTEST_ARGS": "-k 'open"}, "The input pytest-args is not shell words"),
+    ],
+)
+def test_the_pinned_release_never_runs_in_place_of_what_was_asked_for(run_cell, env, message):
+    assert message in run_cell(code=2, **env)
+
+
+@pytest.fixture
+def login(project):
+    project.write("home/.docker/config.json", '{"auths": {"other.example": {"auth": "dTpw"}}}')
+    project.write("temp/env", "")
+    project.env |= {"HOME": project.folder / "home", "DOCKER_CONFIG": None, "RUNNER_TEMP": project.folder / "temp"}
+    project.env |= {"GITHUB_ENV": project.folder / "temp/env", "HOOKMATRIX_ENGINE": "docker"}
+    project.env |= {"REGISTRY_USER": "ci", "REGISTRY_PASSWORD": "", "GHCR_TOKEN": "job-token"}
+    return lambda code=0, **env: project.run(program=[SCRIPTS / "registry-login"], env=env, code=code)
+
+
+@pytest.fixture
+def private_registry():
+    """As much of a registry as a login touches."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            known = self.headers["Authorization"] == f"Basic {base64.b64encode(b'ci:s3cret').decode()}"
+            self.send_response(200 if known else 401)
+            self.send_header("WWW-Authenticate", 'Basic realm="test"')
+            self.send_header("Docker-Distribution-Api-Version", "registry/2.0")
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        yield f"127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_a_login_serves_the_job_and_leaves_the_runners_own_alone(docked, login, private_registry):
+    usual = docked.folder / "home/.docker/config.json"
+    before = usual.read_text()
+
+    output = login(HOOKMATRIX_REGISTRY=f"{private_registry}/acme", REGISTRY_PASSWORD="s3cret")
+
+    exported = dict(line.split("=", 1) for line in (docked.folder / "temp/env").read_text().splitlines())
+    own = docked.folder / "temp/hookmatrix-login"
+    assert exported == {"DOCKER_CONFIG": str(own), "REGISTRY_AUTH_FILE": str(own / "config.json")}
+    assert set(json.loads((own / "config.json").read_text())["auths"]) == {"other.example", private_registry}
+    assert usual.read_text() == before
+    assert "s3cret" not in output
+
+
+def test_a_wrong_password_fails_the_job(docked, login, private_registry):
+    output = login(code=3, HOOKMATRIX_REGISTRY=private_registry, REGISTRY_PASSWORD="wrong")
+
+    assert f"Could not log in to {private_registry}" in output
+
+
+@pytest.mark.parametrize(
+    ("env", "sent"),
+    [
+        ({"HOOKMATRIX_REGISTRY": "GHCR.io/acme"}, "ghcr.io job-token"),
+        ({"HOOKMATRIX_REGISTRY": "acme", "REGISTRY_PASSWORD": "own"}, "docker.io own"),
+        ({"HOOKMATRIX_REGISTRY": "registry.example/ghcr.io"}, None),
+        ({"HOOKMATRIX_REGISTRY": "ghcr.io/acme", "HOOKMATRIX_ENGINE": "host"}, None),
+        ({"HOOKMATRIX_REGISTRY": "", "REGISTRY_PASSWORD": "own"}, None),
+    ],
+)
+def test_the_jobs_token_goes_to_githubs_registry_only(project, login, env, sent):
+    docker = project.write("bin/docker", '#!/bin/sh\nread -r password; echo "sent $5 $password"')
+    docker.chmod(0o755)
+    for name in ("bash", "cp", "mkdir"):
+        docker.with_name(name).symlink_to(shutil.which(name))
+
+    assert login(PATH=docker.parent, **env).startswith(f"sent {sent}\n" if sent else "No login")
