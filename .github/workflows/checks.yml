@@ -50,6 +50,4 @@ jobs:
       - name: Test
         run: |
           git config --global --add safe.directory "$PWD"
-          exports=$(.ci/testbed start && .ci/workflow-tools)
-          eval "$exports"
-          scripts/nox -s tests -- --no-skips
+          exec .ci/run
