@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import signal
+from collections.abc import Callable, Sequence
 
 from hookmatrix import resources
 from hookmatrix.engines.base import Launch, runner_command
@@ -21,9 +22,6 @@ _PROFILE = "shell-profile"
 
 def open_terminal(cell: Cell, run: Run, *, shell: bool) -> int:
     """Start a shell, or else pytest itself, and return its exit status. No results are written."""
-    cell, cards = admit(cell, run)
-    payload = run.payload(cell)
-    payload = dataclasses.replace(payload, entries={**payload.entries, _PROFILE: resources.DOCKER / _PROFILE})
 
     def command(root: str, python: str) -> list[str]:
         if not shell:
@@ -31,6 +29,14 @@ def open_terminal(cell: Cell, run: Run, *, shell: bool) -> int:
         places = [f"CELL_PYTHON={python}", f"CELL_SUITE={root}/{run.suite(cell).place}"]
         return ["env", *places, "bash", "--rcfile", f"{root}/{_PROFILE}", "-i"]
 
+    return run_command(cell, run, command)
+
+
+def run_command(cell: Cell, run: Run, command: Callable[[str, str], Sequence[str]]) -> int:
+    """Run the command that is made from the payload's place and the cell's Python."""
+    cell, cards = admit(cell, run)
+    payload = run.payload(cell)
+    payload = dataclasses.replace(payload, entries={**payload.entries, _PROFILE: resources.DOCKER / _PROFILE})
     with contextlib.ExitStack() as held:
         with run.cancellation.on_signals(), progress() as board:
             task = Task(cell.id, board, run.cancellation)

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from pathlib import Path
 
 import nox
 
 from hookmatrix.errors import UsageError
-from hookmatrix.sessions.invocation import Invocation
+from hookmatrix.sessions.invocation import Invocation, return_to_users_folder
 from hookmatrix.sessions.listing import Listed, list_cells
 
 
 def register(cache: Path) -> None:
     """Register the cells' sessions and `report`. The listing is kept in the folder `cache`."""
-    # nox has moved to the noxfile's folder, and the user's paths start from their own.
-    os.chdir(os.environ.get("_HOOKMATRIX_FOLDER", "."))
+    return_to_users_folder()
     try:
         cells = list_cells(cache)
     except UsageError as error:

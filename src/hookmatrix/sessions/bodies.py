@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import nox
 import nox.manifest
@@ -12,20 +14,21 @@ import nox.manifest
 from hookmatrix.errors import HookmatrixError
 from hookmatrix.matrix import load_cells
 from hookmatrix.matrix.cell import Cell
-from hookmatrix.matrix.selection import Choice, Chosen
+from hookmatrix.matrix.selection import Choice, Chosen, select
 from hookmatrix.reports import folder, wording
 from hookmatrix.reports.terminal import inert, print_results
 from hookmatrix.results.model import Status
 from hookmatrix.run import capacity
 from hookmatrix.run.context import Run
+from hookmatrix.run.interactive import run_command
 from hookmatrix.run.ledger import as_of_now
 from hookmatrix.run.scheduler import run_cells
-from hookmatrix.sessions.invocation import Invocation
+from hookmatrix.sessions.invocation import Invocation, return_to_users_folder
 from hookmatrix.settings import Settings
 
 
 def run_cell(session: nox.Session, cell_id: str, invocation: Invocation) -> None:
-    with _failing(session):
+    with _as_hookmatrix(session):
         settings = Settings.read()
         cells = load_cells(settings)
         plan = _plan(cells, invocation, cell_id)
@@ -49,7 +52,7 @@ def merge_folder(session: nox.Session) -> None:
     from hookmatrix.results.gathering import gather
     from hookmatrix.results.merging import merge
 
-    with _failing(session):
+    with _as_hookmatrix(session):
         settings = Settings.read()
         cells, run = load_cells(settings), Run(settings=settings)
         with folder.exclusive(settings.out):
@@ -58,6 +61,16 @@ def merge_folder(session: nox.Session) -> None:
     print_results(results, settings.out)
     if results.exit_code:
         session.error(wording.conclusion(results))
+
+
+def run_script(session: nox.Session, cell_id: str, script: Path, *arguments: str) -> None:
+    """Run one of the checkout's scripts in a cell's virtual environment."""
+    with _as_hookmatrix(session):
+        settings = Settings.read({"engine": "venv"})
+        cell = select(load_cells(settings), [cell_id])[0].cell
+        status = run_command(cell, Run(settings=settings), lambda _, python: [python, str(script), *arguments])
+    if status:
+        session.error(f"{script.name} exited with {status}")
 
 
 def _plan(cells: Sequence[Cell], asked: Invocation, running: str) -> list[Choice]:
@@ -80,7 +93,10 @@ def _plan(cells: Sequence[Cell], asked: Invocation, running: str) -> list[Choice
 
 
 @contextlib.contextmanager
-def _failing(session: nox.Session) -> Iterator[None]:
+def _as_hookmatrix(session: nox.Session) -> Iterator[None]:
+    return_to_users_folder()
+    for library in ("docker", "urllib3"):  # nox prints every logger's debug messages
+        logging.getLogger(library).setLevel(logging.WARNING)
     try:
         yield
     except HookmatrixError as error:

@@ -56,3 +56,8 @@ def _print_results(invocation: Invocation) -> None:
     from hookmatrix.sessions.ending import print_if_ours
 
     print_if_ours(invocation.run)
+
+
+def return_to_users_folder() -> None:
+    """nox moves to the noxfile's folder at its start and for each session. The user's paths start from their own."""
+    os.chdir(os.environ.get("_HOOKMATRIX_FOLDER", "."))

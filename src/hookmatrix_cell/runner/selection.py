@@ -55,5 +55,5 @@ class Selection:
 
 
 def _narrowed_by_arguments(config: pytest.Config) -> bool:
-    options = ("--ignore", "--ignore-glob", "--mode")
+    options = ("--ignore", "--ignore-glob")
     return config.args_source is pytest.Config.ArgsSource.ARGS or any(config.getoption(name, None) for name in options)
