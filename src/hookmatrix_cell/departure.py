@@ -42,9 +42,17 @@ def pattern_for(text: str) -> str:
     quoted = [line for line in lines if re.match(r"\w+Error: ", line)] if lines[0].endswith(":") else []
     line = _LOG_PREFIX.sub("", quoted[-1] if quoted else lines[0])
     pieces = re.split(r"(0x[0-9a-fA-F]+|\d{3,}|(?<![\w.])/[\w./+-]+)", line[:160])
-    return "".join(
-        r"\S+" if index % 2 else re.sub(r"([.^$*+?{}\[\]\\|()])", r"\\\1", piece) for index, piece in enumerate(pieces)
-    )
+    pattern = "".join(_placeholder(piece) if index % 2 else _escaped(piece) for index, piece in enumerate(pieces))
+    return pattern if len(line) > 8 else rf"(?m)^\s*{pattern}\s*$"
+
+
+def _placeholder(piece: str) -> str:
+    return r"/\S+" if piece.startswith("/") else r"0x\w+" if piece.startswith("0x") else r"\d{3,}"
+
+
+def _escaped(text: str) -> str:
+    """Unlike `re.escape`, this leaves spaces readable."""
+    return re.sub(r"([.^$*+?{}\[\]\\|()])", r"\\\1", text)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -21,7 +21,6 @@ _OVERLAYS = pytest.StashKey[list[expectations.ExpectationFile]]()
 _REFEREE = pytest.StashKey[Referee]()
 _IDENTITY = pytest.StashKey[Identity]()
 _VERDICT = pytest.StashKey[Verdict]()
-_TALLY = pytest.StashKey[dict[str, Outcome]]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -55,7 +54,6 @@ def pytest_configure(config: pytest.Config) -> None:
     except expectations.ExpectationError as error:
         raise pytest.UsageError(str(error)) from error
     config.stash[_OVERLAYS] = [file for file in files if file.framework == framework]
-    config.stash[_TALLY] = {}
 
 
 @pytest.fixture
@@ -147,7 +145,6 @@ def pytest_runtest_makereport(
     if _IDENTITY in item.stash and (report.when == "call" or not report.passed):
         verdict = _agreeing_with(report, call, item.stash.get(_VERDICT, None) if report.when == "call" else None)
         report.hookmatrix_verdict = verdict  # type: ignore[attr-defined]
-        item.config.stash[_TALLY][item.nodeid] = verdict.outcome
     return report
 
 
@@ -177,8 +174,9 @@ def pytest_report_to_serializable() -> Generator[None, dict[str, Any] | None, di
     return data
 
 
-def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
-    counts = Counter(config.stash[_TALLY].values())
+def pytest_terminal_summary(terminalreporter: Any) -> None:
+    reports = [report for group in terminalreporter.stats.values() for report in group]
+    counts = Counter(report.hookmatrix_verdict.outcome for report in reports if hasattr(report, "hookmatrix_verdict"))
     if counts:
         line = ", ".join(f"{counts[outcome]} {outcome.value}" for outcome in Outcome if counts[outcome])
         terminalreporter.write_line(f"hook cases: {line}")

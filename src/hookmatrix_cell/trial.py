@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from hookmatrix_cell.departure import UNSUPPORTED, Departure
 from hookmatrix_cell.outcomes import Kind
+
+# Not as part of a path or a name: any warning may quote this package's files or a case's function.
+_HOOK_AS_A_WORD = re.compile(r"(?<![\w/.])hooks?(?![\w/]|\.\w)", re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +70,7 @@ class Trial:
             )
         if not wrong:
             return None
-        about_hooks = [text for text in self.warnings if "hook" in text.lower()]
+        about_hooks = [text for text in self.warnings if _HOOK_AS_A_WORD.search(text)]
         if about_hooks:
             return Departure(kind=Kind.WARNS.value, observed=wrong, warning="\n".join(about_hooks))
         return Departure(kind=Kind.SILENT.value, observed=wrong)

@@ -21,6 +21,13 @@ def test_exception_in_a_hook_reaches_the_caller(fw, site):
     fw.expect_error("error", lambda: site.measure(fw, net), KeyError, "planted in a hook")
 
 
+def test_exception_in_a_hook_on_an_intermediate_value(fw):
+    """The backward pass fails with the hook's message."""
+    net = fw.around(fw.tap(hooks.fail))
+
+    fw.expect_error("error", lambda: fw.backward(net, X).input, saying="planted in a hook")
+
+
 @compiled_too
 def test_exception_in_a_hook_is_not_compiled_away(fw):
     """A forward hook that raises stops a compiled model too."""

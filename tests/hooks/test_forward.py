@@ -205,6 +205,14 @@ def test_pre_hook_may_change_the_number_of_inputs(fw):
     fw.expect("none", fw.forward(shorter, X), 0)
 
 
+def test_pre_hook_may_return_zeros(fw):
+    """Zeros replace the input like any other value, even a single one."""
+    leaf = fw.function(lambda x: x + 1.0)
+    fw.on_forward_pre(leaf, lambda module, args: (args[0] * 0.0,))
+
+    fw.expect("outputs", [fw.forward(leaf, X), fw.forward(leaf, X[:1])], [[1, 1], [1]])
+
+
 def test_pre_hook_may_return_a_plain_tuple(fw):
     """A tuple of the new inputs is all that a pre-hook has to return."""
     net, leaf = fw.model()

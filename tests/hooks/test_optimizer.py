@@ -38,7 +38,7 @@ def test_step_pre_hook_can_replace_the_arguments(fw):
 
 @pytest.mark.parametrize("kind", [Hook.STEP_PRE, Hook.STEP_POST], ids=["pre", "post"])
 def test_step_hooks_keep_their_order_and_their_optimiser(fw, kind):
-    """They run in the order of registration, for one optimiser only, and each can be removed."""
+    """They run in the order of registration, for one optimiser only, and each can be removed, even twice."""
     leaf = fw.scale(3)
     optimizer, other = fw.sgd(leaf, 0.5), fw.sgd(leaf, 0.5)
     order = []
@@ -46,6 +46,7 @@ def test_step_hooks_keep_their_order_and_their_optimiser(fw, kind):
 
     fw.train_step(optimizer, leaf, X)
     fw.train_step(other, leaf, X)
+    handles["b"].remove()
     handles["b"].remove()
     fw.train_step(optimizer, leaf, X)
     fw.expect("order", "".join(order), "abcac")
@@ -76,6 +77,16 @@ def test_failing_step_pre_hook_stops_the_update(fw):
 
     fw.expect_error("error", lambda: fw.train_step(optimizer, leaf, X), KeyError, "planted in a hook")
     fw.expect("weight", leaf.weight, [3, 3])
+
+
+def test_failing_step_post_hook_reaches_the_caller(fw):
+    """The caller gets the exception, after the weight has been updated."""
+    leaf = fw.scale(3)
+    optimizer = fw.sgd(leaf, 0.5)
+    fw.register(Hook.STEP_POST, optimizer, hooks.fail)
+
+    fw.expect_error("error", lambda: fw.train_step(optimizer, leaf, X), KeyError, "planted in a hook")
+    fw.expect("weight", leaf.weight, 3 - STEP)
 
 
 def test_optimiser_state_hooks_surround_saving_and_loading(fw):

@@ -104,13 +104,14 @@ def test_load_post_hook_sees_the_loaded_weights(fw):
 
 @of_every_kind
 def test_state_hooks_keep_their_order_and_their_module(fw, kind):
-    """They run once each in the order of registration, for one module only, and each can be removed."""
+    """They run once each in the order of registration, for one module only, and each can be removed, even twice."""
     (net, leaf), (other, _) = nested(fw), nested(fw)
     order = []
     handles = {name: fw.register(kind, leaf, lambda *args, name=name: order.append(name)) for name in "abc"}
 
     round_trip(fw, net, kind)
     round_trip(fw, other, kind)
+    handles["b"].remove()
     handles["b"].remove()
     round_trip(fw, net, kind)
     fw.expect("order", "".join(order), "abcac")

@@ -243,10 +243,11 @@ def test_tensor_hook_stays_with_the_value_before_an_in_place_change(fw):
 
 
 def test_tensor_hook_fires_in_each_pass_over_one_graph(fw):
-    """The functional gradient API fires the hook, and again when the same graph is differentiated twice."""
+    """The functional gradient API fires the hook, and again each time the same graph is differentiated."""
     pull = fw.pullback(fw.around(fw.tap(hooks.plus_one)), X)
 
-    fw.expect("input gradients", [pull(G), pull(Y)], [2 * (5 * G + 1), 2 * (5 * Y + 1)])
+    seeds = [G, Y] * 6
+    fw.expect("input gradients", [pull(seed) for seed in seeds], [2 * (5 * seed + 1) for seed in seeds])
 
 
 def test_tensor_hook_may_receive_and_return_zeros(fw):

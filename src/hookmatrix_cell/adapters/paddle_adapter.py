@@ -200,6 +200,8 @@ class PaddleAdapter(Adapter):
                 yield
             finally:
                 OpcodeExecutorCache().clear()
+                # Executors are cached by the address of their program, which a later case's program may be given.
+                paddle.base.core.clear_executor_cache()
 
     def compile(self, module: Module, mode: str, example: Sequence[Tensor], folder: Path) -> Function:
         if mode == "saved":

@@ -1,0 +1,224 @@
+"""Faults that fit any framework: its registration function is replaced by one that mistreats the hook.
+
+They reach the hooks that native code runs, where there is no Python source to edit.
+"""
+
+import contextlib
+import functools
+import itertools
+from unittest import mock
+
+import numpy as np
+from planting import Fault
+
+from hookmatrix_cell import hooks
+from hookmatrix_cell.adapters import FRAMEWORKS
+from hookmatrix_cell.adapters.lookup import Hook
+
+# Each distortion takes the adapter and a hook, and gives what is registered in its place.
+
+
+def untouched(adapter, hook):
+    return lambda *args: hook(*args)
+
+
+def fires_twice(adapter, hook):
+    return lambda *args: [hook(*args), hook(*args)][1]
+
+
+def fires_only_once(adapter, hook):
+    calls = itertools.count()
+    return lambda *args: hook(*args) if next(calls) == 0 else None
+
+
+def skips_tenth_call(adapter, hook):
+    calls = itertools.count(1)
+    return lambda *args: None if next(calls) == 10 else hook(*args)
+
+
+def result_ignored(adapter, hook):
+    return lambda *args: [hook(*args), None][1]
+
+
+def error_swallowed(adapter, hook):
+    def swallowing(*args):
+        with contextlib.suppress(KeyError):
+            return hook(*args)
+
+    return swallowing
+
+
+def skipped_in_evaluation(adapter, hook):
+    return lambda module, *args: hook(module, *args) if module.training else None
+
+
+def arguments_stale(adapter, hook):
+    first = []
+    return lambda *args: first.append(args) or hook(*first[0])
+
+
+def zeros_ignored(adapter, hook):
+    def ignoring(*args):
+        result = hook(*args)
+        tensor = result[0] if isinstance(result, tuple) and result else result
+        return None if isinstance(tensor, adapter.tensor_type) and not adapter.numpy(tensor).any() else result
+
+    return ignoring
+
+
+def float64_rounded(adapter, hook):
+    def rounded(value):
+        if isinstance(value, tuple):
+            return tuple(rounded(item) for item in value)
+        if isinstance(value, adapter.tensor_type) and "64" in str(value.dtype):
+            array = adapter.numpy(value)
+            return adapter.tensor(array.astype("float32").astype(array.dtype))
+        return value
+
+    return lambda *args: rounded(hook(*args))
+
+
+def kept_alive(adapter, hook, kept=[]):  # noqa: B006 - the leak is the fault
+    kept.append(hook)
+    return untouched(adapter, hook)
+
+
+# These take the registration function itself, and give another.
+
+
+def removal_does_nothing(register):
+    return lambda *args, **options: [register(*args, **options), mock.Mock()][1]
+
+
+def second_removal_raises(register):
+    def registering(*args, **options):
+        removers = [register(*args, **options).remove]
+        return mock.Mock(remove=lambda: removers.pop()())
+
+    return registering
+
+
+def removal_takes_the_newest(register):
+    handles = []
+
+    def registering(*args, **options):
+        handles.append(register(*args, **options))
+        return mock.Mock(remove=lambda: handles[-1].remove())
+
+    return registering
+
+
+def third_goes_before_second(register):
+    recent = []
+
+    def registering(*args, **options):
+        *owner, hook = args
+        if recent and [id(item) for item in recent[-1][0]] != [id(item) for item in owner]:
+            recent.clear()
+        slot = [hook]
+        recent.append((owner, slot))
+        if len(recent) == 3:
+            recent[1][1][0], slot[0] = slot[0], recent[1][1][0]
+        return register(*owner, lambda *hook_args: slot[0](*hook_args), **options)
+
+    return registering
+
+
+_REMOVAL = (removal_does_nothing, second_removal_raises, removal_takes_the_newest)
+_OF_REGISTRATION = (*_REMOVAL, third_goes_before_second)
+_ANY = (fires_twice, fires_only_once, error_swallowed, third_goes_before_second, *_REMOVAL)
+_REPLACING = (*_ANY, skips_tenth_call, result_ignored, arguments_stale, float64_rounded, zeros_ignored, kept_alive)
+_GLOBAL = (fires_twice, fires_only_once, result_ignored, skipped_in_evaluation, *_REMOVAL)
+_BY_KIND = {
+    Hook.FORWARD_PRE: (*_REPLACING, skipped_in_evaluation),
+    Hook.FORWARD: (*_REPLACING, skipped_in_evaluation),
+    Hook.BACKWARD_PRE: _REPLACING,
+    Hook.BACKWARD: (*_REPLACING, skipped_in_evaluation),
+    Hook.TENSOR: _REPLACING,
+    **dict.fromkeys((Hook.POST_ACCUMULATE, Hook.STEP_PRE, Hook.STEP_POST), _ANY),
+    **dict.fromkeys((Hook.STATE_DICT_PRE, Hook.STATE_DICT_POST, Hook.LOAD_PRE, Hook.LOAD_POST), _ANY),
+    **dict.fromkeys((Hook.GLOBAL_FORWARD_PRE, Hook.GLOBAL_FORWARD), _GLOBAL),
+    **dict.fromkeys((Hook.GLOBAL_BACKWARD_PRE, Hook.GLOBAL_BACKWARD), _GLOBAL),
+    Hook.GLOBAL_BUFFER: (fires_twice, result_ignored, removal_does_nothing),
+}
+
+
+def faults(adapter):
+    for kind, owner, name in _registrations(adapter):
+        has_handles = _gives_handle(adapter, kind)
+        for distortion in _BY_KIND[kind]:
+            if has_handles or distortion not in (*_REMOVAL, kept_alive):
+                plant = functools.partial(_distort, adapter, owner, name, distortion)
+                yield Fault(name=f"{kind.name.lower()}.{distortion.__name__}", plant=plant, wraps_hooks=True)
+
+
+def harmless_wrapper(adapter):
+    """No fault at all. The cases that it turns red, by pickling a hook say, get no credit for a distortion."""
+
+    @contextlib.contextmanager
+    def plant():
+        with contextlib.ExitStack() as stack:
+            for _, owner, name in _registrations(adapter):
+                stack.enter_context(_distort(adapter, owner, name, untouched))
+            yield
+
+    return Fault(name="harmless_wrapper", plant=plant)
+
+
+def no_hooks(adapter):
+    @contextlib.contextmanager
+    def plant():
+        inert = {name: lambda *args, **options: mock.Mock() for name in ("register", "remove", "multi_grad_hook")}
+        inert["saved_tensors_hooks"] = lambda pack, unpack: contextlib.nullcontext()
+        inert["operator"] = lambda name, hook: adapter.function(_identity)
+        # Compilers handle Tensor.register_hook themselves, so it is these hooks that must do nothing.
+        direct = dict.fromkeys(("plus_one", "doubled", "minus_three"), _identity)
+        with mock.patch.multiple(adapter, **inert), mock.patch.multiple(hooks, **direct):
+            yield
+
+    modes = tuple(mode for framework in FRAMEWORKS.values() for mode in framework.modes)
+    return Fault(name="no_hooks", plant=plant, modes=modes)
+
+
+def _identity(x):
+    return x
+
+
+def _distort(adapter, owner, name, distortion):
+    register = getattr(owner, name)
+    if distortion in _OF_REGISTRATION:
+        return mock.patch.object(owner, name, functools.wraps(register)(distortion(register)))
+
+    @functools.wraps(register)
+    def registering(*args, **options):
+        return register(*args[:-1], distortion(adapter, args[-1]), **options)
+
+    return mock.patch.object(owner, name, registering)
+
+
+def _target(adapter, kind):
+    """Something that takes hooks of this kind, or None for a global one."""
+    module = adapter.scale(np.ones(2, "float32"))
+    if kind in {Hook.TENSOR, Hook.POST_ACCUMULATE}:
+        return module.weight
+    if kind in {Hook.STEP_PRE, Hook.STEP_POST}:
+        return adapter.sgd(adapter.parameters(module), 1.0)
+    return None if kind.name.startswith("GLOBAL") else module
+
+
+def _registrations(adapter):
+    """Each kind of hook that the framework has, with the class or namespace that registers it and the name there."""
+    for kind in _BY_KIND:
+        target, name = _target(adapter, kind), adapter.hook_names.get(kind, kind.value)
+        owners = [adapter.global_hooks] if target is None else reversed(type(target).__mro__)
+        if isinstance(target, adapter.tensor_type):
+            owners = [adapter.tensor_type]
+        if owner := next((owner for owner in owners if hasattr(owner, name)), None):
+            yield kind, owner, name
+
+
+def _gives_handle(adapter, kind):
+    handle = adapter.register(kind, _target(adapter, kind), lambda *args: None)
+    if hasattr(handle, "remove"):
+        handle.remove()
+    return hasattr(handle, "remove")

@@ -1,0 +1,1 @@
+"""Faults that are edits to one framework's own source."""

@@ -1,0 +1,64 @@
+"""What a fault is, and how to plant one by editing a function of the framework in memory."""
+
+import ast
+import contextlib
+import inspect
+import pkgutil
+import tempfile
+import textwrap
+import types
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+
+class CannotPlant(Exception):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fault:
+    name: str
+    plant: Callable[[], contextlib.AbstractContextManager]
+    modes: tuple[str, ...] = ("eager",)
+    """The modes in which to look for it."""
+    wraps_hooks: bool = False
+
+
+def edit(name, target, old, new, *, modes=("eager",)):
+    """A fault that replaces the first `old` in the source of `module:function`, as `ast.unparse` writes it."""
+
+    @contextlib.contextmanager
+    def plant():
+        try:
+            function = inspect.unwrap(pkgutil.resolve_name(target))
+        except (ImportError, AttributeError) as error:
+            raise CannotPlant(f"this version has no {target}; bring the fault up to date") from error
+        source = _source_of(function)
+        if old not in source:
+            raise CannotPlant(f"{target} does not contain {old!r} in this version; bring the fault up to date")
+        original = function.__code__
+        # Compilers read a function's source, so the edited one must lie in a file.
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "planted.py")
+            path.write_text(source.replace(old, new, 1) + "\n")
+            module = compile(path.read_text(), str(path), "exec")
+            function.__code__ = next(
+                code
+                for code in module.co_consts
+                if isinstance(code, types.CodeType) and code.co_name == original.co_name
+            )
+            try:
+                yield
+            finally:
+                function.__code__ = original
+
+    return Fault(name=name, plant=plant, modes=modes)
+
+
+def _source_of(function):
+    (definition,) = ast.parse("if True:\n" + textwrap.indent(inspect.getsource(function), " ")).body[0].body
+    definition.decorator_list = []
+    if ast.get_docstring(definition):
+        del definition.body[0]
+    return ast.unparse(definition)

@@ -1,0 +1,114 @@
+"""Reading expectation files, and the suite's own."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import hookmatrix_cell
+from hookmatrix_cell.adapters import FRAMEWORKS
+from hookmatrix_cell.departure import pattern_for
+from hookmatrix_cell.expectations import ExpectationError, read
+from hookmatrix_cell.expectations.entries import release_of
+
+CHECKOUT = Path(__file__).resolve().parents[3]
+HEAD = 'schema = 1\nframework = "torch"\n'
+ENTRY = HEAD + '[[entry]]\ncases = ["case"]\nreason = "Known."\n'
+SILENT = ENTRY + 'kind = "silent"\nobserved.value = 2\n'
+RAISES = ENTRY + 'kind = "raises"\nexception = "KeyError"\n'
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("schema = ", "not valid TOML"),
+        ('framework = "torch"', '"schema" is missing'),
+        ('schema = 2\nframework = "torch"', "schema 2 is not known"),
+        ('schema = 1\nframework = "pytorch"', 'unknown framework "pytorch"; did you mean "torch"?'),
+        (HEAD + '[entry]\ncases = ["case"]', "start each one with [[entry]]"),
+        (HEAD + "entry = [1]", "entry 1: must be a table"),
+        (HEAD + "[[cancel]]\ncases = []", 'cancel 1: "cases" must list at least one name'),
+        (SILENT + 'mode = ["eager"]', 'entry 1: unknown key "mode"; did you mean "modes"?'),
+        (SILENT + 'modes = "eager"', '"modes" must be a list'),
+        (SILENT + 'modes = ["sot"]', 'entry 1 (case): unknown torch mode "sot"'),
+        (SILENT + 'devices = ["gpu"]', 'unknown device "gpu"'),
+        (SILENT + 'versions = { torch = "2.13" }', "'2.13' is not a version range for torch"),
+        (SILENT + 'signal = "SIGSEGV"', '"signal" means nothing for kind "silent"'),
+        (SILENT.replace("Known.", " "), '"reason" must be one line'),
+        (ENTRY + 'kind = "quiet"', 'unknown kind "quiet"'),
+        (ENTRY + 'kind = "silent"', 'kind "silent" needs "observed"'),
+        (RAISES, 'kind "raises" needs "message"'),
+        (RAISES + 'message = "("', "is not a regular expression"),
+        (RAISES + 'message = ".*"', "accepts any text"),
+        (RAISES + r"message = '\w+'", "accepts any text"),
+    ],
+)
+def test_mistakes_name_the_file_and_the_cause(tmp_path, text, message):
+    path = tmp_path / "mine.toml"
+    path.write_text(text)
+
+    with pytest.raises(ExpectationError, match=f"^{re.escape(str(path))}: .*{re.escape(message)}"):
+        read(path)
+
+
+@pytest.mark.parametrize(
+    ("version", "release"),
+    [
+        ("2.13.0+cpu", "2.13.0"),
+        ("2.14.0a0+git12ab", "2.14.0"),
+        ("3.4.0.dev20261201", "3.4.0"),
+        ("2.12.0.post3", "2.12.0.post3"),
+        ("2.10.0-vendor_build 7", "2.10.0"),
+        ("unknown", "None"),
+    ],
+)
+def test_a_build_counts_as_its_release(version, release):
+    assert str(release_of(version)) == release
+
+
+@pytest.mark.parametrize(
+    ("first", "again", "other"),
+    [
+        ("bad <object at 0x7f01> (x)", "bad <object at 0x55aa> (x)", "bad <object at 0x7f01> (y)"),
+        ("no /tmp/a1/model.pt here\nmore", "no /var/b2/model.pt here", "no model here"),
+        ("In code:\n  File 1\n  KeyError: 'a'", "In code:\n  File 2\n  KeyError: 'a'", "In code:\n  KeyError: 'b'"),
+        ("[WARNING] X(1):12 [a.cc:5] f] Hook gone", "[WARNING] X(2):13 [a.cc:5] f] Hook gone", "Hook kept"),
+        ("u", "u", "unlike"),
+        ("", "", "something"),
+    ],
+)
+def test_proposed_pattern_matches_the_same_message_and_no_other(first, again, other):
+    pattern = pattern_for(first)
+
+    assert [bool(re.search(pattern, text)) for text in (first, again, other)] == [True, True, False]
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+def test_the_suites_own_entries_name_real_cases(framework):
+    command = [sys.executable, "-m", "pytest", "tests/hooks", f"--framework={framework}", "--collect-only", "-q"]
+
+    done = subprocess.run([*command, "-p", "no:cacheprovider"], cwd=CHECKOUT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert read(CHECKOUT / "tests" / "hooks" / "expectations" / f"{framework}.toml").entries
+
+
+def test_the_documented_examples_are_valid(tmp_path):
+    blocks = re.findall(r"```toml\n(.*?)```", (CHECKOUT / "docs" / "expectations.md").read_text(), re.DOTALL)
+
+    assert blocks
+    for block in blocks:
+        (tmp_path / "example.toml").write_text(block)
+        assert read(tmp_path / "example.toml").entries
+
+
+def test_the_host_can_import_what_it_needs_without_numpy_or_pytest():
+    script = (
+        "import sys; sys.modules.update(numpy=None, pytest=None); import hookmatrix_cell.expectations; "
+        "print(*hookmatrix_cell.adapters.FRAMEWORKS)"
+    )
+    library = Path(hookmatrix_cell.__file__).parents[1]
+
+    output = subprocess.run([sys.executable, "-c", script], cwd=library, capture_output=True, text=True, check=True)
+    assert output.stdout.split() == list(FRAMEWORKS)

@@ -1,0 +1,99 @@
+"""From a red run to an overlay that makes it green, and no greener."""
+
+import pytest
+
+from hookmatrix_cell.expectations import Situation, find, propose, read
+
+CASES = r"""
+    def test_silent(fw): fw.expect("a 'value'", [None, {"é": float("inf")}, VALUE], 1)
+    def test_warns(fw): warnings.warn("a hook (7) was skipped"); fw.expect("value", 2, 1)
+    def test_raises(fw): fw.expect("value", 2, 1); raise KeyError(f'\\ "it" {object()}')
+    def test_raises_nothing_to_say(fw): raise AssertionError
+    def test_missing(fw): fw.on_backward(fw.function(abs), print)
+    def test_mended(fw): fw.expect("value", 1, 1)
+    def test_changed(fw): fw.expect("value", 3, 1)
+"""
+OURS = '[[entry]]\ncases = ["mended", "changed"]\nkind = "silent"\nreason = "Ours."\nobserved.value = 2\n'
+
+
+def cell(cases, **fields):
+    defaults = {"id": "torch_cpu", "framework": "torch", "device": "cpu", "framework_version": "2.14.0a0+git12ab"}
+    return defaults | {"packages": {}, "cases": list(cases)} | fields
+
+
+def failing(value, outcome="fail"):
+    return {
+        "id": "case",
+        "mode": "eager",
+        "outcome": outcome,
+        "observation": {"kind": "silent", "observed": {"v": value}},
+    }
+
+
+def proposed(suite, result, name):
+    path = suite.pytester.path / name
+    path.write_text(propose("torch", [cell(result.cases.values())]), encoding="utf-8")
+    return f"--expectations={path}"
+
+
+def test_red_then_green_then_red_again(suite):
+    suite.cases(CASES.replace("VALUE", "2"))
+    suite.expectations(OURS)
+    red = suite.run()
+    assert set(red.outcomes.values()) == {"fail", "fixed"}
+
+    first = proposed(suite, red, "first.toml")
+    green = suite.run(first)
+    assert green.ret == 0
+    assert propose("torch", [cell(green.cases.values())]) is None
+
+    suite.cases(CASES.replace("VALUE", "2.001"))
+    red_again = suite.run(first)
+    assert [case for (case, _), outcome in red_again.outcomes.items() if outcome == "fail"] == ["silent"]
+
+    second = proposed(suite, red_again, "second.toml")
+    assert suite.run(first, second).outcomes == suite.run(second).outcomes == green.outcomes
+
+
+def test_an_unexpected_crash_becomes_an_entry(suite):
+    suite.cases("def test_case(fw): os.kill(os.getpid(), signal.SIGSEGV)")
+    crash = {"id": "case", "mode": "eager", "outcome": "crash", "observation": {"kind": "crashes", "signal": "SIGSEGV"}}
+    path = suite.pytester.path / "proposed.toml"
+    path.write_text(propose("torch", [cell([crash])]))
+
+    assert suite.only(f"--expectations={path}")["outcome"] == "differs"
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        failing(2, "error"),
+        failing(2, "timeout"),
+        failing(2, "differs"),
+        failing(2) | {"observation": None},
+        failing(2, "crash") | {"mode": None},
+    ],
+    ids=["error", "timeout", "expected", "wrong device", "a user's own test"],
+)
+def test_nothing_is_proposed_for(case):
+    assert propose("torch", [cell([case])]) is None
+
+
+def test_each_cell_gets_only_its_own_departure(tmp_path):
+    cells = [
+        cell([failing(1)], python="3.11.7"),
+        cell([failing(2)], python="3.12.1"),
+        cell([failing(3)], device="npu", packages={"torch_npu": "2.14.0.post1"}),
+        cell([failing(4)], framework="paddle"),
+    ]
+    path = tmp_path / "proposed.toml"
+    path.write_text(propose("torch", cells))
+
+    def observed(device, **versions):
+        versions = {"torch": "2.14.0"} | {name.replace("_", "-"): version for name, version in versions.items()}
+        entry = find([read(path)], Situation(case="case", mode="eager", device=device, version_of=versions.get))
+        return entry and entry.observed["v"]
+
+    assert [observed("cpu", python="3.11.7"), observed("cpu", python="3.12.1")] == [1, 2]
+    assert [observed("npu", torch_npu="2.14.0.post1"), observed("npu", torch_npu="2.14.0.post2")] == [3, None]
+    assert observed("cuda") is observed("cpu", python="3.11.7", torch="2.15.0") is None
