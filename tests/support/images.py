@@ -1,11 +1,14 @@
 """Looking into the test engine."""
 
+import contextlib
 import io
 import json
 import os
 import re
 
+from hookmatrix.engines.images import use_lock
 from hookmatrix.engines.ownership import OWNER, Owner
+from hookmatrix.locks import locked
 from support.servers import PASSWORD
 
 
@@ -42,3 +45,12 @@ def our_containers(engine, project, **filters):
     scope = Owner(locks).token[:16]
     listed = engine.api.containers(all=True, filters={"label": OWNER} | filters)
     return [container["Id"] for container in listed if container["Labels"][OWNER].startswith(scope)]
+
+
+@contextlib.contextmanager
+def hold_all_but(engine, project, spared):
+    """Use every other image, as a live run would."""
+    with contextlib.ExitStack() as held:
+        for name in {tag for image in engine.images.list() for tag in image.tags} - {spared}:
+            held.enter_context(locked(use_lock(project.env["HOOKMATRIX_LOCK_DIR"], name), shared=True))
+        yield

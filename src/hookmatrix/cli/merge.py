@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import argparse
 import gc
+import os
 
 from hookmatrix.errors import ExitCode, UsageError
 from hookmatrix.reports import folder
+from hookmatrix.reports.github import annotations
 from hookmatrix.reports.terminal import print_results
 from hookmatrix.results.gathering import JUNIT, RESULTS, gather
 from hookmatrix.results.merging import merge
@@ -26,5 +28,8 @@ def run(options: argparse.Namespace, settings: Settings) -> ExitCode:
         raise UsageError(f"{settings.out / JUNIT} is from another tool and would be lost; choose another --out")
     with folder.exclusive(settings.out):
         folder.write_merged(settings.out, results)
+    if os.environ.get("GITHUB_ACTIONS") == "true":
+        for line in annotations(results):
+            print(line)
     print_results(results, settings.out)
     return results.exit_code

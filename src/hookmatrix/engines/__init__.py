@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 
 from hookmatrix.engines.base import Engine, NoEngineError
 from hookmatrix.errors import CellError
@@ -46,7 +46,7 @@ CONTAINER_ENGINES = ("docker", "podman")
 def connect(settings: Settings, say: Callable[[str], None]) -> Engine:
     """The engine that the settings name. Only `auto` ever falls back, and it says so."""
     silent = []
-    for name in CONTAINER_ENGINES if settings.engine == "auto" else [settings.engine]:
+    for name in _candidates(settings):
         try:
             return ENGINES[name](settings)
         except NoEngineError as error:
@@ -57,12 +57,19 @@ def connect(settings: Settings, say: Callable[[str], None]) -> Engine:
     return _venv(settings)
 
 
+def answering(settings: Settings) -> Iterator[Engine]:
+    """The engines that the settings allow and that answer, with no falling back."""
+    for name in _candidates(settings):
+        with contextlib.suppress(NoEngineError):
+            yield ENGINES[name](settings)
+
+
 def all_in_use(settings: Settings) -> list[Engine]:
     """The engines that runs with these settings may have left something in."""
     if settings.engine != "auto":
         return [connect(settings, print)]
-    found = []
-    for name in CONTAINER_ENGINES:
-        with contextlib.suppress(NoEngineError):
-            found.append(ENGINES[name](settings))
-    return [*found, _venv(dataclasses.replace(settings, platform=None))]
+    return [*answering(settings), _venv(dataclasses.replace(settings, platform=None))]
+
+
+def _candidates(settings: Settings) -> Sequence[str]:
+    return CONTAINER_ENGINES if settings.engine == "auto" else [settings.engine]

@@ -6,6 +6,8 @@ Every scalar stays the text that was written, so that `python: 3.10` is not the 
 from __future__ import annotations
 
 import codecs
+import re
+import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -23,6 +25,7 @@ MAX_VALUES = 100_000
 
 Location = tuple[str | int, ...]
 
+_LOOK_ALIKE = re.compile("[\u00a0\u3000\uff1a\uff0c\u201c\u201d]")
 # UTF-32's marks start with UTF-16's, so they come first.
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -99,6 +102,11 @@ def _parse(document: Document, text: str) -> Node | None:
         raise document.error_at(1, f"values are nested more than {MAX_DEPTH} deep; flatten them") from None
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
+        # The parser stumbles over a look-alike only on a later line.
+        for number, line in enumerate(text.splitlines()[: mark.line + 1], 1):
+            if found := _LOOK_ALIKE.search(f" {line}".partition(" #")[0]):
+                name = unicodedata.name(found[0]).lower()
+                raise document.error_at(number, f"this line holds a {name}; type the plain character") from None
         source = [*text.splitlines(), ""][min(mark.line, len(text.splitlines()))]
         raise document.error_at(mark.line + 1, _explain(error, source)) from None
     return root
@@ -108,6 +116,8 @@ def _explain(error: MarkedYAMLError, source: str) -> str:
     problem = " ".join(str(error.problem).split())
     if "depth" in problem:
         return f"values are nested more than {MAX_DEPTH} deep; flatten them"
+    if source.startswith("```"):
+        return "this line is Markdown's code fence; remove it"
     if "\t" in source:
         return "YAML does not allow a tab here; use spaces"
     if "flow" in str(error.context) and "{" in source:

@@ -49,8 +49,8 @@ def _describe(details: ErrorDetails) -> str:
             return f"{key}: {details['ctx']['error']}"
         case "dict_type" | "model_type":
             return f'"{key}" takes keys and values; write it as {_EXAMPLES.get(key, "{key: value}")}'
-        case "string_type" if details["input"] is None:
-            return f'"{key}" has an empty entry; fill it in or remove it'
+        case _ if details["input"] is None:
+            return f'"{key}" has an empty value; fill it in or remove it'
         case "string_type":
             return f'"{key}" takes plain text here; put quotes around a value that holds ": " or starts with {{ or ['
         case _:

@@ -44,7 +44,9 @@ class Run:
         with self._connecting:
             if self._engine is None:
                 try:
-                    self._engine = engines.connect(self.settings, lambda text: console(stderr=True).print(text))
+                    self._engine = engines.connect(
+                        self.settings, lambda text: console(stderr=True).print(text, soft_wrap=True)
+                    )
                 except CellError as error:
                     self._engine = error
         if isinstance(self._engine, CellError):

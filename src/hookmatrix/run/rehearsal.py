@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import shutil
 from collections.abc import Iterator
 
+from hookmatrix import engines
 from hookmatrix.devices import DEVICES
 from hookmatrix.engines.printing import Rehearsal
-from hookmatrix.errors import CellError, UnavailableError
+from hookmatrix.errors import UnavailableError
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.platforms import Platform
 from hookmatrix.run.context import Run
@@ -16,12 +16,7 @@ from hookmatrix.run.context import Run
 
 def rehearse(cell: Cell, run: Run) -> Iterator[str]:
     settings, device = run.settings, DEVICES[cell.device]
-    engine = None
-    with contextlib.suppress(CellError):
-        engine = run.engine
-    # `auto` falls back on virtual environments, but it is the container that a dry run is asked about.
-    if engine and settings.engine == "auto" and not engine.isolated:
-        engine = None
+    engine = next(engines.answering(settings), None)
     name = engine.name if engine else settings.engine
     platform = engine.platform if engine else settings.platform or Platform("linux", Platform.host().architecture)
 

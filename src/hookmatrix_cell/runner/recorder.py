@@ -27,7 +27,7 @@ class Recorder:
         if not report.passed:
             name = report.nodeid or "(suite)"
             verdict = Verdict(outcome=Outcome.ERROR if report.failed else Outcome.SKIPPED, reason=_reason(report))
-            self.send("uncollected", id=name, nodeid=name, topic=name, **_describe(verdict, report))
+            self.send("uncollected", id=name, mode=None, nodeid=name, topic=name, **_describe(verdict, report))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
