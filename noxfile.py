@@ -52,3 +52,19 @@ def types(session: nox.Session) -> None:
     """mypy, strict, on the source."""
     install(session, "--editable=.", "--group=types")
     session.run("mypy")
+
+
+@nox.session(python=False, default=False)
+@nox.parametrize("framework", [nox.param(name, id=name) for name in ("torch", "paddle", "mindspore", "jittor")])
+def faults(session: nox.Session, framework: str) -> None:
+    """Plant faults in the framework's hook machinery, and require a case to catch each: -- [FAULT...]."""
+    from hookmatrix.sessions.bodies import run_script
+
+    run_script(session, f"{framework}_cpu", ROOT / "tests/faults/run.py", "--framework", framework, *session.posargs)
+
+
+@nox.session(default=False)
+def bench(session: nox.Session) -> None:
+    """Measure the overhead beside its baselines: -- [NAME...] [--pairs N]."""
+    install(session, "--editable=.", "--group=bench", "--compile-bytecode")
+    session.run("python", "-m", "benchmarks", *session.posargs)

@@ -1,0 +1,1 @@
+"""What hookmatrix costs, each figure beside its baseline: `nox -s bench`."""

@@ -1,0 +1,24 @@
+import argparse
+import tempfile
+from pathlib import Path
+
+from benchmarks import cells, host
+
+BENCHMARKS = {
+    each.__name__: each for each in (host.listing, host.merge, cells.repro, cells.cell, cells.jittor, cells.matrix)
+}
+
+parser = argparse.ArgumentParser("nox -s bench --")
+parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)} (default: all)")
+parser.add_argument("--pairs", type=int, default=5, help="how many pairs to take the median of (default: 5)")
+options = parser.parse_args()
+if unknown := set(options.names) - set(BENCHMARKS):
+    parser.error(f"unknown benchmark {min(unknown)}; choose from {', '.join(BENCHMARKS)}")
+
+for name in options.names or BENCHMARKS:
+    with tempfile.TemporaryDirectory() as folder:
+        for figure in BENCHMARKS[name](Path(folder), options.pairs):
+            print(
+                f"{figure.work}: {figure.measured} (target {figure.target}: {'met' if figure.met else 'MISSED'})",
+                flush=True,
+            )
