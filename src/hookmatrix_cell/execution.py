@@ -12,6 +12,7 @@ import tempfile
 import traceback
 import warnings
 from pathlib import Path
+from types import TracebackType
 from typing import NoReturn
 
 import pytest
@@ -24,6 +25,8 @@ CHILD_CASE = "HOOKMATRIX_CHILD_CASE"
 CHILD_MODE = "HOOKMATRIX_CHILD_MODE"
 CHILD_JOURNAL = "HOOKMATRIX_CHILD_JOURNAL"
 CHILD_TIMEOUT = 600
+SCENE = pytest.StashKey[TracebackType]()
+"""Under --pdb, where the debugger should open."""
 
 # glibc then overwrites memory as it is freed, so that a use after free crashes on every run and not by chance.
 _SCRIBBLE = {"MALLOC_PERTURB_": "165", "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
@@ -50,6 +53,10 @@ def run_here(item: pytest.Function, adapter: Adapter, mode: str, journal: str | 
         except Exception as error:
             trial.exception, trial.message = type(error).__name__, str(error)
             trial.traceback = traceback.format_exc(limit=-30)
+            fw.scene = fw.scene or error.__traceback__
+    if fw.scene and item.config.getoption("usepdb", False):
+        item.stash.setdefault(SCENE, fw.scene)
+    fw.scene = None  # it would keep the case's models alive
     trial.warnings[:0] = [str(warning.message) for warning in caught]
     trial.finished = True
     trial.save()

@@ -130,7 +130,8 @@ def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> bool | None:
     verdict, details = referee.decide(pyfuncitem, pyfuncitem.stash[_IDENTITY])
     pyfuncitem.stash[_VERDICT] = verdict
     if verdict.outcome.unexpected:
-        pytest.fail("\n\n".join(filter(None, [f"{verdict.outcome.value}: {verdict.reason}", details])), pytrace=False)
+        message = "\n\n".join(filter(None, [f"{verdict.outcome.value}: {verdict.reason}", details]))
+        raise pytest.fail.Exception(message, pytrace=False).with_traceback(pyfuncitem.stash.get(execution.SCENE, None))
     if verdict.outcome is not Outcome.PASS:
         kind = f" ({verdict.kind.value})" if verdict.kind else ""
         raise pytest.skip.Exception(f"{verdict.outcome.value}{kind}: {verdict.reason}", _use_item_location=True)

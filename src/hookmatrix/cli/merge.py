@@ -7,8 +7,7 @@ import gc
 import os
 
 from hookmatrix.errors import ExitCode, UsageError
-from hookmatrix.reports import folder
-from hookmatrix.reports.github import annotations
+from hookmatrix.reports import folder, github
 from hookmatrix.reports.terminal import print_results
 from hookmatrix.results.gathering import JUNIT, RESULTS, gather
 from hookmatrix.results.merging import merge
@@ -29,7 +28,7 @@ def run(options: argparse.Namespace, settings: Settings) -> ExitCode:
     with folder.exclusive(settings.out):
         folder.write_merged(settings.out, results)
     if os.environ.get("GITHUB_ACTIONS") == "true":
-        for line in annotations(results):
+        for line in github.annotations(results):
             print(line)
     print_results(results, settings.out)
     return results.exit_code

@@ -103,8 +103,8 @@ def _parse(document: Document, text: str) -> Node | None:
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         # The parser stumbles over a look-alike only on a later line.
-        for number, line in enumerate(text.splitlines()[: mark.line + 1], 1):
-            if found := _LOOK_ALIKE.search(f" {line}".partition(" #")[0]):
+        for number, earlier in enumerate(text.splitlines()[: mark.line + 1], 1):
+            if found := _LOOK_ALIKE.search(f" {earlier}".partition(" #")[0]):
                 name = unicodedata.name(found[0]).lower()
                 raise document.error_at(number, f"this line holds a {name}; type the plain character") from None
         source = [*text.splitlines(), ""][min(mark.line, len(text.splitlines()))]

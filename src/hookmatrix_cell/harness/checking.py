@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Mapping
+from types import TracebackType
 from typing import Any
 
 import numpy as np
@@ -24,7 +26,7 @@ class Checking(State):
         right = same(seen, wanted, exact=exact)
         if not exact:
             seen, wanted = _shortened(seen), _shortened(wanted)
-        self.trial.add(Check(label=label, expected=wanted, observed=seen, right=right))
+        self._add(Check(label=label, expected=wanted, observed=seen, right=right))
 
     def expect_error(
         self, label: str, action: Callable[[], Any], error: type[Exception] = Exception, saying: str = ""
@@ -36,10 +38,10 @@ class Checking(State):
         except error as raised:
             if saying not in str(raised):
                 raise
-            self.trial.add(Check(label=label, expected=wanted, observed=wanted, right=True))
+            self._add(Check(label=label, expected=wanted, observed=wanted, right=True))
         else:
             seen = {"returned": _shortened(self._describe(result, {}))}
-            self.trial.add(Check(label=label, expected=wanted, observed=seen, right=False))
+            self._add(Check(label=label, expected=wanted, observed=seen, right=False))
 
     def spy(self, **modules: Module) -> tuple[Function, list[Any]]:
         """A hook that only observes, and the list of its calls' arguments. These modules appear by name."""
@@ -49,6 +51,12 @@ class Checking(State):
             calls.append(self._describe(args, modules, mark_lists=True))
 
         return hook, calls
+
+    def _add(self, check: Check) -> None:
+        self.trial.add(check)
+        if not check.right and self.scene is None:
+            case = sys._getframe(2)
+            self.scene = TracebackType(None, case, case.f_lasti, case.f_lineno)
 
     def _describe(self, value: Any, modules: Mapping[str, Any] | None, *, mark_lists: bool = False) -> Any:
         """JSON data that TOML can hold as well. `modules` is None for an expected value."""

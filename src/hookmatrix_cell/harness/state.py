@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
+from types import TracebackType
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ class State:
         self.adapter = adapter
         self.mode = mode
         self.trial = Trial()
+        self.scene: TracebackType | None = None
+        """Where the case first went wrong, for a debugger."""
         self._cleanup = contextlib.ExitStack()
 
     @contextlib.contextmanager

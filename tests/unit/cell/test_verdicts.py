@@ -1,5 +1,6 @@
 """What becomes of a case, through the real plugin."""
 
+import sys
 import xml.etree.ElementTree as ET
 
 import pytest
@@ -189,3 +190,10 @@ def test_a_users_own_xfail_has_the_last_word(suite, body, outcome):
     suite.cases(f"@pytest.mark.xfail(strict=True, reason='mine')\ndef test_case(fw): {body}")
 
     assert suite.only()["outcome"] == outcome
+
+
+@pytest.mark.parametrize("body", [WRONG, 'fw.expect_error("refusal", int)', "raise KeyError"])
+def test_the_debugger_opens_in_the_case(suite, body):
+    suite.cases(f"def test_case(fw):\n    local = 6\n    {body}")
+    command = [sys.executable, "-m", "pytest", "--framework=torch", "--pdb"]
+    suite.pytester.run(*command, stdin=b"p local * 707\ncontinue\n").stdout.fnmatch_lines(["*(Pdb) 4242"])
