@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import inspect
 import os
 import resource
@@ -39,6 +40,10 @@ class ChildError(Exception):
 def run_here(item: pytest.Function, adapter: Adapter, mode: str, journal: str | None = None) -> Trial:
     from hookmatrix_cell.harness import Harness
 
+    # The last case's garbage goes now, not in the middle of this one. Freezing the rest keeps the whole framework out
+    # of each later collection, of which some cases make one and Paddle's SOT several.
+    gc.collect()
+    gc.freeze()
     fw = Harness(adapter, mode)
     trial = fw.trial
     trial.journal = journal

@@ -126,20 +126,17 @@ def third_goes_before_second(register):
 
 _REMOVAL = (removal_does_nothing, second_removal_raises, removal_takes_the_newest)
 _OF_REGISTRATION = (*_REMOVAL, third_goes_before_second)
-_ANY = (fires_twice, fires_only_once, error_swallowed, third_goes_before_second, *_REMOVAL)
-_REPLACING = (*_ANY, skips_tenth_call, result_ignored, arguments_stale, float64_rounded, zeros_ignored, kept_alive)
-_GLOBAL = (fires_twice, fires_only_once, result_ignored, skipped_in_evaluation, *_REMOVAL)
+_ANY = (fires_twice, fires_only_once, skips_tenth_call, error_swallowed, kept_alive, *_OF_REGISTRATION)
+_REPLACING = (*_ANY, result_ignored, arguments_stale, float64_rounded, zeros_ignored)
+_ON_MODULES = (*_REPLACING, skipped_in_evaluation)
 _BY_KIND = {
-    Hook.FORWARD_PRE: (*_REPLACING, skipped_in_evaluation),
-    Hook.FORWARD: (*_REPLACING, skipped_in_evaluation),
-    Hook.BACKWARD_PRE: _REPLACING,
-    Hook.BACKWARD: (*_REPLACING, skipped_in_evaluation),
-    Hook.TENSOR: _REPLACING,
+    **dict.fromkeys((Hook.FORWARD_PRE, Hook.FORWARD, Hook.BACKWARD), _ON_MODULES),
+    **dict.fromkeys((Hook.BACKWARD_PRE, Hook.TENSOR), _REPLACING),
     **dict.fromkeys((Hook.POST_ACCUMULATE, Hook.STEP_PRE, Hook.STEP_POST), _ANY),
     **dict.fromkeys((Hook.STATE_DICT_PRE, Hook.STATE_DICT_POST, Hook.LOAD_PRE, Hook.LOAD_POST), _ANY),
-    **dict.fromkeys((Hook.GLOBAL_FORWARD_PRE, Hook.GLOBAL_FORWARD), _GLOBAL),
-    **dict.fromkeys((Hook.GLOBAL_BACKWARD_PRE, Hook.GLOBAL_BACKWARD), _GLOBAL),
-    Hook.GLOBAL_BUFFER: (fires_twice, result_ignored, removal_does_nothing),
+    **dict.fromkeys((Hook.GLOBAL_FORWARD_PRE, Hook.GLOBAL_FORWARD), _ON_MODULES),
+    **dict.fromkeys((Hook.GLOBAL_BACKWARD_PRE, Hook.GLOBAL_BACKWARD), _ON_MODULES),
+    **dict.fromkeys((Hook.GLOBAL_BUFFER, Hook.GLOBAL_PARAMETER, Hook.GLOBAL_CHILD), (*_ANY, result_ignored)),
 }
 
 
@@ -168,7 +165,7 @@ def harmless_wrapper(adapter):
 def no_hooks(adapter):
     @contextlib.contextmanager
     def plant():
-        inert = {name: lambda *args, **options: mock.Mock() for name in ("register", "remove", "multi_grad_hook")}
+        inert = {name: lambda *args, **options: mock.MagicMock() for name in ("register", "remove", "multi_grad_hook")}
         inert["saved_tensors_hooks"] = lambda pack, unpack: contextlib.nullcontext()
         inert["operator"] = lambda name, hook: adapter.function(_identity)
         # Compilers handle Tensor.register_hook themselves, so it is these hooks that must do nothing.

@@ -6,7 +6,6 @@ One process serves them all, since importing a framework takes longer than catch
 import contextlib
 import difflib
 import fnmatch
-import gc
 import importlib
 import os
 import time
@@ -47,8 +46,6 @@ def pytest_runtestloop(session):
             runtestprotocol(session.items[0], log=False)
         return True
 
-    # Some cases collect garbage, which is slow while it has the whole framework to look through.
-    gc.freeze()
     say = session.config.pluginmanager.get_plugin("terminalreporter").write_line
     chosen = _choose([*faults, no_hooks], option.fault)
     if option.list_faults:

@@ -149,6 +149,15 @@ def test_backward_hook_with_an_input_that_is_no_tensor(fw):
     fw.expect("calls", calls, [("leaf", (None, 3 * G), (G,))])
 
 
+def test_backward_hook_with_an_input_that_needs_no_gradient(fw):
+    """A constant keeps its place among the gradients, and the replacement for the input after it counts."""
+    leaf = fw.variadic(lambda constant, x: x * constant)
+    fw.on_backward(leaf, lambda module, grad_input, grad_output: (grad_input[0], grad_input[1] + 1.0))
+
+    net = fw.parent(lambda child, x: child(fw.tensor(Y), x), leaf)
+    fw.expect("input gradient", fw.backward(net, X).input, Y * G + 1)
+
+
 def test_backward_hook_with_a_keyword_input(fw):
     """Only positional inputs appear among the gradients; a keyword's gradient flows past the hook."""
     leaf = fw.variadic(lambda x, shift: x * 3.0 + shift * 7.0)
@@ -188,6 +197,17 @@ def test_unused_output_has_no_gradient(fw):
 
     fw.backward(fw.parent(lambda child, x: child(x)[1] * 5.0, leaf), X)
     fw.expect("calls", calls, [("leaf", (35 * G,), (None, 5 * G))])
+
+
+def test_backward_pre_hook_with_an_unused_output(fw):
+    """The unused output keeps its place, as None, and the replacement for the one after it counts."""
+    leaf = fw.function(two_outputs)
+    spy, calls = fw.spy()
+    fw.on_backward_pre(leaf, lambda *args: spy(*args[-1]) or (args[-1][0], args[-1][1] + 1.0))
+
+    net = fw.parent(lambda child, x: child(x)[1] * 5.0, leaf)
+    fw.expect("input gradient", fw.backward(net, X).input, 7 * (5 * G + 1))
+    fw.expect("calls", calls, [(None, 5 * G)])
 
 
 @pytest.mark.parametrize(("container", "key"), [("dict", "y"), ("list", 0)], ids=["dict", "list"])
@@ -281,6 +301,18 @@ def test_backward_hook_may_receive_and_return_zeros(fw, site):
 
     fw.expect("zeros received", fw.backward(net, X, seed=[0, 0]).input, site.factor * Y)
     fw.expect("zeros returned", fw.backward(net, X).input, [0, 0])
+
+
+@at_backward_sites
+def test_backward_hook_sees_infinite_gradients(fw, site):
+    """Infinities and NaN reach a module's hook as they are, and what it returns is not cleaned either."""
+    seed = np.array([np.inf, np.nan], "float32")
+    net, leaf = fw.model()
+    spy, calls = fw.spy()
+    site.register(fw, leaf, lambda *args: spy(*args[-1]) or (fw.tensor(seed[::-1]),))
+
+    fw.expect("input gradient", fw.backward(net, X, seed=seed).input, seed[::-1])
+    fw.expect("calls", calls, [(seed,)])
 
 
 def test_in_place_relu_after_a_backward_hook(fw):

@@ -369,3 +369,15 @@ def test_forward_hooks_keep_dtype_and_precision(fw, dtype):
 
     fw.expect("output", fw.forward(leaf, x), {dtype: x}, exact=True)
     fw.expect("calls", calls, [[{dtype: x}], [{dtype: x}, {dtype: x}]], exact=True)
+
+
+def test_forward_hooks_pass_extreme_values_on(fw):
+    """Infinities, NaN and the very small and large reach both hooks, and come out of them, as they are."""
+    inputs = [np.array(values, "float32") for values in ([np.inf, np.nan], [1e-30, -2e30])]
+    leaf = fw.function(lambda x: x)
+    spy, calls = fw.spy()
+    fw.on_forward_pre(leaf, lambda module, args: spy(*args) or (-args[0],))
+    fw.on_forward(leaf, lambda module, args, output: spy(output) or output + output)
+
+    fw.expect("outputs", [fw.forward(leaf, x) for x in inputs], [-2 * x for x in inputs], exact=True)
+    fw.expect("calls", calls, [[value] for x in inputs for value in (x, -x)], exact=True)

@@ -119,6 +119,71 @@ def test_global_hook_fires_in_evaluation(fw, kind, site):
     fw.expect("results", [site.measure(fw, net) for _ in range(3)], [site.result(lambda value: value + 1)] * 3)
 
 
+@of_every_kind
+def test_global_observer_keeps_a_replacement(fw, kind, site):
+    """A global hook that returns nothing neither undoes the hook before it nor stops the one after it."""
+    net, leaf = fw.model()
+    for hook in (site.plus_one, hooks.observe, site.doubled, hooks.observe):
+        fw.register(kind, None, only_on(leaf, hook))
+
+    fw.expect("result", site.measure(fw, net), site.result(lambda value: 2 * (value + 1)))
+
+
+def test_global_forward_hooks_fire_without_gradients(fw):
+    """Global forward hooks and pre-hooks fire while gradient recording is off."""
+    leaf = fw.scale(3)
+    fw.register(Hook.GLOBAL_FORWARD_PRE, None, hooks.input_plus_one)
+    fw.register(Hook.GLOBAL_FORWARD, None, hooks.output_doubled)
+
+    with fw.no_grad():
+        fw.expect("output", fw.forward(leaf, X), 6 * (X + 1))
+
+
+def test_global_forward_hooks_may_return_bare_zeros(fw):
+    """A global pre-hook's bare tensor stands for a tuple of one, and only None leaves a value alone."""
+    leaf = fw.function(lambda x: x + 1.0)
+    outputs = [None, fw.tensor([0]), 0, ()]
+    fw.register(Hook.GLOBAL_FORWARD_PRE, None, lambda module, args: args[0] * 0.0)
+    fw.register(Hook.GLOBAL_FORWARD, None, lambda module, args, output: outputs.pop(0))
+
+    fw.expect("outputs", [fw.forward(leaf, X[:1]) for _ in range(4)], [[1], [0], 0, ()])
+
+
+@of_every_kind
+def test_global_hooks_keep_float64(fw, kind, site):
+    """Values and gradients pass through a global hook with their dtype and every bit."""
+    thirds = np.array([1, -2]) / 3
+    leaf = fw.scale(2, dtype="float64")
+    fw.register(kind, None, site.doubled)
+
+    fw.expect("input gradient", fw.backward(leaf, thirds, seed=thirds).input, {"float64": 4 * thirds}, exact=True)
+    factor = 4 if site in (FORWARD_PRE, FORWARD) else 2
+    fw.expect("output", fw.forward(leaf, thirds), {"float64": factor * thirds}, exact=True)
+
+
+@pytest.mark.parametrize("kind", [Hook.GLOBAL_BACKWARD_PRE, Hook.GLOBAL_BACKWARD], ids=["backward_pre", "backward"])
+def test_global_backward_hook_may_return_zeros(fw, kind):
+    """A gradient of zeros replaces like any other."""
+    net, leaf = fw.model()
+    fw.register(kind, None, only_on(leaf, lambda *args: (args[1][0] * 0.0,)))
+
+    fw.expect("input gradient", fw.backward(net, X).input, [0, 0])
+
+
+def test_global_backward_hooks_receive_each_module(fw):
+    """The parent's pre-hook runs first and its hook last, with each child's two in between, the later child first."""
+    first, second = fw.scale(2), fw.scale(3)
+    net = fw.chain(first, second)
+    spy, calls = fw.spy(net=net, first=first, second=second)
+    fw.register(Hook.GLOBAL_BACKWARD_PRE, None, spy)
+    fw.register(Hook.GLOBAL_BACKWARD, None, spy)
+
+    fw.backward(net, X)
+    of_second = [("second", (G,)), ("second", (3 * G,), (G,))]
+    of_first = [("first", (3 * G,)), ("first", (6 * G,), (3 * G,))]
+    fw.expect("calls", calls, [("net", (G,)), *of_second, *of_first, ("net", (6 * G,), (G,))])
+
+
 def test_global_forward_hook_with_kwargs(fw):
     """A global forward hook can ask for the keywords."""
     leaf = fw.variadic(lambda x, shift: x * 3.0 + shift)
@@ -138,6 +203,28 @@ def test_global_always_call_hook_runs_when_the_module_raises(fw):
 
     fw.expect_error("error", lambda: fw.forward(leaf, X), KeyError)
     fw.expect("calls", calls, [("leaf", (X,), None)])
+
+
+def test_global_always_call_hook_is_not_repeated(fw):
+    """One that has run is not run again when a later hook raises."""
+    leaf = fw.scale(3)
+    spy, calls = fw.spy(leaf=leaf)
+    fw.register(Hook.GLOBAL_FORWARD, None, spy, always_call=True)
+    fw.on_forward(leaf, hooks.fail)
+
+    fw.expect_error("error", lambda: fw.forward(leaf, X), KeyError)
+    fw.expect("calls", calls, [("leaf", (X,), 3 * X)])
+
+
+def test_buffer_registration_hooks_chain_on_assignment(fw):
+    """Assigning to a buffer fires them too, each on the result of the one before, and an observer undoes nothing."""
+    leaf = fw.scale(3)
+    fw.add_buffer(leaf, "kept", X)
+    for change in (hooks.plus_one, hooks.observe, hooks.doubled):
+        fw.register(Hook.GLOBAL_BUFFER, None, lambda module, name, buffer, change=change: change(buffer))
+
+    leaf.kept = fw.tensor(Y)
+    fw.expect("buffer", leaf.kept, 2 * (Y + 1))
 
 
 def test_buffer_registration_hook_replaces_the_buffer(fw):

@@ -2,7 +2,7 @@
 
 from hookmatrix_cell import hooks
 from hookmatrix_cell.adapters.lookup import Hook
-from hookmatrix_cell.inputs import G, X
+from hookmatrix_cell.inputs import G, X, Y
 
 
 def test_node_hooks_surround_one_step(fw):
@@ -32,6 +32,22 @@ def test_hook_on_several_gradients_fires_when_all_are_ready(fw):
 
     fw.backward(fw.function(body), X)
     fw.expect("calls", calls, [(35 * G, None, 5 * G)])
+
+
+def test_hook_on_several_gradients_fires_in_each_pass(fw):
+    """Over one graph, it waits for all its gradients anew in each pass."""
+    spy, calls = fw.spy()
+
+    def body(x):
+        a = x * 3.0
+        b = a * 7.0
+        fw.on_all_grads([a, b], lambda grads: spy(*grads))
+        return b * 5.0
+
+    pull = fw.pullback(fw.function(body), X)
+    pull(G)
+    pull(Y)
+    fw.expect("calls", calls, [(35 * G, 5 * G), (35 * Y, 5 * Y)])
 
 
 def test_retained_gradient_is_the_hooked_one(fw):

@@ -125,6 +125,20 @@ def test_hook_registered_after_a_removal_goes_last(fw, site):
     fw.expect("result", site.measure(fw, net), site.result(lambda value: 2 * (value + 1)))
 
 
+@at_every_site
+def test_handle_as_a_context_removes_its_hook(fw, site):
+    """A hook applies inside `with handle:` and is gone after it, also if an exception ended the block."""
+    net, leaf = fw.model()
+
+    def run_then_fail():
+        with site.register(fw, leaf, site.plus_one).context():
+            fw.expect("inside", site.measure(fw, net), site.result(plus_one))
+            hooks.fail()
+
+    fw.expect_error("error", run_then_fail, KeyError)
+    fw.expect("afterwards", site.measure(fw, net), site.result())
+
+
 def test_removal_leaves_forward_hooks_of_the_other_kind(fw):
     """Removing a pre-hook leaves the forward hook, and the reverse."""
     net, leaf = fw.model()
@@ -289,6 +303,16 @@ def test_deep_copys_hook_receives_the_copy(fw, direction):
     fw.backward(duplicate, X)
     names = {id(leaf): "original", id(duplicate): "copy"}
     fw.expect("modules", [names.get(id(module)) for module in modules], ["copy"])
+
+
+def test_deep_copy_keeps_a_hooks_options(fw):
+    """In the copy, hooks that asked for keywords still get them, and a prepended one is still first."""
+    leaf = fw.scale(3)
+    fw.on_forward_pre(leaf, lambda module, args, kwargs: ((args[0] + 1.0,), kwargs), with_kwargs=True)
+    fw.on_forward(leaf, hooks.output_doubled)
+    fw.on_forward(leaf, lambda module, args, kwargs, output: output - 3.0, with_kwargs=True, prepend=True)
+
+    fw.expect("output", fw.forward(copy.deepcopy(leaf), X), 2 * (3 * (X + 1) - 3))
 
 
 def test_deep_copy_leaves_parameter_hooks_behind(fw):

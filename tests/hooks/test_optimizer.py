@@ -36,6 +36,16 @@ def test_step_pre_hook_can_replace_the_arguments(fw):
     fw.expect("events", events, ["closure", ["closure"]])
 
 
+def test_step_pre_hook_must_return_a_pair(fw):
+    """Anything but `(args, kwargs)` or None is refused, before the update."""
+    leaf = fw.scale(3)
+    optimizer = fw.sgd(leaf, 0.5)
+    fw.register(Hook.STEP_PRE, optimizer, lambda owner, args, kwargs: (args,))
+
+    fw.expect_error("error", lambda: fw.train_step(optimizer, leaf, X), RuntimeError, "(new_args, new_kwargs)")
+    fw.expect("weight", leaf.weight, [3, 3])
+
+
 @pytest.mark.parametrize("kind", [Hook.STEP_PRE, Hook.STEP_POST], ids=["pre", "post"])
 def test_step_hooks_keep_their_order_and_their_optimiser(fw, kind):
     """They run in the order of registration, for one optimiser only, and each can be removed, even twice."""
@@ -67,6 +77,18 @@ def test_global_step_hooks_enclose_an_optimisers_own(fw):
     last.remove()
     fw.train_step(optimizer, leaf, X)
     fw.expect("order", order, ["global pre", "pre", "post", "global post", "pre", "post"])
+
+
+def test_global_step_hooks_receive_each_optimiser(fw):
+    """Optimisers made before and after the registration both appear, with the weight before and after their step."""
+    leaf = fw.scale(3)
+    early, seen = fw.sgd(leaf, 0.5), []
+    for kind in (Hook.GLOBAL_STEP_PRE, Hook.GLOBAL_STEP_POST):
+        fw.register(kind, None, lambda owner, args, kwargs: seen.append((owner is early, fw.numpy(leaf.weight))))
+
+    fw.train_step(early, leaf, X)
+    fw.train_step(fw.sgd(leaf, 0.5), leaf, X)
+    fw.expect("calls", seen, [(True, [3, 3]), (True, 3 - STEP), (False, 3 - STEP), (False, 3 - 2 * STEP)])
 
 
 def test_failing_step_pre_hook_stops_the_update(fw):

@@ -1,5 +1,7 @@
 """Pack and unpack hooks on the tensors that are saved for the backward pass."""
 
+import numpy as np
+
 from hookmatrix_cell import hooks
 from hookmatrix_cell.inputs import G, X, Y
 from hookmatrix_cell.marks import compiled_too
@@ -107,3 +109,34 @@ def test_exception_in_unpack_reaches_the_caller(fw):
     with fw.saved_tensors_hooks(unchanged, hooks.fail):
         fw.expect_error("error", lambda: fw.backward(fw.function(square), X).input, saying="planted in a hook")
     fw.expect("afterwards", fw.backward(fw.function(square), X).input, 2 * X * G)
+
+
+def test_exception_in_pack_reaches_the_caller(fw):
+    """The forward pass fails with the hook's message."""
+    with fw.saved_tensors_hooks(hooks.fail, unchanged):
+        fw.expect_error("error", lambda: fw.backward(fw.function(square), X).input, saying="planted in a hook")
+
+
+def test_unpack_runs_in_each_pass_over_one_graph(fw):
+    """What unpack returned is not kept for the next pass."""
+    shift = []
+
+    def body(x):
+        with fw.saved_tensors_hooks(unchanged, lambda tensor: tensor + float(len(shift))):
+            return x * x
+
+    pull = fw.pullback(fw.function(body), X)
+    gradients = [shift.append(1) or pull(G) for _ in range(12)]
+    fw.expect("input gradients", gradients, [2 * (X + passes) * G for passes in range(1, 13)])
+
+
+def test_saved_tensors_keep_float64(fw):
+    """A tensor passes through pack and unpack with its dtype and every bit."""
+    thirds = np.array([1, -2]) / 3
+
+    def body(x):
+        with fw.saved_tensors_hooks(unchanged, hooks.doubled):
+            return x * x
+
+    result = fw.backward(fw.function(body), thirds, seed=np.ones(2))
+    fw.expect("input gradient", result.input, {"float64": 4 * thirds}, exact=True)

@@ -102,6 +102,40 @@ def test_load_post_hook_sees_the_loaded_weights(fw):
     fw.expect("calls", calls, [("net", Y, "stray")])
 
 
+def test_load_post_hook_on_a_child_can_forgive_a_missing_key(fw):
+    """It is told the keys that the state lacked, with their prefixes, and those that it takes out are no error."""
+    net, leaf = nested(fw)
+    spy, calls = fw.spy(leaf=leaf)
+    fw.register(Hook.LOAD_POST, leaf, lambda module, incompatible: spy(module, incompatible.missing_keys.pop()))
+
+    fw.load_state_dict(net, {})
+    fw.expect("calls", calls, [("leaf", "child.weight")])
+
+
+def test_load_pre_hook_edits_a_copy_of_the_state(fw):
+    """What the outermost module's hook puts into the dict is loaded, and the caller's own dict stays as it was."""
+    leaf = fw.scale(3)
+    fw.register(Hook.LOAD_PRE, leaf, lambda module, state, *rest: state.update(weight=state.pop("old_name")))
+
+    state = {"old_name": fw.tensor(Y)}
+    fw.load_state_dict(leaf, state)
+    fw.expect("weight", leaf.weight, Y)
+    fw.expect("caller's state", state, {"old_name": Y})
+
+
+@of_every_kind
+def test_parents_state_hooks_enclose_the_childs(fw, kind):
+    """A parent's pre-hook runs before its child's, and its post-hook after."""
+    net, leaf = nested(fw)
+    order = []
+    fw.register(kind, leaf, lambda *args: order.append("child"))
+    fw.register(kind, net, lambda *args: order.append("parent"))
+
+    round_trip(fw, net, kind)
+    before = kind in {Hook.STATE_DICT_PRE, Hook.LOAD_PRE}
+    fw.expect("order", order, ["parent", "child"] if before else ["child", "parent"])
+
+
 @of_every_kind
 def test_state_hooks_keep_their_order_and_their_module(fw, kind):
     """They run once each in the order of registration, for one module only, and each can be removed, even twice."""

@@ -227,9 +227,12 @@ class MindSporeAdapter(Adapter):
 
         # Bytecode capture keeps its graphs on the code object, so each model needs one of its own.
         run = types.FunctionType(template.__code__.replace(), globals(), closure=template.__closure__)
-        compiled: Function = ms.jit(run, capture_mode=mode)
         if mode == "ast":
-            return compiled
+            parsed: Function = ms.jit(run, capture_mode=mode)
+            return parsed
+        # After a graph break the rest would run eagerly, and its hooks would pass for compiled ones.
+        run.__module__ = _home_of_bodies(module)
+        compiled = ms.jit(run, capture_mode=mode, fullgraph=True)
 
         def captured(*args: Any, **kwargs: Any) -> Any:
             result = compiled(*args, **kwargs)
@@ -274,6 +277,16 @@ class MindSporeAdapter(Adapter):
 
     def train_step(self, optimizer: Any, call: Function, x: Tensor, seed: Tensor) -> None:
         optimizer(tuple(self.backward(call, [x], seed, optimizer.parameters, for_inputs=False).weights))
+
+
+def _home_of_bodies(model: Module) -> str:
+    """The Python module of the functions that a case put into its model.
+
+    Bytecode capture follows only the code of the modules that define the compiled function and the cells, which in a
+    user's program is all of it. At any other function it breaks the graph.
+    """
+    homes = (cell.body.__module__ for _, cell in model.cells_and_names() if hasattr(cell, "body"))
+    return next((home for home in homes if not home.startswith(("mindspore.", "hookmatrix_cell."))), __name__)
 
 
 def _stop_recording() -> None:

@@ -17,6 +17,13 @@ from hookmatrix_cell.harness.state import State
 @dataclass(frozen=True)
 class Handle:
     remove: Callable[[], None]
+    own: Any
+    """What the framework's registration returned."""
+
+    def context(self) -> Any:
+        """The framework's own handle, for a `with` statement."""
+        look_up(self.own, "__enter__", called="handle.__enter__")
+        return self.own
 
 
 class Hooking(State):
@@ -26,7 +33,7 @@ class Hooking(State):
         remove = functools.partial(self.adapter.remove, kind, target, handle)
         if target is None:
             self._cleanup.callback(remove)
-        return Handle(remove)
+        return Handle(remove, handle)
 
     def on_forward_pre(self, module: Module, hook: Function, **options: Any) -> Handle:
         """Register `hook(module, args)`, which may return the new positional inputs as a tuple.
@@ -65,7 +72,8 @@ class Hooking(State):
 
     def on_all_grads(self, tensors: Sequence[Tensor], hook: Function) -> Handle:
         """Register one hook that waits for the gradients of all these tensors."""
-        return Handle(self.adapter.multi_grad_hook(tensors, self._watched(hook)).remove)
+        handle = self.adapter.multi_grad_hook(tensors, self._watched(hook))
+        return Handle(handle.remove, handle)
 
     def operator(self, name: str, hook: Function) -> Module:
         """A module that applies an in-graph hook operator, such as HookBackward."""
