@@ -228,7 +228,7 @@ def test_what_did_not_run_never_looks_like_a_pass(page, show):
     square(page, "torch_npu: not-run").click()
     expect(page.locator("#panel")).to_contain_text("no such device")
     page.select_option("#device", "npu")
-    expect(page.locator("#count")).to_contain_text("0 of 2 behaviours. Nothing ran there.")
+    expect(page.locator("#count")).to_contain_text("0 of 2 cases. Nothing ran there.")
 
 
 def test_run_without_cases_says_why(page, show):

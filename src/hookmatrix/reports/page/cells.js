@@ -54,7 +54,7 @@ function drawFacts() {
   const time = new Date(started ?? NaN);
   byId("facts").textContent = joined([
     "hookmatrix",
-    `${counted(rows.size, "behaviour")} in ${counted(cells.filter((cell) => cell.cases.length).length, "cell")}`,
+    `${counted(rows.size, "case")} in ${counted(cells.filter((cell) => cell.cases.length).length, "cell")}`,
     counted(cells.reduce((sum, cell) => sum + cell.cases.length, 0), "result"),
     !Number.isNaN(time.getTime()) && `${time.toISOString().slice(0, 16).replace("T", " ")} UTC`,
   ]);

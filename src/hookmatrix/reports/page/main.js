@@ -43,7 +43,7 @@ function drawGrid() {
   byId("reset").hidden = !filtered;
   byId("count").replaceChildren(make(
     "span",
-    filtered && `${number(grid.lines.length)} of ${counted(rows.size, "behaviour")}.`,
+    filtered && `${number(grid.lines.length)} of ${counted(rows.size, "case")}.`,
     !grid.columns.some((column) => column.ran) && " Nothing ran there.",
     hidden && make("b.reason", ` The filters hide ${counted(hidden, "unexpected outcome")}.`),
   ));
