@@ -136,6 +136,7 @@ _BY_KIND = {
     **dict.fromkeys((Hook.STATE_DICT_PRE, Hook.STATE_DICT_POST, Hook.LOAD_PRE, Hook.LOAD_POST), _ANY),
     **dict.fromkeys((Hook.GLOBAL_FORWARD_PRE, Hook.GLOBAL_FORWARD), _ON_MODULES),
     **dict.fromkeys((Hook.GLOBAL_BACKWARD_PRE, Hook.GLOBAL_BACKWARD), _ON_MODULES),
+    **dict.fromkeys((Hook.GLOBAL_STEP_PRE, Hook.GLOBAL_STEP_POST), _ANY),
     **dict.fromkeys((Hook.GLOBAL_BUFFER, Hook.GLOBAL_PARAMETER, Hook.GLOBAL_CHILD), (*_ANY, result_ignored)),
 }
 
@@ -207,7 +208,7 @@ def _registrations(adapter):
     """Each kind of hook that the framework has, with the class or namespace that registers it and the name there."""
     for kind in _BY_KIND:
         target, name = _target(adapter, kind), adapter.hook_names.get(kind, kind.value)
-        owners = [adapter.global_hooks] if target is None else reversed(type(target).__mro__)
+        owners = [adapter.global_namespace(kind)] if target is None else reversed(type(target).__mro__)
         if isinstance(target, adapter.tensor_type):
             owners = [adapter.tensor_type]
         if owner := next((owner for owner in owners if hasattr(owner, name)), None):

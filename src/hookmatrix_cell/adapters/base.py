@@ -185,8 +185,11 @@ class Adapter(abc.ABC):
 
     def register(self, kind: Hook, target: Any, hook: Function, **options: Any) -> Any:
         """Register a hook. `target` is None for a global one. Returns what `remove` takes."""
-        owner = self.global_hooks if target is None else target
+        owner = self.global_namespace(kind) if target is None else target
         return look_up(owner, self.hook_names.get(kind, kind.value), *options)(hook, **options)
+
+    def global_namespace(self, kind: Hook) -> Any:
+        return self.global_hooks
 
     def remove(self, kind: Hook, target: Any, handle: Any) -> None:
         look_up(handle, "remove", called=f"{self.hook_names.get(kind, kind.value)}().remove")()

@@ -158,10 +158,9 @@ class TorchAdapter(Adapter):
     def recomputed(self, child: Module, reentrant: bool) -> Module:
         return Parent(lambda module, x: checkpoint(module, x, use_reentrant=reentrant), child)
 
-    def register(self, kind: Hook, target: Any, hook: Function, **options: Any) -> Any:
-        if kind in {Hook.GLOBAL_STEP_PRE, Hook.GLOBAL_STEP_POST}:
-            target = importlib.import_module("torch.optim.optimizer")
-        return super().register(kind, target, hook, **options)
+    def global_namespace(self, kind: Hook) -> Any:
+        of_optimizers = kind in {Hook.GLOBAL_STEP_PRE, Hook.GLOBAL_STEP_POST}
+        return importlib.import_module("torch.optim.optimizer") if of_optimizers else self.global_hooks
 
     def multi_grad_hook(self, tensors: Sequence[Tensor], hook: Function) -> Any:
         return torch.autograd.graph.register_multi_grad_hook(tensors, hook)
@@ -174,8 +173,6 @@ class TorchAdapter(Adapter):
         try:
             yield
         finally:
-            # Removing a global hook leaves its `with_kwargs` flag, for which torch.compile then warns of global hooks.
-            getattr(self.global_hooks, "_global_forward_hooks_with_kwargs", {}).clear()
             if mode != EAGER:
                 torch.compiler.reset()
 

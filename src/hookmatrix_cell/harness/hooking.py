@@ -7,6 +7,7 @@ import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
+from unittest import mock
 
 from hookmatrix_cell.adapters import EAGER
 from hookmatrix_cell.adapters.base import Function, Module, Tensor
@@ -29,6 +30,8 @@ class Handle:
 class Hooking(State):
     def register(self, kind: Hook, target: Any, hook: Function, *, watch: bool = True, **options: Any) -> Handle:
         """Register a hook of any kind; `target` is None for a global one. `watch=False` passes the very function."""
+        if target is None:
+            self._restore_afterwards(self.adapter.global_namespace(kind))
         handle = self.adapter.register(kind, target, self._watched(hook) if watch else hook, **options)
         remove = functools.partial(self.adapter.remove, kind, target, handle)
         if target is None:
@@ -82,6 +85,12 @@ class Hooking(State):
     def saved_tensors_hooks(self, pack: Function, unpack: Function) -> contextlib.AbstractContextManager[Any]:
         context: contextlib.AbstractContextManager[Any] = self.adapter.saved_tensors_hooks(self._watched(pack), unpack)
         return context
+
+    def _restore_afterwards(self, namespace: Any) -> None:
+        """Keep what a removal leaves of a global hook from later cases. torch leaves its `with_kwargs` flag."""
+        for name, registry in vars(namespace).items():
+            if name.startswith("_global_") and isinstance(registry, dict):
+                self._cleanup.enter_context(mock.patch.dict(registry))
 
     def _watched(self, hook: Function) -> Function:
         """Check the device of each tensor that a hook receives. Compilers would trace the check, so eager only."""
