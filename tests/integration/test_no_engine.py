@@ -55,7 +55,10 @@ def test_a_wheel_runs_a_cell_in_an_empty_folder_and_says_that_no_engine_answers(
 
 def test_a_git_address_installs_too(project, tmp_path):
     clone = tmp_path / "clone"
-    shutil.copytree(ROOT, clone, symlinks=True, ignore=shutil.ignore_patterns(".git", ".nox", ".*_cache", "reports*"))
+    for name in ("docker", "src", "tests/hooks"):
+        shutil.copytree(ROOT / name, clone / name)
+    for name in (".gitignore", "README.md", "matrix.yaml", "pyproject.toml"):
+        shutil.copy(ROOT / name, clone)
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
     for arguments in (["init", "-q"], ["add", "."], [*identity, "commit", "-qm", "all"]):
         subprocess.run(["git", *arguments], cwd=clone, check=True)
@@ -90,7 +93,7 @@ def test_red_then_proposed_expectations_then_green_then_red_again_on_a_new_fault
 
 def test_diff_shows_a_real_change_between_two_releases(project):
     project.matrix(paddle_cpu={"version": ["3.3.1", "3.2.2"], "modes": "eager"})
-    project.run("run", "paddle_cpu*", "--", "-k", "prepend")
+    project.run("run", "paddle_cpu*", "--", "-k", "prepend or two_hooks_both_run")
     assert project.cell("paddle_cpu")["modes_not_run"] == ["sot", "ast", "saved"]
 
     changes = json.loads(project.run("diff", "reports/paddle_cpu-3.2.2", "reports/paddle_cpu", "--format=json"))

@@ -186,4 +186,5 @@ def judge(cases: Sequence[CaseResult]) -> tuple[Status, str | None]:
         return Status.PASSED, None
     if not cases:
         return Status.ERROR, "nothing executed: no case was collected; check the suite and the pytest arguments"
-    return Status.ERROR, f"nothing executed: every case was skipped, the first because: {cases[0].reason}"
+    what = " or ".join(sorted(outcome.value for outcome in outcomes))
+    return Status.ERROR, f"nothing executed: every case was {what}, the first because: {cases[0].reason}"
