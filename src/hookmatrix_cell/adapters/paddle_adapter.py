@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -204,6 +205,7 @@ class PaddleAdapter(Adapter):
                 paddle.base.core.clear_executor_cache()
 
     def compile(self, module: Module, mode: str, example: Sequence[Tensor], folder: Path) -> Function:
+        _forget_failed_traces()
         if mode == "saved":
             specs = [paddle.static.InputSpec(x.shape, x.dtype, stop_gradient=x.stop_gradient) for x in example]
             paddle.jit.save(module, str(folder / "model"), input_spec=specs)
@@ -242,6 +244,15 @@ class PaddleAdapter(Adapter):
         self.accumulate(call, x, seed)
         optimizer.step()
         optimizer.clear_grad()
+
+
+def _forget_failed_traces() -> None:
+    """A trace that raises leaves its values under its program's address. The next program there would crash on them."""
+    for name in ("paddle.jit.dy2static.parameter_recorder", "paddle.jit.pir_dy2static.parameter_recorder"):
+        if recorder := sys.modules.get(name):
+            recorder._global_parameter_recorder.params_dict.clear()
+            recorder._global_parameter_recorder.tensor2value.clear()
+            recorder._global_inplace_map.params_dict.clear()
 
 
 def _take_grad(leaf: Tensor) -> Tensor:
