@@ -6,6 +6,8 @@ They reach the hooks that native code runs, where there is no Python source to e
 import contextlib
 import functools
 import itertools
+import weakref
+from dataclasses import dataclass
 from unittest import mock
 
 import numpy as np
@@ -59,8 +61,9 @@ def arguments_stale(adapter, hook):
 
 def zeros_ignored(adapter, hook):
     def ignoring(*args):
-        result = hook(*args)
-        tensor = result[0] if isinstance(result, tuple) and result else result
+        tensor = result = hook(*args)
+        while isinstance(tensor, tuple) and tensor:
+            tensor = tensor[0]
         return None if isinstance(tensor, adapter.tensor_type) and not adapter.numpy(tensor).any() else result
 
     return ignoring
@@ -109,19 +112,27 @@ def removal_takes_the_newest(register):
 
 
 def third_goes_before_second(register):
-    recent = []
+    recent = []  # weakly, or a case about leaks would catch this fault
 
     def registering(*args, **options):
         *owner, hook = args
-        if recent and [id(item) for item in recent[-1][0]] != [id(item) for item in owner]:
-            recent.clear()
-        slot = [hook]
-        recent.append((owner, slot))
+
+        def relay(*hook_args):
+            return slot.hook(*hook_args)
+
+        slot = _Slot(owner=[id(item) for item in owner], hook=hook)
+        recent[:] = [each for each in recent if each() and each().owner == slot.owner] + [weakref.ref(slot)]
         if len(recent) == 3:
-            recent[1][1][0], slot[0] = slot[0], recent[1][1][0]
-        return register(*owner, lambda *hook_args: slot[0](*hook_args), **options)
+            recent[1]().hook, slot.hook = slot.hook, recent[1]().hook
+        return register(*owner, relay, **options)
 
     return registering
+
+
+@dataclass(eq=False)
+class _Slot:
+    owner: list
+    hook: object
 
 
 _REMOVAL = (removal_does_nothing, second_removal_raises, removal_takes_the_newest)
