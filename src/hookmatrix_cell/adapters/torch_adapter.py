@@ -175,6 +175,9 @@ class TorchAdapter(Adapter):
         finally:
             if mode != EAGER:
                 torch.compiler.reset()
+            if mode == "script":
+                # A class that failed to compile stays half defined, and would be found again for a module like it.
+                torch.jit._recursive.concrete_type_store = torch.jit._recursive.ConcreteTypeStore()
 
     def compile(self, module: Module, mode: str, example: Sequence[Tensor], folder: Path) -> Function:
         path = folder / "model.pt2"
