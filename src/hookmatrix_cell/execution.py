@@ -59,6 +59,8 @@ def run_here(item: pytest.Function, adapter: Adapter, mode: str, journal: str | 
             trial.exception, trial.message = type(error).__name__, str(error)
             trial.traceback = traceback.format_exc(limit=-30)
             fw.scene = fw.scene or error.__traceback__
+    if fw.scene and not trial.traceback:
+        trial.traceback = "".join(traceback.format_tb(fw.scene))
     if fw.scene and item.config.getoption("usepdb", False):
         item.stash.setdefault(SCENE, fw.scene)
     fw.scene = None  # it would keep the case's models alive

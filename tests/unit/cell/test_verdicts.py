@@ -197,3 +197,8 @@ def test_the_debugger_opens_in_the_case(suite, body):
     suite.cases(f"def test_case(fw):\n    local = 6\n    {body}")
     command = [sys.executable, "-m", "pytest", "--framework=torch", "--pdb"]
     suite.pytester.run(*command, stdin=b"p local * 707\ncontinue\n").stdout.fnmatch_lines(["*(Pdb) 4242"])
+
+
+def test_a_failure_shows_the_line_of_its_first_wrong_check(suite):
+    suite.cases(f'def test_case(fw):\n    fw.expect("first", 1, 1)\n    {WRONG}\n    fw.expect("last", 3, 1)')
+    suite.run().stdout.fnmatch_lines(["*test_topic.py*, in test_case", f"    {WRONG}"], consecutive=True)
