@@ -37,7 +37,7 @@ def cell(folder: Path, count: int) -> Iterator[Figure]:
     hookmatrix("run", CELL, "--out", folder)
     plain = plain_pytest(CELL)
     pairs = Pairs.of(
-        count,
+        count * 2,  # the suite's own time varies by as much as the overhead
         lambda: measure(PROGRAMS / "nox", "-s", CELL, HOOKMATRIX_OUT=folder, **DOCKER).seconds,
         lambda: measure("sh", "-c", plain).seconds,
     )

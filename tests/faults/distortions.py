@@ -7,7 +7,6 @@ import contextlib
 import functools
 import itertools
 import weakref
-from dataclasses import dataclass
 from unittest import mock
 
 import numpy as np
@@ -112,27 +111,21 @@ def removal_takes_the_newest(register):
 
 
 def third_goes_before_second(register):
-    recent = []  # weakly, or a case about leaks would catch this fault
+    recent = []  # the hooks weakly, or a case about leaks would catch this fault
 
     def registering(*args, **options):
         *owner, hook = args
 
         def relay(*hook_args):
-            return slot.hook(*hook_args)
+            return relay.hook(*hook_args)
 
-        slot = _Slot(owner=[id(item) for item in owner], hook=hook)
-        recent[:] = [each for each in recent if each() and each().owner == slot.owner] + [weakref.ref(slot)]
-        if len(recent) == 3:
-            recent[1]().hook, slot.hook = slot.hook, recent[1]().hook
+        relay.hook, ids = hook, [id(item) for item in owner]
+        recent[:] = [*(entry for entry in recent if entry[0] == ids), (ids, weakref.ref(relay))]
+        if len(recent) % 3 == 0 and (second := recent[-2][1]()):
+            second.hook, relay.hook = relay.hook, second.hook
         return register(*owner, relay, **options)
 
     return registering
-
-
-@dataclass(eq=False)
-class _Slot:
-    owner: list
-    hook: object
 
 
 _REMOVAL = (removal_does_nothing, second_removal_raises, removal_takes_the_newest)
