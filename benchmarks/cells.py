@@ -31,7 +31,9 @@ def plain_pytest(cell: str, *arguments: str) -> str:
     dry_run = [PROGRAMS / "hookmatrix", "run", cell, "--dry-run"]
     printed = subprocess.check_output(dry_run, cwd=ROOT, env=os.environ | DOCKER, text=True).splitlines()[-1]
     options = shlex.join(["--framework", cell.partition("_")[0], "--device", "cpu", *arguments])
-    pytest = shlex.join(["sh", "-c", f"export PYTHONPATH=$PWD && cd ../suite/hooks && exec python3 -m pytest {options}"])
+    pytest = shlex.join(
+        ["sh", "-c", f"export PYTHONPATH=$PWD && cd ../suite/hooks && exec python3 -m pytest {options}"]
+    )
     before, _, after = printed.partition("python3 -m hookmatrix_cell.runner")
     return f"{before}{pytest} <{after.partition('<')[2]}"
 

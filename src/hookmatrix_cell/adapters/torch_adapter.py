@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -192,6 +193,9 @@ class TorchAdapter(Adapter):
                 torch.jit.save(torch.jit.trace(module, example, check_trace=False), path)
             return counted(self, torch.jit.load(path))
 
+        if mode == "inductor":
+            _keep_headers_in_the_cache()
+
         def backend(graph: Any, inputs: Any) -> Function:
             return counted(self, torch._dynamo.lookup_backend(mode)(graph, inputs))
 
@@ -227,3 +231,12 @@ class TorchAdapter(Adapter):
         self.accumulate(call, x, seed)
         optimizer.step()
         optimizer.zero_grad()
+
+
+def _keep_headers_in_the_cache() -> None:
+    """Inductor precompiles its headers, for seconds, into the temporary folder, which a container does not keep."""
+    if cache := os.environ.get("TORCHINDUCTOR_CACHE_DIR"):
+        from torch._inductor import codecache
+
+        codecache._HEADER_DIR = f"{cache}/precompiled_headers"
+        codecache._HEADER_LOCK_DIR = f"{cache}/precompiled_headers/locks"
