@@ -10,7 +10,7 @@ from pathlib import Path
 CHECKOUT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(CHECKOUT / "src"))
 
-from hookmatrix_cell.adapters import FRAMEWORKS  # noqa: E402
+from hookmatrix_cell.protocol.frameworks import FRAMEWORKS  # noqa: E402
 
 NOTICE = "<!-- Written by scripts/generate_docs.py. Change the cases or the expectations, not this page. -->"
 

@@ -11,12 +11,15 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO
 
+from packaging.specifiers import SpecifierSet
+
 from hookmatrix import resources
 from hookmatrix.errors import UsageError
 from hookmatrix.files import source_files, tree_hash
 from hookmatrix.matrix.cell import Cell
-from hookmatrix_cell import expectations
-from hookmatrix_cell.runner.job import Job
+from hookmatrix_cell.protocol import expectation_file
+from hookmatrix_cell.protocol.expectations import ExpectationError
+from hookmatrix_cell.protocol.job import Job
 
 HOME, LOGS, LIBRARY, JOB, ENTER = "home", "logs", "lib", "job.json", "enter"
 
@@ -80,8 +83,8 @@ class Suite:
 def _overlays(cell: Cell) -> list[Path]:
     paths = [file for path in cell.expectations for file in (sorted(path.glob("*.toml")) if path.is_dir() else [path])]
     try:
-        return [path for path in paths if expectations.read(path).framework == cell.framework]
-    except expectations.ExpectationError as error:
+        return [path for path in paths if expectation_file.read(path, SpecifierSet).framework == cell.framework]
+    except ExpectationError as error:
         raise UsageError(str(error)) from None
 
 

@@ -14,7 +14,7 @@ from typing import Protocol, TypeVar
 from hookmatrix.cancellation import Cancellation
 from hookmatrix.errors import CellError
 from hookmatrix.mirrors.secrets import redact
-from hookmatrix_cell.runner.excerpt import Excerpt
+from hookmatrix_cell.protocol.excerpt import Excerpt
 
 T = TypeVar("T")
 

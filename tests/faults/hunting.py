@@ -16,8 +16,8 @@ from _pytest.runner import runtestprotocol
 from planting import CannotPlant, Fault
 
 from hookmatrix_cell import adapters
-from hookmatrix_cell.execution import CHILD_CASE
-from hookmatrix_cell.outcomes import Outcome
+from hookmatrix_cell.plugin.execution import CHILD_CASE
+from hookmatrix_cell.protocol.outcomes import Outcome
 
 PLANTED = "HOOKMATRIX_PLANTED_FAULT"
 

@@ -15,7 +15,7 @@ from hookmatrix.reports.commands import repro_arguments
 from hookmatrix.reports.folder import write_merged
 from hookmatrix.results.merging import read_results
 from hookmatrix.results.model import Earlier, Results, Status
-from hookmatrix_cell.outcomes import Kind, Outcome
+from hookmatrix_cell.protocol.outcomes import Kind, Outcome
 from support.results import case, cell
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]

@@ -2,7 +2,7 @@
 
 from hookmatrix.reports.folder import write_cell
 from hookmatrix.results.model import CaseResult, CellResult, judge
-from hookmatrix_cell.outcomes import Outcome
+from hookmatrix_cell.protocol.outcomes import Outcome
 
 
 def case(name, outcome="pass", mode="eager", **fields):

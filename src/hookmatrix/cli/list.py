@@ -17,7 +17,7 @@ from hookmatrix.matrix.cell import Cell
 from hookmatrix.matrix.selection import Choice, Chosen, select
 from hookmatrix.platforms import Platform
 from hookmatrix.settings import Settings
-from hookmatrix_cell.adapters import DEVICES
+from hookmatrix_cell.protocol.frameworks import DEVICES
 
 MOST_JOBS = 256
 """GitHub's limit for one job matrix."""

@@ -11,9 +11,9 @@ from hookmatrix.files import replace_files
 from hookmatrix.reports.commands import near
 from hookmatrix.results.codec import as_data
 from hookmatrix.results.merging import read_results
+from hookmatrix.results.proposing import propose
 from hookmatrix.settings import Settings
-from hookmatrix_cell.adapters import FRAMEWORKS
-from hookmatrix_cell.expectations import propose
+from hookmatrix_cell.protocol.frameworks import FRAMEWORKS
 
 
 def run(options: argparse.Namespace, settings: Settings) -> ExitCode:

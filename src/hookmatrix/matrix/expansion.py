@@ -15,7 +15,7 @@ from hookmatrix.errors import suggest
 from hookmatrix.matrix.cell import PLACEHOLDER, TEMPLATED, Cell, normal_name
 from hookmatrix.matrix.document import Document, Location
 from hookmatrix.matrix.schema import Block, Exclusion, MatrixFile
-from hookmatrix_cell.adapters import DEVICES, FRAMEWORKS
+from hookmatrix_cell.protocol.frameworks import DEVICES, FRAMEWORKS
 
 MAX_CELLS = 2048
 

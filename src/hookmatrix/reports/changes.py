@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from hookmatrix.reports.terminal import inert
 from hookmatrix.reports.wording import in_markdown
 from hookmatrix.results.comparison import Change, Comparison, Sort
-from hookmatrix_cell.runner.job import label
+from hookmatrix_cell.protocol.job import label
 
 _NOTHING = "Nothing changed."
 Row = tuple[str, str, str, str, str]

@@ -9,7 +9,7 @@ from pathlib import Path
 from hookmatrix.reports import commands, wording
 from hookmatrix.results.gathering import RESULTS
 from hookmatrix.results.model import CaseResult, CellResult, Results, Status
-from hookmatrix_cell.runner.job import label
+from hookmatrix_cell.protocol.job import label
 
 _MOST_ANNOTATIONS = 10  # GitHub drops a step's further errors without a word
 _MOST_PLACES = 12

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from hookmatrix.reports import commands, wording
 from hookmatrix.results.model import CellResult, Results
-from hookmatrix_cell.outcomes import Outcome
+from hookmatrix_cell.protocol.outcomes import Outcome
 
 _SOURCES = Path(__file__).with_name("page")
 _SCRIPTS = ("dom.js", "matrix.js", "view.js", "cells.js", "grid.js", "panel.js", "main.js")

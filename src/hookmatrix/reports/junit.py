@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from hookmatrix.reports import wording
 from hookmatrix.results.model import CaseResult, CellResult, Results, Status
-from hookmatrix_cell.outcomes import Outcome
+from hookmatrix_cell.protocol.outcomes import Outcome
 
 _ELEMENTS = {
     **dict.fromkeys((Outcome.DIFFERS, Outcome.UNSUPPORTED, Outcome.SKIPPED), "skipped"),

@@ -8,7 +8,7 @@ from typing import Any
 
 from hookmatrix.errors import ExitCode
 from hookmatrix.results.model import CaseResult, CellResult, Results
-from hookmatrix_cell.outcomes import Outcome
+from hookmatrix_cell.protocol.outcomes import Outcome
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 

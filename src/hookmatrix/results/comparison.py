@@ -10,7 +10,7 @@ from typing import Any
 
 from hookmatrix.errors import UsageError
 from hookmatrix.results.model import CaseResult, CellResult, Results, Status
-from hookmatrix_cell.outcomes import Outcome
+from hookmatrix_cell.protocol.outcomes import Outcome
 
 # `fixed` fails a run, but only because the framework now does better than its expectation says.
 _WORKING, _LACKING, _BROKEN = 2, 1, 0

@@ -13,7 +13,7 @@ from hookmatrix.mirrors.secrets import redact
 from hookmatrix.results.codec import adapter
 from hookmatrix.results.model import CaseResult, CellResult, Status, judge
 from hookmatrix.task import Task
-from hookmatrix_cell.runner.job import EVENT_PREFIX
+from hookmatrix_cell.protocol.job import EVENT_PREFIX
 
 
 class Transcript:

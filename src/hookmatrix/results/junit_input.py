@@ -12,8 +12,8 @@ from lxml import etree
 
 from hookmatrix.results.codec import MAX_BYTES, UnreadableError
 from hookmatrix.results.model import CaseResult, CellResult, Status, judge
-from hookmatrix_cell.outcomes import Outcome
-from hookmatrix_cell.runner.excerpt import shorten
+from hookmatrix_cell.protocol.excerpt import shorten
+from hookmatrix_cell.protocol.outcomes import Outcome
 
 if TYPE_CHECKING:
     from lxml.etree import _Element

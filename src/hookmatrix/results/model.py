@@ -12,8 +12,8 @@ from pydantic import Field
 
 from hookmatrix.errors import ExitCode
 from hookmatrix.matrix.selection import Chosen
-from hookmatrix_cell.outcomes import Kind, Outcome
-from hookmatrix_cell.runner.job import label
+from hookmatrix_cell.protocol.job import label
+from hookmatrix_cell.protocol.outcomes import Kind, Outcome
 
 SCHEMA = 1
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]

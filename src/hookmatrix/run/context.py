@@ -20,7 +20,7 @@ from hookmatrix.payload import Payload, Suite
 from hookmatrix.reports.terminal import console
 from hookmatrix.run.identity import RunId
 from hookmatrix.settings import Settings
-from hookmatrix_cell.runner.job import Job
+from hookmatrix_cell.protocol.job import Job
 
 
 @dataclass(kw_only=True)

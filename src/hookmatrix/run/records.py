@@ -12,7 +12,7 @@ from hookmatrix.matrix.selection import Choice
 from hookmatrix.mirrors.secrets import redact
 from hookmatrix.results.model import CellResult, Definition, InstallRecord, Status, SuiteRecord
 from hookmatrix.run.context import Run
-from hookmatrix_cell.adapters import FRAMEWORKS
+from hookmatrix_cell.protocol.frameworks import FRAMEWORKS
 
 # The suite has a hash of its own, and the others cannot change what a case observes.
 _BESIDE_THE_POINT = ("suite", "expectations", "case_timeout", "cell_timeout", "runner", "runner_engine", "shards")

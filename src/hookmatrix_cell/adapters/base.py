@@ -12,8 +12,6 @@ from typing import Any, ClassVar
 from hookmatrix_cell.adapters.drivers import driver_version
 from hookmatrix_cell.adapters.lookup import Hook, look_up
 
-EAGER = "eager"
-
 Tensor = Any
 Module = Any
 Function = Callable[..., Any]

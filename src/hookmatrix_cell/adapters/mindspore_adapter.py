@@ -15,9 +15,10 @@ from typing import Any, ClassVar
 import mindspore as ms
 from mindspore import nn, ops
 
-from hookmatrix_cell.adapters.base import EAGER, Adapter, DeviceError, Function, Gradients, Module, Tensor
+from hookmatrix_cell.adapters.base import Adapter, DeviceError, Function, Gradients, Module, Tensor
 from hookmatrix_cell.adapters.lookup import Hook, look_up
 from hookmatrix_cell.adapters.observing import counting_calls, native_stderr
+from hookmatrix_cell.protocol.frameworks import EAGER
 
 _TARGETS = {"cpu": "CPU", "cuda": "GPU", "npu": "Ascend"}
 _API = sys.modules[ms.jit.__module__]

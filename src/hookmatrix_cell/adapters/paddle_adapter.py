@@ -13,9 +13,10 @@ from typing import Any, ClassVar
 import paddle
 from paddle import nn
 
-from hookmatrix_cell.adapters.base import EAGER, Adapter, DeviceError, Function, Gradients, Module, Tensor
+from hookmatrix_cell.adapters.base import Adapter, DeviceError, Function, Gradients, Module, Tensor
 from hookmatrix_cell.adapters.lookup import Hook
 from hookmatrix_cell.adapters.observing import counted, counting_calls
+from hookmatrix_cell.protocol.frameworks import EAGER
 
 _PLACES = {"cpu": "cpu", "cuda": "gpu:0", "npu": "npu:0"}
 

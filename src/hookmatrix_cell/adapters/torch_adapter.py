@@ -14,9 +14,10 @@ import torch
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
-from hookmatrix_cell.adapters.base import EAGER, Adapter, DeviceError, Function, Gradients, Module, Tensor
+from hookmatrix_cell.adapters.base import Adapter, DeviceError, Function, Gradients, Module, Tensor
 from hookmatrix_cell.adapters.lookup import Hook
 from hookmatrix_cell.adapters.observing import counted
+from hookmatrix_cell.protocol.frameworks import EAGER
 
 
 # TorchScript reads annotations, and takes an argument without one to be a tensor.

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from hookmatrix_cell.adapters.base import Function, Module
-from hookmatrix_cell.departure import same
 from hookmatrix_cell.harness.state import State
-from hookmatrix_cell.trial import Check
+from hookmatrix_cell.verdicts.departure import same
+from hookmatrix_cell.verdicts.trial import Check
 
 
 class Checking(State):

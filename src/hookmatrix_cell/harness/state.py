@@ -11,7 +11,7 @@ import numpy as np
 
 from hookmatrix_cell.adapters import Adapter
 from hookmatrix_cell.adapters.base import Tensor
-from hookmatrix_cell.trial import Trial
+from hookmatrix_cell.verdicts.trial import Trial
 
 
 class State:

@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from hookmatrix_cell.runner.job import Job
+from hookmatrix_cell.protocol.job import Job
 from hookmatrix_cell.runner.launch import worker_command, worker_environment
 from hookmatrix_cell.runner.supervisor import Supervisor
 

@@ -7,7 +7,7 @@ import os
 import sys
 from pathlib import Path
 
-from hookmatrix_cell.runner.job import Job
+from hookmatrix_cell.protocol.job import Job
 
 LIBRARY = Path(__file__).resolve().parents[2]
 

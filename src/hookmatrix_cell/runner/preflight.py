@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 
 from hookmatrix_cell import adapters
-from hookmatrix_cell.runner.job import Job
+from hookmatrix_cell.protocol.job import Job
 
 INSTALLED = "hookmatrix-installed.json"
 """Names, in an environment's prefix, the distributions that --install put there."""

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from hookmatrix_cell.runner.job import Job
+from hookmatrix_cell.protocol.job import Job
 from hookmatrix_cell.runner.launch import worker_command, worker_environment
 
 _CHUNK = 1 << 20

@@ -8,8 +8,8 @@ from typing import Any
 
 import pytest
 
-from hookmatrix_cell.outcomes import Outcome, Verdict
-from hookmatrix_cell.runner.excerpt import shorten
+from hookmatrix_cell.protocol.excerpt import shorten
+from hookmatrix_cell.protocol.outcomes import Outcome, Verdict
 from hookmatrix_cell.runner.selection import identify
 
 _REASON_SIZE = 2_000

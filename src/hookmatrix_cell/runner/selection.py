@@ -7,8 +7,8 @@ from collections.abc import Callable, Generator
 
 import pytest
 
-from hookmatrix_cell.outcomes import Identity
-from hookmatrix_cell.runner.job import Job, label
+from hookmatrix_cell.protocol.job import Job, label
+from hookmatrix_cell.protocol.outcomes import Identity
 
 
 def identify(item: pytest.Item) -> Identity:

@@ -13,9 +13,9 @@ import time
 from pathlib import Path
 from typing import Any
 
-from hookmatrix_cell.outcomes import Kind, Outcome
-from hookmatrix_cell.runner.excerpt import Excerpt
-from hookmatrix_cell.runner.job import EVENT_PREFIX, Job, label
+from hookmatrix_cell.protocol.excerpt import Excerpt
+from hookmatrix_cell.protocol.job import EVENT_PREFIX, Job, label
+from hookmatrix_cell.protocol.outcomes import Kind, Outcome
 from hookmatrix_cell.runner.process import Worker
 
 _LOG_HEAD, _LOG_TAIL = 2 << 20, 1 << 20

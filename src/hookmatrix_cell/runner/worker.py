@@ -44,7 +44,7 @@ def main(job_path: Path, descriptor: str, extra_args: list[str]) -> int:
     del sys.path[0]  # this file's folder, whose modules would hide a suite's own
     import pytest
 
-    from hookmatrix_cell.runner.job import Job
+    from hookmatrix_cell.protocol.job import Job
     from hookmatrix_cell.runner.launch import pytest_arguments
     from hookmatrix_cell.runner.preflight import Preflight
     from hookmatrix_cell.runner.recorder import Recorder

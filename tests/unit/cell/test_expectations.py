@@ -7,11 +7,10 @@ from pathlib import Path
 
 import pytest
 
-import hookmatrix_cell
 from hookmatrix_cell.adapters import FRAMEWORKS
-from hookmatrix_cell.departure import pattern_for
-from hookmatrix_cell.expectations import ExpectationError, read
-from hookmatrix_cell.expectations.entries import release_of
+from hookmatrix_cell.protocol.expectations import ExpectationError, release_of
+from hookmatrix_cell.verdicts.departure import pattern_for
+from hookmatrix_cell.verdicts.expectations import read
 
 CHECKOUT = Path(__file__).resolve().parents[3]
 HEAD = 'schema = 1\nframework = "torch"\n'
@@ -103,12 +102,7 @@ def test_the_documented_examples_are_valid(tmp_path):
         assert read(tmp_path / "example.toml").entries
 
 
-def test_the_host_can_import_what_it_needs_without_numpy_or_pytest():
-    script = (
-        "import sys; sys.modules.update(numpy=None, pytest=None); import hookmatrix_cell.expectations; "
-        "print(*hookmatrix_cell.adapters.FRAMEWORKS)"
-    )
-    library = Path(hookmatrix_cell.__file__).parents[1]
+def test_a_file_with_a_byte_order_mark_opens(tmp_path):
+    (tmp_path / "saved.toml").write_text(SILENT, encoding="utf-8-sig")
 
-    output = subprocess.run([sys.executable, "-c", script], cwd=library, capture_output=True, text=True, check=True)
-    assert output.stdout.split() == list(FRAMEWORKS)
+    assert read(tmp_path / "saved.toml").entries[0].observed == {"value": 2}

@@ -2,7 +2,8 @@
 
 import pytest
 
-from hookmatrix_cell.expectations import Situation, find, propose, read
+from hookmatrix.results.proposing import propose
+from hookmatrix_cell.verdicts.expectations import Situation, find, read
 
 CASES = r"""
     def test_silent(fw): fw.expect("a 'value'", [None, {"é": float("inf")}, VALUE], 1)

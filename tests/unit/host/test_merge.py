@@ -16,7 +16,7 @@ from hookmatrix.results.codec import decode, encode
 from hookmatrix.results.junit_input import read_junit
 from hookmatrix.results.merging import merge
 from hookmatrix.results.model import Status, SuiteRecord
-from hookmatrix_cell.outcomes import Outcome
+from hookmatrix_cell.protocol.outcomes import Outcome
 from support.results import case, cell, store
 
 CASES = (

@@ -11,7 +11,7 @@ import jsonschema
 from hookmatrix.matrix import load_cells
 from hookmatrix.results.codec import decode, encode
 from hookmatrix.settings import Settings
-from hookmatrix_cell import expectations
+from hookmatrix_cell.verdicts import expectations
 from support import ROOT
 
 FIRST = Path(__file__).parent / "released" / "1"

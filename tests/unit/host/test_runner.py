@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from hookmatrix_cell.runner.job import EVENT_PREFIX, Job
+from hookmatrix_cell.protocol.job import EVENT_PREFIX, Job
 from support import ROOT
 
 

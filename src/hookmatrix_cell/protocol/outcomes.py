@@ -1,4 +1,4 @@
-"""What can become of a case. The host imports this module too, so it uses the standard library alone."""
+"""What can become of a case."""
 
 from __future__ import annotations
 
@@ -36,6 +36,10 @@ class Kind(str, enum.Enum):
     WARNS = "warns"
     RAISES = "raises"
     CRASHES = "crashes"
+
+
+UNSUPPORTED = "unsupported"
+"""The kind of an expectation that records a missing API."""
 
 
 @dataclass(frozen=True, kw_only=True)

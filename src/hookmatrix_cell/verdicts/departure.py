@@ -1,4 +1,4 @@
-"""How one run of a case departed from it. Standard library only."""
+"""How one run of a case departed from it."""
 
 from __future__ import annotations
 
@@ -7,11 +7,6 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
-
-from hookmatrix_cell.outcomes import Kind
-
-UNSUPPORTED = "unsupported"
-KINDS = (*(kind.value for kind in Kind), UNSUPPORTED)
 
 # Wide enough for another device's float32 rounding, narrow enough to show a pass through float16 or TF32.
 RELATIVE_TOLERANCE = 1e-5

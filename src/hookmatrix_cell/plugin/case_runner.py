@@ -11,19 +11,21 @@ from dataclasses import dataclass
 
 import pytest
 
-from hookmatrix_cell import adapters, execution, judging
+from hookmatrix_cell import adapters
 from hookmatrix_cell.adapters import EAGER, Adapter
-from hookmatrix_cell.expectations import ExpectationError, ExpectationFile, Situation, find
-from hookmatrix_cell.expectations.entries import FROM_OVERLAY
-from hookmatrix_cell.outcomes import Identity, Kind, Outcome, Verdict
+from hookmatrix_cell.plugin import execution
+from hookmatrix_cell.protocol.expectations import FROM_USER_FILE, ExpectationError, ExpectationFile
+from hookmatrix_cell.protocol.outcomes import Identity, Kind, Outcome, Verdict
+from hookmatrix_cell.verdicts import judging
+from hookmatrix_cell.verdicts.expectations import Situation, find
 
 
 @dataclass(frozen=True, kw_only=True)
-class Referee:
+class CaseRunner:
     framework: str
     device: str
     own: Sequence[ExpectationFile]
-    overlays: Sequence[ExpectationFile]
+    user_files: Sequence[ExpectationFile]
 
     @property
     def adapter(self) -> Adapter:
@@ -45,14 +47,14 @@ class Referee:
 
     def _try(self, item: pytest.Function, case: str, mode: str) -> tuple[Verdict, str | None]:
         situation = Situation(case=case, mode=mode, device=self.device, version_of=self._version_of)
-        entry = find([*self.own, *self.overlays], situation)
+        entry = find([*self.own, *self.user_files], situation)
         if entry and entry.kind == Kind.CRASHES:
             trial = execution.run_in_child(item, mode)
         else:
             trial = execution.run_here(item, self.adapter, mode)
         verdict = judging.judge(trial, entry, mode)
-        if any(overlay.speaks_of(situation) for overlay in self.overlays):
-            verdict = dataclasses.replace(verdict, observation=(verdict.observation or {}) | {FROM_OVERLAY: True})
+        if any(situation.is_in(scope) for file in self.user_files for scope in file.scopes):
+            verdict = dataclasses.replace(verdict, observation=(verdict.observation or {}) | {FROM_USER_FILE: True})
         return verdict, trial.traceback
 
     def _version_of(self, name: str) -> str | None:

@@ -6,10 +6,11 @@ import dataclasses
 from typing import Any
 
 from hookmatrix_cell.adapters import EAGER
-from hookmatrix_cell.departure import UNSUPPORTED, Departure
-from hookmatrix_cell.expectations import Entry
-from hookmatrix_cell.outcomes import Kind, Outcome, Verdict
-from hookmatrix_cell.trial import Trial
+from hookmatrix_cell.protocol.expectations import Entry
+from hookmatrix_cell.protocol.outcomes import UNSUPPORTED, Kind, Outcome, Verdict
+from hookmatrix_cell.verdicts import expectations
+from hookmatrix_cell.verdicts.departure import Departure
+from hookmatrix_cell.verdicts.trial import Trial
 
 
 def judge(trial: Trial, entry: Entry | None, mode: str) -> Verdict:
@@ -43,7 +44,7 @@ def judge(trial: Trial, entry: Entry | None, mode: str) -> Verdict:
     seen_fields = {**seen, "observation": departure.observation()}
     if entry is None:
         return verdict(Outcome.FAIL, _account(trial, departure), **seen_fields)
-    mismatch = entry.mismatch(departure)
+    mismatch = expectations.mismatch(entry, departure)
     if mismatch:
         reason = f"{_account(trial, departure)}\nThat is not what {entry.scope.origin} expects: {mismatch}"
         return verdict(Outcome.FAIL, reason, **seen_fields)

@@ -12,13 +12,16 @@ from typing import Any
 
 import pytest
 
-from hookmatrix_cell import adapters, collection, execution, expectations
+from hookmatrix_cell import adapters
 from hookmatrix_cell.adapters import DEVICES, FRAMEWORKS, Adapter
-from hookmatrix_cell.outcomes import Identity, Outcome, Verdict
-from hookmatrix_cell.referee import Referee
+from hookmatrix_cell.plugin import collection, execution
+from hookmatrix_cell.plugin.case_runner import CaseRunner
+from hookmatrix_cell.protocol.expectations import ExpectationError, ExpectationFile
+from hookmatrix_cell.protocol.outcomes import Identity, Outcome, Verdict
+from hookmatrix_cell.verdicts import expectations
 
-_OVERLAYS = pytest.StashKey[list[expectations.ExpectationFile]]()
-_REFEREE = pytest.StashKey[Referee]()
+_USER_FILES = pytest.StashKey[list[ExpectationFile]]()
+_CASE_RUNNER = pytest.StashKey[CaseRunner]()
 _IDENTITY = pytest.StashKey[Identity]()
 _VERDICT = pytest.StashKey[Verdict]()
 
@@ -51,9 +54,9 @@ def pytest_configure(config: pytest.Config) -> None:
         files = [
             expectations.read(Path(config.invocation_params.dir, p)) for p in config.option.hookmatrix_expectations
         ]
-    except expectations.ExpectationError as error:
+    except ExpectationError as error:
         raise pytest.UsageError(str(error)) from error
-    config.stash[_OVERLAYS] = [file for file in files if file.framework == framework]
+    config.stash[_USER_FILES] = [file for file in files if file.framework == framework]
 
 
 @pytest.fixture
@@ -88,7 +91,7 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     cases = [item for item in items if _IDENTITY in item.stash]
     if not cases:
         return
-    config.stash[_REFEREE] = _referee(config, cases)
+    config.stash[_CASE_RUNNER] = _case_runner(config, cases)
     if execution.CHILD_CASE in os.environ:
         items[:] = [item for item in cases if item.nodeid == os.environ[execution.CHILD_CASE]]
         return
@@ -102,21 +105,21 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         items[:] = [shuffled.pop() if _IDENTITY in item.stash else item for item in items]
 
 
-def _referee(config: pytest.Config, cases: list[pytest.Item]) -> Referee:
+def _case_runner(config: pytest.Config, cases: list[pytest.Item]) -> CaseRunner:
     framework = config.option.hookmatrix_framework
     if framework is None:
         raise pytest.UsageError(f"the hook cases need --framework; choose among {', '.join(FRAMEWORKS)}")
     catalogue = collection.catalogue(cases)
     try:
         own = [expectations.read(path) for path in collection.own_expectations(cases, framework)]
-        for file in (*own, *config.stash[_OVERLAYS]):
+        for file in (*own, *config.stash[_USER_FILES]):
             if file.framework != framework:
                 raise pytest.UsageError(f'{file.path} says framework = "{file.framework}"; make it "{framework}"')
             expectations.check_names(file, catalogue)
-    except expectations.ExpectationError as error:
+    except ExpectationError as error:
         raise pytest.UsageError(str(error)) from error
-    return Referee(
-        framework=framework, device=config.option.hookmatrix_device, own=own, overlays=config.stash[_OVERLAYS]
+    return CaseRunner(
+        framework=framework, device=config.option.hookmatrix_device, own=own, user_files=config.stash[_USER_FILES]
     )
 
 
@@ -124,10 +127,10 @@ def _referee(config: pytest.Config, cases: list[pytest.Item]) -> Referee:
 def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> bool | None:
     if _IDENTITY not in pyfuncitem.stash:
         return None
-    referee = pyfuncitem.config.stash[_REFEREE]
+    case_runner = pyfuncitem.config.stash[_CASE_RUNNER]
     if execution.CHILD_CASE in os.environ:
-        execution.serve_as_child(pyfuncitem, referee.adapter)
-    verdict, details = referee.decide(pyfuncitem, pyfuncitem.stash[_IDENTITY])
+        execution.serve_as_child(pyfuncitem, case_runner.adapter)
+    verdict, details = case_runner.decide(pyfuncitem, pyfuncitem.stash[_IDENTITY])
     pyfuncitem.stash[_VERDICT] = verdict
     if verdict.outcome.unexpected:
         message = "\n\n".join(filter(None, [f"{verdict.outcome.value}: {verdict.reason}", details]))

@@ -20,7 +20,7 @@ import pytest
 
 from hookmatrix_cell.adapters import Adapter
 from hookmatrix_cell.adapters.lookup import MissingApi
-from hookmatrix_cell.trial import Trial
+from hookmatrix_cell.verdicts.trial import Trial
 
 CHILD_CASE = "HOOKMATRIX_CHILD_CASE"
 CHILD_MODE = "HOOKMATRIX_CHILD_MODE"

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from hookmatrix_cell.adapters import EAGER, Framework
-from hookmatrix_cell.outcomes import Identity
+from hookmatrix_cell.protocol.outcomes import Identity
 
 FIXTURE = "fw"
 

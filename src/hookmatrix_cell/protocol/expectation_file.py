@@ -6,15 +6,12 @@ import difflib
 import os
 import re
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
-
-from hookmatrix_cell.adapters import DEVICES, FRAMEWORKS
-from hookmatrix_cell.departure import KINDS
-from hookmatrix_cell.expectations.entries import Entry, ExpectationError, ExpectationFile, Scope
+from hookmatrix_cell.protocol.expectations import Entry, ExpectationError, ExpectationFile, Scope
+from hookmatrix_cell.protocol.frameworks import DEVICES, FRAMEWORKS
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -36,11 +33,14 @@ _TYPE_NAMES = {int: "a number", str: "a string", list: "a list", dict: "a table"
 _UNRELATED_TEXTS = ("Lorem ipsum, 42 (dolor).", "Quux: 7 zyx")
 
 
-def read(path: str | os.PathLike[str]) -> ExpectationFile:
-    """Read a file and check all that can be checked without the suite."""
+def read(path: str | os.PathLike[str], parse_range: Callable[[str], object]) -> ExpectationFile:
+    """Read a file and check all that can be checked without the suite.
+
+    `parse_range` raises ValueError for a bad version range, which the standard library cannot tell.
+    """
     path = Path(path)
     try:
-        data = tomllib.loads(path.read_text(encoding="utf-8"))
+        data = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise ExpectationError(f"{path}: cannot be read ({error.strerror}); check the path") from error
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
@@ -53,29 +53,16 @@ def read(path: str | os.PathLike[str]) -> ExpectationFile:
     _check_choice(str(path), "framework", framework, FRAMEWORKS)
     entries = [_entry(f"{path}: entry {n}", table, framework) for n, table in enumerate(data.get("entry", ()), 1)]
     cancels = [_cancel(f"{path}: cancel {n}", table, framework) for n, table in enumerate(data.get("cancel", ()), 1)]
-    return ExpectationFile(path=path, framework=framework, entries=tuple(entries), cancels=tuple(cancels))
-
-
-def check_names(file: ExpectationFile, catalogue: Mapping[str, Collection[str]]) -> None:
-    """Check that each entry names cases that exist, in modes in which they run."""
-    for scope in (*(entry.scope for entry in file.entries), *file.cancels):
-        for case in scope.cases:
-            if case not in catalogue:
-                nearest = difflib.get_close_matches(case, catalogue, n=1)
-                advice = f'did you mean "{nearest[0]}"?' if nearest else "take it out of the file"
-                raise ExpectationError(f'{scope.origin}: the suite has no case "{case}"; {advice}')
-            for mode in scope.modes:
-                if mode not in catalogue[case]:
-                    raise ExpectationError(
-                        f'{scope.origin}: "{case}" does not run in mode "{mode}"; '
-                        f"choose among {', '.join(catalogue[case])}"
-                    )
+    file = ExpectationFile(path=path, framework=framework, entries=tuple(entries), cancels=tuple(cancels))
+    for scope in file.scopes:
+        _check_ranges(scope, parse_range)
+    return file
 
 
 def _entry(where: str, table: Any, framework: str) -> Entry:
     _check_table(where, table, _SCOPE_KEYS | _COMMON_KEYS | _KIND_KEYS, needed=("cases", "kind", "reason"))
     kind = table["kind"]
-    _check_choice(where, "kind", kind, KINDS)
+    _check_choice(where, "kind", kind, _NEEDED)
     for key in _NEEDED[kind]:
         if not table.get(key):
             raise ExpectationError(f'{where}: kind "{kind}" needs "{key}"; `hookmatrix propose` writes it from a run')
@@ -109,18 +96,19 @@ def _scope(where: str, table: Mapping[str, Any], framework: str) -> Scope:
         cases=tuple(table["cases"]),
         modes=tuple(table.get("modes", ())),
         devices=tuple(table.get("devices", ())),
-        versions={name: _range(where, name, text) for name, text in table.get("versions", {}).items()},
+        versions=table.get("versions", {}),
     )
 
 
-def _range(where: str, name: str, text: Any) -> SpecifierSet:
-    problem = f'{where}: {text!r} is not a version range for {name}; write one such as ">=2.9,<2.10"'
-    if not isinstance(text, str):
-        raise ExpectationError(problem)
-    try:
-        return SpecifierSet(text)
-    except InvalidSpecifier as error:
-        raise ExpectationError(problem) from error
+def _check_ranges(scope: Scope, parse_range: Callable[[str], object]) -> None:
+    for name, text in scope.versions.items():
+        problem = f'{scope.origin}: {text!r} is not a version range for {name}; write one such as ">=2.9,<2.10"'
+        if not isinstance(text, str):
+            raise ExpectationError(problem)
+        try:
+            parse_range(text)
+        except ValueError as error:
+            raise ExpectationError(problem) from error
 
 
 def _check_table(where: str, table: Any, types: Mapping[str, type], needed: tuple[str, ...]) -> None:

@@ -1,4 +1,4 @@
-"""Turning a run's unexpected departures into an overlay file, for review."""
+"""Turning a run's unexpected departures into an expectations file, for review."""
 
 from __future__ import annotations
 
@@ -6,12 +6,12 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import tomli_w
 from packaging.utils import canonicalize_name
 
-from hookmatrix_cell.adapters import FRAMEWORKS
-from hookmatrix_cell.expectations import writing
-from hookmatrix_cell.expectations.entries import FROM_OVERLAY, release_of
-from hookmatrix_cell.outcomes import Outcome
+from hookmatrix_cell.protocol.expectations import FROM_USER_FILE, release_of
+from hookmatrix_cell.protocol.frameworks import FRAMEWORKS
+from hookmatrix_cell.protocol.outcomes import Outcome
 
 Cell = Mapping[str, Any]
 Case = Mapping[str, Any]
@@ -19,15 +19,13 @@ Case = Mapping[str, Any]
 _HEADER = """\
 # Proposed from a run. Each entry makes a departure count as expected, so review it first:
 # delete those that are faults to mend, and give the rest a true reason.
-schema = 1
-framework = "{framework}"
 """
 
 
 def propose(framework: str, cells: Sequence[Cell]) -> str | None:
-    """The text of an overlay under which these cells' departures are expected, or None if there is nothing new.
+    """An expectations file under which these cells' departures are expected, or None if there is nothing new.
 
-    What an earlier overlay decided is repeated, so the new file can be laid over that one or take its place.
+    What an earlier file of the user decided is repeated, so the new file can be laid over that one or take its place.
     """
     cells = [cell for cell in cells if cell["framework"] == framework and cell.get("cases")]
     if not any(_is_new(case) for cell in cells for case in cell["cases"]):
@@ -48,18 +46,19 @@ def propose(framework: str, cells: Sequence[Cell]) -> str | None:
     for key, modes in modes_of.items():
         name, case_id, fields = json.loads(key)
         cases_of.setdefault(json.dumps([name, {"modes": sorted(modes)} | fields]), []).append(case_id)
-    tables = []
+    document: dict[str, Any] = {"schema": 1, "framework": framework}
     for key, case_ids in sorted(cases_of.items(), key=lambda item: sorted(item[1])):
         name, fields = json.loads(key)
-        tables.append(writing.table(name, {"cases": sorted(case_ids)} | fields))
-    return "\n".join([_HEADER.format(framework=framework), *tables])
+        table = {"cases": sorted(case_ids)} | {key: value for key, value in fields.items() if value is not None}
+        document.setdefault(name, []).append(table)
+    return _HEADER + tomli_w.dumps(document, indent=2)
 
 
 def _departure(case: Case) -> dict[str, Any]:
     observation = case.get("observation") or {}
     if not case.get("mode") or "kind" not in observation:
         return {}
-    return {key: value for key, value in observation.items() if key != FROM_OVERLAY}
+    return {key: value for key, value in observation.items() if key != FROM_USER_FILE}
 
 
 def _is_new(case: Case) -> bool:
@@ -71,12 +70,12 @@ def _is_new(case: Case) -> bool:
 def _tables(case: Case) -> Iterator[tuple[str, dict[str, Any]]]:
     """A new entry needs no cancellation beside it: it replaces whatever earlier files say."""
     outcome = Outcome(case["outcome"])
-    from_overlay = (case.get("observation") or {}).get(FROM_OVERLAY)
-    if outcome is Outcome.FIXED or (outcome is Outcome.PASS and from_overlay):
+    from_user_file = (case.get("observation") or {}).get(FROM_USER_FILE)
+    if outcome is Outcome.FIXED or (outcome is Outcome.PASS and from_user_file):
         yield "cancel", {"reason": "The case passes here."}
     elif _is_new(case):
         yield "entry", _departure(case) | {"reason": "Seen in a run and not yet reviewed."}
-    elif outcome in {Outcome.DIFFERS, Outcome.UNSUPPORTED} and from_overlay:
+    elif outcome in {Outcome.DIFFERS, Outcome.UNSUPPORTED} and from_user_file:
         yield "entry", _departure(case) | {key: case.get(key) for key in ("reason", "intended", "link")}
 
 
@@ -84,7 +83,7 @@ def _installed(cell: Cell) -> dict[str, str]:
     """The releases of everything that an entry's `versions` can name."""
     versions: dict[str, str | None] = {canonicalize_name(k): v for k, v in (cell.get("packages") or {}).items()}
     versions |= {"python": cell.get("python"), cell["framework"]: cell.get("framework_version")}
-    return {name: str(release) for name, version in versions.items() if version and (release := release_of(version))}
+    return {name: release for name, version in versions.items() if version and (release := release_of(version))}
 
 
 def _versions(cell: Cell, cells: Sequence[Cell]) -> dict[str, str]:

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from hookmatrix_cell.departure import UNSUPPORTED, Departure
-from hookmatrix_cell.outcomes import Kind
+from hookmatrix_cell.protocol.outcomes import UNSUPPORTED, Kind
+from hookmatrix_cell.verdicts.departure import Departure
 
 # Not as part of a path or a name: any warning may quote this package's files or a case's function.
 _HOOK_AS_A_WORD = re.compile(r"(?<![\w/.])hooks?(?![\w/]|\.\w)", re.IGNORECASE)

@@ -1,4 +1,4 @@
-"""What the host asks a cell to do. The host imports this module, so it uses the standard library alone."""
+"""What the host asks a cell to do."""
 
 from __future__ import annotations
 

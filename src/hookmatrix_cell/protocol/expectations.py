@@ -1,0 +1,64 @@
+"""What an expectations file holds: recorded ways in which a framework departs from a case."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+FROM_USER_FILE = "from_overlay"
+"""Set in an observation when a user's file had a say in the verdict, so that a proposal can carry that along."""
+
+
+class ExpectationError(Exception):
+    """An expectations file is wrong. The message names the file, the entry, the cause and the next step."""
+
+
+def release_of(version: str) -> str | None:
+    """The release that a build belongs to: 2.14.0.dev1, 2.14.0a0+git12ab and 2.14.0+cpu are all 2.14.0."""
+    match = re.match(r"v?(\d+(?:\.\d+)*)(?:(?:a|b|rc)\d+)?(\.post\d+)?", version)
+    if match is None:
+        return None
+    return "".join(match.groups(default=""))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scope:
+    """Where an entry applies. No modes or no devices means all of them."""
+
+    origin: str
+    cases: tuple[str, ...]
+    modes: tuple[str, ...] = ()
+    devices: tuple[str, ...] = ()
+    versions: Mapping[str, str] = field(default_factory=dict)
+    """A version range for each package."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    scope: Scope
+    kind: str
+    reason: str
+    intended: bool | None = None
+    link: str | None = None
+    observed: Mapping[str, Any] = field(default_factory=dict)
+    warning: str | None = None
+    exception: str | None = None
+    message: str | None = None
+    after: str | None = None
+    signal: str | None = None
+    missing: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExpectationFile:
+    path: Path
+    framework: str
+    entries: tuple[Entry, ...] = ()
+    cancels: tuple[Scope, ...] = ()
+
+    @property
+    def scopes(self) -> list[Scope]:
+        return [*(entry.scope for entry in self.entries), *self.cancels]

@@ -1,0 +1,87 @@
+"""Which expectation is in force for a case, and what it accepts."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.specifiers import SpecifierSet
+
+from hookmatrix_cell.protocol import expectation_file
+from hookmatrix_cell.protocol.expectations import Entry, ExpectationError, ExpectationFile, Scope, release_of
+from hookmatrix_cell.verdicts.departure import Departure, same
+
+
+@dataclass(frozen=True, kw_only=True)
+class Situation:
+    """One case in one mode of one cell. `version_of` gives None for a package that is not installed."""
+
+    case: str
+    mode: str
+    device: str
+    version_of: Callable[[str], str | None]
+
+    def is_in(self, scope: Scope) -> bool:
+        return (
+            self.case in scope.cases
+            and (not scope.modes or self.mode in scope.modes)
+            and (not scope.devices or self.device in scope.devices)
+            and all(self._has_version(name, allowed) for name, allowed in scope.versions.items())
+        )
+
+    def _has_version(self, package: str, allowed: str) -> bool:
+        release = release_of(self.version_of(package) or "")
+        return release is not None and SpecifierSet(allowed).contains(release, prereleases=True)
+
+
+def read(path: Path) -> ExpectationFile:
+    return expectation_file.read(path, SpecifierSet)
+
+
+def check_names(file: ExpectationFile, catalogue: Mapping[str, Collection[str]]) -> None:
+    """Check that each entry names cases that exist, in modes in which they run."""
+    for scope in file.scopes:
+        for case in scope.cases:
+            if case not in catalogue:
+                nearest = difflib.get_close_matches(case, catalogue, n=1)
+                advice = f'did you mean "{nearest[0]}"?' if nearest else "take it out of the file"
+                raise ExpectationError(f'{scope.origin}: the suite has no case "{case}"; {advice}')
+            for mode in scope.modes:
+                if mode not in catalogue[case]:
+                    raise ExpectationError(
+                        f'{scope.origin}: "{case}" does not run in mode "{mode}"; '
+                        f"choose among {', '.join(catalogue[case])}"
+                    )
+
+
+def find(layers: Sequence[ExpectationFile], situation: Situation) -> Entry | None:
+    """The entry in force. The last file that speaks of the situation decides, by an entry or by a cancellation."""
+    for layer in reversed(layers):
+        entries = [entry for entry in layer.entries if situation.is_in(entry.scope)]
+        if len(entries) > 1:
+            raise ExpectationError(
+                f"{entries[0].scope.origin} and {entries[1].scope.origin} both cover {situation.case} in "
+                f"{situation.mode} mode; narrow the modes, devices or versions of one of them"
+            )
+        if entries:
+            return entries[0]
+        if any(situation.is_in(scope) for scope in layer.cancels):
+            return None
+    return None
+
+
+def mismatch(entry: Entry, seen: Departure) -> str | None:
+    """How a departure is not the recorded one, or None if it is."""
+    for name in ("kind", "missing", "signal", "exception", "after"):
+        if getattr(entry, name) != getattr(seen, name):
+            return f"it records {name} = {getattr(entry, name)!r}, and this run gave {getattr(seen, name)!r}"
+    for name in ("message", "warning"):
+        pattern = getattr(entry, name)
+        if pattern is not None and not re.search(pattern, getattr(seen, name) or ""):
+            return f"its {name} pattern {pattern!r} does not match"
+    if not same(dict(entry.observed), dict(seen.observed)):
+        return f"it records observed = {dict(entry.observed)}, and this run gave {dict(seen.observed)}"
+    return None
