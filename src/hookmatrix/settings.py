@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hookmatrix import resources
 from hookmatrix.errors import UsageError, suggest
-from hookmatrix.platforms import Platform
+from hookmatrix.system import resources
+from hookmatrix.system.platforms import Platform
 
 ENGINES = ("auto", "docker", "podman", "venv", "host")
 

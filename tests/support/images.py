@@ -6,9 +6,9 @@ import json
 import os
 import re
 
-from hookmatrix.engines.images import use_lock
-from hookmatrix.engines.ownership import OWNER, Owner
-from hookmatrix.locks import locked
+from hookmatrix.engines.containers.images import use_lock
+from hookmatrix.engines.containers.ownership import OWNER, Owner
+from hookmatrix.system.locks import locked
 from support.servers import PASSWORD
 
 

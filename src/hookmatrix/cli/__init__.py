@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 from hookmatrix.cli.parser import parse
 from hookmatrix.errors import ExitCode, HookmatrixError
-from hookmatrix.mirrors.secrets import redact
 from hookmatrix.settings import Settings
+from hookmatrix.system.redaction import redact
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -5,15 +5,15 @@ from __future__ import annotations
 import argparse
 
 from hookmatrix.errors import CellError, ExitCode, UnavailableError
-from hookmatrix.installs import Overlay
 from hookmatrix.matrix import load_cells
 from hookmatrix.matrix.selection import Choice, select
-from hookmatrix.reports.progress import progress
+from hookmatrix.payload.installs import Overlay
 from hookmatrix.results.model import CellResult, Results, Status
 from hookmatrix.run.availability import on_platform
 from hookmatrix.run.context import Run
+from hookmatrix.run.progress import progress
 from hookmatrix.settings import Settings
-from hookmatrix.task import Task
+from hookmatrix.system.task import Task
 
 
 def run(options: argparse.Namespace, settings: Settings) -> ExitCode:

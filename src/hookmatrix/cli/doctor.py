@@ -10,15 +10,15 @@ from rich.filesize import decimal
 
 from hookmatrix.devices import DEVICES
 from hookmatrix.errors import CellError, ExitCode, UnavailableError
-from hookmatrix.locks import shared_folder
 from hookmatrix.matrix import load_cells
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.mirrors.discovery import user_sources
-from hookmatrix.mirrors.secrets import redact
 from hookmatrix.run import capacity
 from hookmatrix.run.availability import admit
 from hookmatrix.run.context import Run
 from hookmatrix.settings import Settings
+from hookmatrix.system.locks import shared_folder
+from hookmatrix.system.redaction import redact
 
 Rows = Iterator[tuple[str, object]]
 
@@ -48,7 +48,7 @@ def _machine(this: Run) -> Rows:
     except CellError as error:
         yield "engine", error
     yield "cores", f"{capacity.cores()}, for {capacity.default_jobs()} cells at once"
-    yield "locks", shared_folder(settings)
+    yield "locks", shared_folder(settings.lock_dir)
     for name, folder in folders.items():
         existing = next(path for path in (folder, *folder.parents) if path.exists())
         yield name, f"{folder}, {decimal(shutil.disk_usage(existing).free)} free"

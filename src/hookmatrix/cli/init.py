@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from hookmatrix import resources
 from hookmatrix.errors import ExitCode, UsageError
-from hookmatrix.files import replace_files
 from hookmatrix.settings import Settings
+from hookmatrix.system import resources
+from hookmatrix.system.files import replace_files
 
 MATRIX = Path("matrix.yaml")
 WORKFLOW = Path(".github/workflows/hookmatrix.yml")

@@ -10,13 +10,13 @@ from typing import Any
 
 from packaging.requirements import Requirement
 
-from hookmatrix.engines.recipe import Recipe
+from hookmatrix.engines.containers.recipe import Recipe
 from hookmatrix.errors import ExitCode, UsageError, suggest
 from hookmatrix.matrix import load_cells
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.matrix.selection import Choice, Chosen, select
-from hookmatrix.platforms import Platform
 from hookmatrix.settings import Settings
+from hookmatrix.system.platforms import Platform
 from hookmatrix_cell.protocol.frameworks import DEVICES
 
 MOST_JOBS = 256

@@ -7,12 +7,12 @@ import itertools
 from pathlib import Path
 
 from hookmatrix.errors import ExitCode
-from hookmatrix.files import replace_files
 from hookmatrix.reports.commands import near
 from hookmatrix.results.codec import as_data
 from hookmatrix.results.merging import read_results
 from hookmatrix.results.proposing import propose
 from hookmatrix.settings import Settings
+from hookmatrix.system.files import replace_files
 from hookmatrix_cell.protocol.frameworks import FRAMEWORKS
 
 

@@ -19,7 +19,7 @@ def run(options: argparse.Namespace, settings: Settings) -> ExitCode:
     plan = select(cells, options.cells)
     this = Run(settings=settings, pytest_args=options.pytest_args)
     if options.dry_run:
-        from hookmatrix.run.rehearsal import rehearse
+        from hookmatrix.run.dry_run import rehearse
 
         print("\n\n".join("\n".join(rehearse(choice.cell, this)) for choice in plan))
         return ExitCode.OK

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from hookmatrix.devices.base import Card
 from hookmatrix.errors import CellError
-from hookmatrix.locks import Lock
-from hookmatrix.task import Task
+from hookmatrix.system.locks import Lock
+from hookmatrix.system.task import Task
 
 
 @contextlib.contextmanager

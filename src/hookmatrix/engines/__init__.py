@@ -14,27 +14,27 @@ from hookmatrix.settings import Settings
 
 
 def _docker(settings: Settings) -> Engine:
-    from hookmatrix.engines.connection import Connection
-    from hookmatrix.engines.container import ContainerEngine
+    from hookmatrix.engines.containers.connection import Connection
+    from hookmatrix.engines.containers.engine import ContainerEngine
 
     return ContainerEngine(Connection(), settings)
 
 
 def _podman(settings: Settings) -> Engine:
-    from hookmatrix.engines.connection import PodmanConnection
-    from hookmatrix.engines.container import ContainerEngine
+    from hookmatrix.engines.containers.connection import PodmanConnection
+    from hookmatrix.engines.containers.engine import ContainerEngine
 
     return ContainerEngine(PodmanConnection(), settings)
 
 
 def _venv(settings: Settings) -> Engine:
-    from hookmatrix.engines.venv import VenvEngine
+    from hookmatrix.engines.local.venv import VenvEngine
 
     return VenvEngine(settings)
 
 
 def _host(settings: Settings) -> Engine:
-    from hookmatrix.engines.local import HostEngine
+    from hookmatrix.engines.local.host import HostEngine
 
     return HostEngine(settings)
 

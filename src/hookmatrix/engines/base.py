@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from hookmatrix.devices.base import Access
-from hookmatrix.installs import Overlay
 from hookmatrix.matrix.cell import Cell, fill
-from hookmatrix.payload import HOME, JOB, LOGS, Payload
-from hookmatrix.platforms import Platform
-from hookmatrix.processes import Lines
-from hookmatrix.task import Task
+from hookmatrix.payload.contents import HOME, JOB, LOGS, Payload
+from hookmatrix.payload.installs import Overlay
+from hookmatrix.system.platforms import Platform
+from hookmatrix.system.processes import Lines
+from hookmatrix.system.task import Task
 
 MOST_LOG_BYTES = 32 << 20
 GRACE_SECONDS = 30

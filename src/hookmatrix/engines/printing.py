@@ -9,19 +9,19 @@ from pathlib import Path, PurePosixPath
 
 from hookmatrix.devices.base import Access
 from hookmatrix.engines.base import Environment, Launch, runner_command
-from hookmatrix.engines.build import Planner
-from hookmatrix.engines.connection import Connection, PodmanConnection
-from hookmatrix.engines.images import base_name, image_name, volume_name
-from hookmatrix.engines.local import HostEngine
-from hookmatrix.engines.recipe import LOCAL_REGISTRY, PREFIX
-from hookmatrix.engines.spec import ROOT, ContainerSpec
-from hookmatrix.engines.venv import VenvEngine
-from hookmatrix.installs import Overlay
+from hookmatrix.engines.containers.build import Planner
+from hookmatrix.engines.containers.connection import Connection, PodmanConnection
+from hookmatrix.engines.containers.images import base_name, image_name, volume_name
+from hookmatrix.engines.containers.recipe import LOCAL_REGISTRY, PREFIX
+from hookmatrix.engines.containers.spec import ROOT, ContainerSpec
+from hookmatrix.engines.local.host import HostEngine
+from hookmatrix.engines.local.venv import VenvEngine
 from hookmatrix.matrix.cell import Cell
-from hookmatrix.mirrors.secrets import redact
-from hookmatrix.payload import ENTER, LIBRARY, Payload
-from hookmatrix.platforms import Platform
+from hookmatrix.payload.contents import ENTER, LIBRARY, Payload
+from hookmatrix.payload.installs import Overlay
 from hookmatrix.settings import Settings
+from hookmatrix.system.platforms import Platform
+from hookmatrix.system.redaction import redact
 
 _BUILD_ID = "by-hand"
 

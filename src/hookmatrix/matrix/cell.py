@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from hookmatrix.platforms import Platform
+from hookmatrix.system.platforms import Platform
 
 
 @dataclass(frozen=True, kw_only=True)

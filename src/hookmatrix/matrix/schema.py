@@ -9,7 +9,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import InvalidVersion, Version
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from hookmatrix.platforms import Platform
+from hookmatrix.system.platforms import Platform
 
 SCHEMA = 1
 T = TypeVar("T")

@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from hookmatrix.errors import UsageError
-from hookmatrix.mirrors import secrets
 from hookmatrix.mirrors.sources import Sources, local_path
+from hookmatrix.system import redaction
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -55,7 +55,7 @@ def discover(environ: Mapping[str, str]) -> Sources:
     indexes = [entry for entry in indexes if entry.get("format") != "flat"]
     defaults = [_uv_url(entry, environ) for entry in indexes if entry.get("default")]
     mains = list(dict.fromkeys(filter(None, [*defaults[:1], uv.get("index-url"), pip.get("index-url")])))
-    notes += [f"the index {secrets.without_login(url)} is not applied: uv's comes first" for url in mains[1:]]
+    notes += [f"the index {redaction.without_login(url)} is not applied: uv's comes first" for url in mains[1:]]
 
     extras = [_uv_url(entry, environ) for entry in indexes if not entry.get("default")]
     extras += [*uv["extra-index-url"], *pip.get("extra-index-url", "").split()]
@@ -84,7 +84,7 @@ def discover(environ: Mapping[str, str]) -> Sources:
         notes=tuple(notes),
     )
     for address in sources.addresses:
-        secrets.remember(address)
+        redaction.remember(address)
     return sources
 
 
@@ -93,7 +93,7 @@ def _pip_settings(environ: Mapping[str, str]) -> dict[str, str]:
     command = [sys.executable, "-m", "pip", "config", "list"]
     answer = subprocess.run(command, env=dict(environ) | {"PYTHONUTF8": "1"}, capture_output=True, encoding="utf-8")
     if answer.returncode:
-        cause = secrets.redact((answer.stderr or answer.stdout).strip())
+        cause = redaction.redact((answer.stderr or answer.stdout).strip())
         raise UsageError(f"pip's settings cannot be read; mend them and check with `pip config list`:\n{cause}")
     entries = re.findall(r"^(global|install|:env:)\.([\w-]+)=(.*)$", answer.stdout, re.MULTILINE)
     entries.sort(key=lambda entry: ["global", "install", ":env:"].index(entry[0]))
@@ -167,7 +167,7 @@ def _with_netrc(url: str, environ: Mapping[str, str]) -> str:
 
 
 def _with_login(url: str, user: str | None, password: str | None) -> str:
-    if not (user or password) or url != secrets.without_login(url):
+    if not (user or password) or url != redaction.without_login(url):
         return url
     login = ":".join(urllib.parse.quote(part or "", safe="") for part in (user, password))
     return url.replace("://", f"://{login}@", 1)

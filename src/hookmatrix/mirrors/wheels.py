@@ -14,9 +14,9 @@ from packaging.tags import Tag, compatible_tags, cpython_tags
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
 
-from hookmatrix.mirrors import secrets
 from hookmatrix.mirrors.sources import Sources
-from hookmatrix.platforms import Platform
+from hookmatrix.system import redaction
+from hookmatrix.system.platforms import Platform
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def with_vendor_indexes(sources: Sources, indexes: Mapping[str, str], at_hand: I
     """Add the vendor's index for each package that no local file provides."""
     needed = [indexes[package] for package in sorted(set(indexes) - set(at_hand))]
     for index in needed:
-        secrets.remember(index)
+        redaction.remember(index)
     return dataclasses.replace(sources, extra_indexes=tuple(dict.fromkeys([*sources.extra_indexes, *needed])))
 
 

@@ -7,8 +7,6 @@ import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from hookmatrix.files import replace_files, writing
-from hookmatrix.locks import locked
 from hookmatrix.reports.github import repro_command
 from hookmatrix.reports.html import page
 from hookmatrix.reports.junit import junit
@@ -16,6 +14,8 @@ from hookmatrix.reports.markdown import summary
 from hookmatrix.results.codec import encode
 from hookmatrix.results.gathering import JUNIT, RESULTS, VENDOR_LOGS
 from hookmatrix.results.model import CellResult, Results
+from hookmatrix.system.files import replace_files, writing
+from hookmatrix.system.locks import locked
 
 
 @contextlib.contextmanager

@@ -7,15 +7,15 @@ import re
 
 from packaging.utils import canonicalize_name
 
-from hookmatrix.engines.recipe import LOCAL_REGISTRY, PREFIX
+from hookmatrix.engines.containers.recipe import LOCAL_REGISTRY, PREFIX
 from hookmatrix.errors import CellError
-from hookmatrix.installs import Overlay
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.mirrors.wheels import Target
+from hookmatrix.payload.installs import Overlay
 from hookmatrix.repro.consent import Consent
 from hookmatrix.results.model import CellResult
 from hookmatrix.run.context import Run
-from hookmatrix.task import Task
+from hookmatrix.system.task import Task
 
 _OUR_IMAGE = re.compile(rf"{LOCAL_REGISTRY}/{PREFIX}\w+:[0-9a-f]{{16}}")
 _DIGEST = re.compile(r"[a-z0-9][\w.:-]*(/[a-z0-9][\w.-]*)*@sha256:[0-9a-f]{64}")

@@ -12,15 +12,15 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from hookmatrix import resources
 from hookmatrix.errors import UsageError
-from hookmatrix.installs import Install
 from hookmatrix.matrix import load_cells
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.matrix.schema import Block
+from hookmatrix.payload.installs import Install
 from hookmatrix.repro.consent import Consent
 from hookmatrix.results.model import CellResult, InstallRecord
 from hookmatrix.settings import Settings
+from hookmatrix.system import resources
 
 _PLAIN_ARGUMENTS = re.compile(r"-[vqxs]+|--(mode|shuffle|tb|maxfail)(=\w+)?|\w[\w ()]*|-[km]")
 

@@ -11,8 +11,6 @@ from pathlib import Path
 from hookmatrix import engines
 from hookmatrix.errors import CellError, UnavailableError
 from hookmatrix.matrix.cell import Cell
-from hookmatrix.platforms import Platform
-from hookmatrix.reports.progress import progress
 from hookmatrix.repro import inputs
 from hookmatrix.repro.consent import Consent, ask
 from hookmatrix.repro.environment import restored
@@ -20,8 +18,10 @@ from hookmatrix.repro.targets import Target
 from hookmatrix.results.model import CellResult
 from hookmatrix.run.availability import cards_here
 from hookmatrix.run.context import Run
+from hookmatrix.run.progress import progress
 from hookmatrix.settings import Settings, Shard
-from hookmatrix.task import Task
+from hookmatrix.system.platforms import Platform
+from hookmatrix.system.task import Task
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,9 +11,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from hookmatrix.errors import OutputError
-from hookmatrix.files import replace_files
 from hookmatrix.results.model import CellResult
 from hookmatrix.settings import Settings
+from hookmatrix.system.files import replace_files
 
 _MEMORY_FOR_A_CELL = 3 << 30
 _DURATIONS = "durations.json"

@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 from hookmatrix.devices import DEVICES
 from hookmatrix.devices.base import Access, Card
 from hookmatrix.devices.lease import lease
-from hookmatrix.files import short_hash
-from hookmatrix.locks import shared_folder
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.run.context import Run
-from hookmatrix.task import Task
+from hookmatrix.system.files import short_hash
+from hookmatrix.system.locks import shared_folder
+from hookmatrix.system.task import Task
 
 
 @contextlib.contextmanager
@@ -26,6 +26,6 @@ def leased(cell: Cell, cards: Sequence[Card], run: Run, task: Task) -> Iterator[
         return {number for container in engine.neighbours() for number in device.held_by(container)}
 
     machine = f"{short_hash(engine.remote)}-" if engine.remote else ""
-    prefix = shared_folder(run.settings) / f"{machine}{cell.device}"
+    prefix = shared_folder(run.settings.lock_dir) / f"{machine}{cell.device}"
     with lease(cards, prefix, taken, cell.cell_timeout, task) as card:
         yield card, device.access(card, cell, run.host(engine))

@@ -12,14 +12,14 @@ from hookmatrix.devices.base import Card
 from hookmatrix.engines.base import Environment, Launch
 from hookmatrix.errors import CellError, HookmatrixError, UnavailableError
 from hookmatrix.matrix.cell import Cell
-from hookmatrix.mirrors.secrets import redact
-from hookmatrix.processes import Lines
-from hookmatrix.results.events import Transcript
 from hookmatrix.results.model import CellResult, Status
 from hookmatrix.run.availability import admit
 from hookmatrix.run.cards import leased
 from hookmatrix.run.context import Run
-from hookmatrix.task import Task
+from hookmatrix.run.transcript import Transcript
+from hookmatrix.system.processes import Lines
+from hookmatrix.system.redaction import redact
+from hookmatrix.system.task import Task
 
 
 class CellRun:

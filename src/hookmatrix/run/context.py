@@ -10,16 +10,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from hookmatrix import engines
-from hookmatrix.cancellation import Cancellation
 from hookmatrix.devices.base import Host
 from hookmatrix.engines.base import Engine
 from hookmatrix.errors import CellError
-from hookmatrix.installs import Install, Overlay
 from hookmatrix.matrix.cell import Cell
-from hookmatrix.payload import Payload, Suite
+from hookmatrix.payload.contents import Payload, Suite
+from hookmatrix.payload.installs import Install, Overlay
 from hookmatrix.reports.terminal import console
 from hookmatrix.run.identity import RunId
 from hookmatrix.settings import Settings
+from hookmatrix.system.cancellation import Cancellation
 from hookmatrix_cell.protocol.job import Job
 
 

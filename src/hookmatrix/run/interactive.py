@@ -7,14 +7,14 @@ import dataclasses
 import signal
 from collections.abc import Callable, Sequence
 
-from hookmatrix import resources
 from hookmatrix.engines.base import Launch, runner_command
 from hookmatrix.matrix.cell import Cell
-from hookmatrix.reports.progress import progress
 from hookmatrix.run.availability import admit
 from hookmatrix.run.cards import leased
 from hookmatrix.run.context import Run
-from hookmatrix.task import Task
+from hookmatrix.run.progress import progress
+from hookmatrix.system import resources
+from hookmatrix.system.task import Task
 
 DEBUGGER_OPTIONS = frozenset({"--pdb", "--trace"})
 _PROFILE = "shell-profile"

@@ -6,12 +6,12 @@ import dataclasses
 import datetime
 from pathlib import Path
 
-from hookmatrix.files import short_hash
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.matrix.selection import Choice
-from hookmatrix.mirrors.secrets import redact
 from hookmatrix.results.model import CellResult, Definition, InstallRecord, Status, SuiteRecord
 from hookmatrix.run.context import Run
+from hookmatrix.system.files import short_hash
+from hookmatrix.system.redaction import redact
 from hookmatrix_cell.protocol.frameworks import FRAMEWORKS
 
 # The suite has a hash of its own, and the others cannot change what a case observes.

@@ -10,15 +10,15 @@ from hookmatrix.errors import UsageError
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.matrix.selection import Choice
 from hookmatrix.reports import wording
-from hookmatrix.reports.progress import progress
 from hookmatrix.results.model import CellResult, Results
 from hookmatrix.run import capacity
 from hookmatrix.run.cell import CellRun
 from hookmatrix.run.context import Run
 from hookmatrix.run.interactive import DEBUGGER_OPTIONS
 from hookmatrix.run.ledger import Ledger
+from hookmatrix.run.progress import progress
 from hookmatrix.run.records import pending
-from hookmatrix.task import Task
+from hookmatrix.system.task import Task
 
 
 def run_cells(run: Run, plan: Sequence[Choice], matrix: Sequence[Cell], jobs: int, only: str | None = None) -> Results:

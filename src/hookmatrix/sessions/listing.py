@@ -8,8 +8,8 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from hookmatrix import resources
 from hookmatrix.settings import Settings
+from hookmatrix.system import resources
 
 
 class Listed(NamedTuple):
@@ -24,8 +24,8 @@ def list_cells(cache: Path) -> list[Listed]:
     key = None
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
         code = [
-            *Path(resources.__file__).with_name("matrix").glob("*.py"),
-            resources.CELL_PACKAGE / "adapters/__init__.py",
+            *Path(resources.__file__).parent.with_name("matrix").glob("*.py"),
+            resources.CELL_PACKAGE / "protocol/frameworks.py",
         ]
         with settings.matrix_file.open("rb") as matrix:
             key = [matrix.read(1 << 20).decode("latin-1"), settings.chip, max(path.stat().st_mtime_ns for path in code)]

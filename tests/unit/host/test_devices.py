@@ -5,11 +5,11 @@ import pytest
 from hookmatrix.devices import DEVICES, diagnose
 from hookmatrix.devices.base import Host, Mount
 from hookmatrix.engines.base import Environment, Launch
-from hookmatrix.engines.connection import Connection, PodmanConnection
-from hookmatrix.engines.spec import ContainerSpec
+from hookmatrix.engines.containers.connection import Connection, PodmanConnection
+from hookmatrix.engines.containers.spec import ContainerSpec
 from hookmatrix.errors import UnavailableError
 from hookmatrix.matrix.cell import Cell
-from hookmatrix.payload import Payload
+from hookmatrix.payload.contents import Payload
 from hookmatrix_cell import adapters
 
 NPU, CUDA = DEVICES["npu"], DEVICES["cuda"]

@@ -6,11 +6,11 @@ import re
 import pytest
 
 from hookmatrix.cli import main
-from hookmatrix.engines.recipe import Recipe
+from hookmatrix.engines.containers.recipe import Recipe
 from hookmatrix.matrix import load_cells
-from hookmatrix.platforms import Platform
 from hookmatrix.results.plan import read_plan
 from hookmatrix.settings import Settings
+from hookmatrix.system.platforms import Platform
 from support import ROOT
 from support.project import Project
 

@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hookmatrix import resources
 from hookmatrix.errors import UsageError
 from hookmatrix.matrix import load_cells
 from hookmatrix.matrix.selection import Chosen, select
-from hookmatrix.platforms import Platform
 from hookmatrix.settings import Settings
+from hookmatrix.system import resources
+from hookmatrix.system.platforms import Platform
 
 CLEAN = """\
 schema: 1

@@ -2,11 +2,11 @@ import os
 
 import pytest
 
-from hookmatrix.mirrors import secrets
 from hookmatrix.mirrors.discovery import discover
 from hookmatrix.mirrors.sources import Sources, without_installer_settings
 from hookmatrix.mirrors.wheels import Target, local_packages, with_vendor_indexes
-from hookmatrix.platforms import Platform
+from hookmatrix.system import redaction
+from hookmatrix.system.platforms import Platform
 
 LINUX = Target(Platform("linux", "amd64"), "3.11")
 
@@ -57,12 +57,12 @@ def test_uvs_file_and_logins_reach_pip(home, tmp_path):
     assert variables["PIP_EXTRA_INDEX_URL"] == "https://you:from-netrc@extra.example/simple"
     assert variables["PIP_FIND_LINKS"] == (tmp_path / "my wheels").as_uri()
     assert sources.notes == ("uv's exclude-newer setting is not applied", "uv's explicit index pinned is not applied")
-    assert secrets.redact("sent p@ss/word and from-netrc") == "sent **** and ****"
+    assert redaction.redact("sent p@ss/word and from-netrc") == "sent **** and ****"
 
 
 @pytest.mark.parametrize("login", ["me:pw", "token", "me@corp:pw"])
 def test_any_login_in_an_address_is_masked(login):
-    assert secrets.redact(f"from https://{login}@host/a@b to me@host") == "from https://****@host/a@b to me@host"
+    assert redaction.redact(f"from https://{login}@host/a@b to me@host") == "from https://****@host/a@b to me@host"
 
 
 def test_tests_do_not_inherit_indexes_or_proxies():

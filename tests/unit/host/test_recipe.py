@@ -2,11 +2,11 @@ import dataclasses
 
 import pytest
 
-from hookmatrix.engines.images import base_name
-from hookmatrix.engines.recipe import Recipe
+from hookmatrix.engines.containers.images import base_name
+from hookmatrix.engines.containers.recipe import Recipe
 from hookmatrix.matrix.cell import Cell
-from hookmatrix.platforms import Platform
 from hookmatrix.settings import Settings
+from hookmatrix.system.platforms import Platform
 
 AMD64 = Platform("linux", "amd64")
 CELL = Cell(

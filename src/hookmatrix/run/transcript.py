@@ -9,10 +9,10 @@ import signal
 from typing import Any
 
 from hookmatrix.engines.base import Exit
-from hookmatrix.mirrors.secrets import redact
 from hookmatrix.results.codec import adapter
 from hookmatrix.results.model import CaseResult, CellResult, Status, judge
-from hookmatrix.task import Task
+from hookmatrix.system.redaction import redact
+from hookmatrix.system.task import Task
 from hookmatrix_cell.protocol.job import EVENT_PREFIX
 
 

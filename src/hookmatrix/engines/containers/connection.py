@@ -20,10 +20,10 @@ import urllib3
 from docker.errors import APIError, DockerException, NotFound
 
 from hookmatrix.engines.base import NoEngineError
-from hookmatrix.engines.spec import ContainerSpec
+from hookmatrix.engines.containers.spec import ContainerSpec
 from hookmatrix.errors import CellError
-from hookmatrix.mirrors.secrets import redact
-from hookmatrix.platforms import Platform
+from hookmatrix.system.platforms import Platform
+from hookmatrix.system.redaction import redact
 
 _CONNECT_SECONDS = 10
 _REQUEST_SECONDS = 300

@@ -9,25 +9,24 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from hookmatrix.locks import is_held, locked
-from hookmatrix.settings import Settings
+from hookmatrix.system.locks import is_held, locked
 
 _UNLOCKED_AT_FIRST = 5
 """Seconds. A folder is made before it can be locked."""
 
 
 @contextlib.contextmanager
-def scratch_folder(settings: Settings) -> Iterator[Path]:
-    for folder in abandoned_folders(settings):
+def scratch_folder(cache: Path) -> Iterator[Path]:
+    for folder in abandoned_folders(cache):
         shutil.rmtree(folder, ignore_errors=True)
-    parent = settings.cache / "work"
+    parent = cache / "work"
     parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as name, locked(Path(name)):
         yield Path(name)
 
 
-def abandoned_folders(settings: Settings) -> Iterator[Path]:
-    for folder in (settings.cache / "work").glob("*"):
+def abandoned_folders(cache: Path) -> Iterator[Path]:
+    for folder in (cache / "work").glob("*"):
         with contextlib.suppress(FileNotFoundError):
             if folder.stat().st_mtime < time.time() - _UNLOCKED_AT_FIRST and not is_held(folder):
                 yield folder

@@ -10,8 +10,8 @@ from typing import Any
 
 from hookmatrix.devices.base import Access, Mount
 from hookmatrix.engines.base import Launch, runner_command
-from hookmatrix.payload import ENTER, LIBRARY
-from hookmatrix.platforms import Platform
+from hookmatrix.payload.contents import ENTER, LIBRARY
+from hookmatrix.system.platforms import Platform
 
 ROOT = "/tmp/hookmatrix"
 CACHE = "/var/cache/hookmatrix"

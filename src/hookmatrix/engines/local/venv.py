@@ -16,16 +16,16 @@ import uv
 from packaging.utils import canonicalize_name
 
 from hookmatrix.engines.base import Environment, Leftover
-from hookmatrix.engines.local import HostEngine, leftover_folder
-from hookmatrix.engines.needs import check_needs
+from hookmatrix.engines.local.host import HostEngine, leftover_folder
+from hookmatrix.engines.local.needs import check_needs
 from hookmatrix.errors import CellError
-from hookmatrix.files import short_hash
-from hookmatrix.installs import Overlay
-from hookmatrix.locks import is_held, locked
 from hookmatrix.matrix.cell import Cell
-from hookmatrix.mirrors.secrets import without_login
-from hookmatrix.processes import run_step
-from hookmatrix.task import Task
+from hookmatrix.payload.installs import Overlay
+from hookmatrix.system.files import short_hash
+from hookmatrix.system.locks import is_held, locked
+from hookmatrix.system.processes import run_step
+from hookmatrix.system.redaction import without_login
+from hookmatrix.system.task import Task
 
 _CONSTRAINTS = "constraints.txt"
 _INVENTORY = "inventory.json"

@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from hookmatrix.errors import CellError
-from hookmatrix.task import Task
+from hookmatrix.system.task import Task
 
 Command = Sequence[str | Path]
 

@@ -14,20 +14,20 @@ from typing import Any
 
 from docker.errors import NotFound
 
-from hookmatrix.engines import pruning, transfer
 from hookmatrix.engines.base import GRACE_SECONDS, Environment, Exit, Launch, Leftover
-from hookmatrix.engines.connection import Connection
-from hookmatrix.engines.images import Images
-from hookmatrix.engines.ownership import Owner
-from hookmatrix.engines.recipe import Recipe
-from hookmatrix.engines.spec import PYTHON, ROOT, ContainerSpec
+from hookmatrix.engines.containers import housekeeping, transfer
+from hookmatrix.engines.containers.connection import Connection
+from hookmatrix.engines.containers.images import Images
+from hookmatrix.engines.containers.ownership import Owner
+from hookmatrix.engines.containers.recipe import Recipe
+from hookmatrix.engines.containers.spec import PYTHON, ROOT, ContainerSpec
 from hookmatrix.errors import CellError
-from hookmatrix.installs import Overlay
-from hookmatrix.locks import shared_folder
 from hookmatrix.matrix.cell import Cell
-from hookmatrix.processes import Lines
+from hookmatrix.payload.installs import Overlay
 from hookmatrix.settings import Settings
-from hookmatrix.task import Task
+from hookmatrix.system.locks import shared_folder
+from hookmatrix.system.processes import Lines
+from hookmatrix.system.task import Task
 
 
 class ContainerEngine:
@@ -41,7 +41,7 @@ class ContainerEngine:
         self.native = connection.platform
         self.remote = connection.remote
         self.description = f"{self.name} {connection.version['Version']} on {connection.platform}"
-        self._owner = Owner(shared_folder(settings))
+        self._owner = Owner(shared_folder(settings.lock_dir))
         self._images = Images(connection, settings, self.platform, self._owner)
 
     @property
@@ -123,12 +123,12 @@ class ContainerEngine:
 
     def abandoned(self) -> Iterator[Leftover]:
         with self.connection.errors():
-            yield from pruning.abandoned_containers(self.connection, self._owner)
-            yield from pruning.abandoned_images(self.connection, self._owner)
+            yield from housekeeping.abandoned_containers(self.connection, self._owner)
+            yield from housekeeping.abandoned_images(self.connection, self._owner)
 
     def outdated(self, keep: Sequence[Cell]) -> Iterator[Leftover]:
         with self.connection.errors():
-            yield from pruning.outdated(self.connection, self._owner, keep, self.platform)
+            yield from housekeeping.outdated(self.connection, self._owner, keep, self.platform)
 
     @contextlib.contextmanager
     def _container(self, spec: ContainerSpec, launch: Launch) -> Iterator[str]:
@@ -150,5 +150,5 @@ class ContainerEngine:
 
     def _remove_abandoned(self) -> None:
         with contextlib.suppress(CellError), self.connection.errors():
-            for leftover in pruning.abandoned_containers(self.connection, self._owner):
+            for leftover in housekeeping.abandoned_containers(self.connection, self._owner):
                 leftover.remove()

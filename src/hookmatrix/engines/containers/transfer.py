@@ -13,8 +13,8 @@ from typing import Any
 from docker.errors import NotFound
 
 from hookmatrix.engines.base import MOST_LOG_BYTES
-from hookmatrix.engines.spec import CACHE, ROOT, UID, USER
-from hookmatrix.payload import HOME, LOGS, Payload, tar_entry
+from hookmatrix.engines.containers.spec import CACHE, ROOT, UID, USER
+from hookmatrix.payload.contents import HOME, LOGS, Payload, tar_entry
 
 
 def copy_in(api: Any, container: str, payload: Payload) -> None:

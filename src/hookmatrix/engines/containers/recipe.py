@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import asdict, dataclass
 
-from hookmatrix import resources
 from hookmatrix.errors import CellError
-from hookmatrix.files import file_hash, short_hash
 from hookmatrix.matrix.cell import Cell
-from hookmatrix.mirrors.secrets import without_login
-from hookmatrix.platforms import Platform
+from hookmatrix.system import resources
+from hookmatrix.system.files import file_hash, short_hash
+from hookmatrix.system.platforms import Platform
+from hookmatrix.system.redaction import without_login
 
 LOCAL_REGISTRY = "localhost"
 """Podman's prefix for local images. With Docker it keeps the name from ever being looked up on Docker Hub."""

@@ -9,14 +9,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from hookmatrix.engines.base import Leftover
-from hookmatrix.engines.connection import Connection
-from hookmatrix.engines.images import BUILD_LABEL, VOLUME_PREFIX, image_name, use_lock
-from hookmatrix.engines.ownership import OWNER, Owner
-from hookmatrix.engines.recipe import LOCAL_REGISTRY, PREFIX
+from hookmatrix.engines.containers.connection import Connection
+from hookmatrix.engines.containers.images import BUILD_LABEL, VOLUME_PREFIX, image_name, use_lock
+from hookmatrix.engines.containers.ownership import OWNER, Owner
+from hookmatrix.engines.containers.recipe import LOCAL_REGISTRY, PREFIX
 from hookmatrix.errors import CellError
-from hookmatrix.locks import is_held
 from hookmatrix.matrix.cell import Cell
-from hookmatrix.platforms import Platform
+from hookmatrix.system.locks import is_held
+from hookmatrix.system.platforms import Platform
 
 _KEPT = re.compile(rf".+/({PREFIX}[a-z0-9]+_[a-z0-9]+:(?:with-)?[0-9a-f]{{16}})")
 _OF_ONE_RUN = re.compile(rf"{LOCAL_REGISTRY}/{PREFIX}\w+:own-(\w+)-\w+")

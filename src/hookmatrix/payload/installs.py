@@ -11,10 +11,9 @@ from typing import Literal
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from hookmatrix import resources
 from hookmatrix.errors import UsageError
-from hookmatrix.files import file_hash, link_or_copy, source_files, tree_hash
-from hookmatrix.mirrors import secrets
+from hookmatrix.system import redaction, resources
+from hookmatrix.system.files import file_hash, link_or_copy, source_files, tree_hash
 
 _ARCHIVES = (".whl", ".tar.gz", ".zip")
 
@@ -46,9 +45,11 @@ class Install:
         try:
             Requirement(spec)
         except InvalidRequirement:
-            message = f'--install: "{secrets.redact(spec)}" is no file and no requirement; write one like torch==2.14.0'
+            message = (
+                f'--install: "{redaction.redact(spec)}" is no file and no requirement; write one like torch==2.14.0'
+            )
             raise UsageError(message) from None
-        secrets.remember(spec)
+        redaction.remember(spec)
         return cls(kind="requirement", spec=spec)
 
 

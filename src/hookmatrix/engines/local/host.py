@@ -16,20 +16,20 @@ from pathlib import Path
 from typing import Any
 
 from hookmatrix.engines.base import MOST_LOG_BYTES, Environment, Exit, Launch, Leftover, runner_command
-from hookmatrix.engines.needs import missing_modules
+from hookmatrix.engines.local.needs import missing_modules
 from hookmatrix.errors import CellError, UsageError
-from hookmatrix.files import short_hash, size_of, source_files
-from hookmatrix.installs import Overlay
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.mirrors.discovery import user_sources
 from hookmatrix.mirrors.sources import Sources, without_installer_settings
 from hookmatrix.mirrors.wheels import Target, local_packages, with_vendor_indexes
-from hookmatrix.payload import ENTER, LIBRARY, LOGS
-from hookmatrix.platforms import Platform
-from hookmatrix.processes import Lines, follow, run_step
-from hookmatrix.scratch import abandoned_folders, scratch_folder
+from hookmatrix.payload.contents import ENTER, LIBRARY, LOGS
+from hookmatrix.payload.installs import Overlay
 from hookmatrix.settings import Settings
-from hookmatrix.task import Task
+from hookmatrix.system.files import short_hash, size_of, source_files
+from hookmatrix.system.platforms import Platform
+from hookmatrix.system.processes import Lines, follow, run_step
+from hookmatrix.system.scratch import abandoned_folders, scratch_folder
+from hookmatrix.system.task import Task
 
 
 class HostEngine:
@@ -57,7 +57,7 @@ class HostEngine:
     def environment(self, cell: Cell, overlay: Overlay, task: Task) -> Iterator[Environment]:
         with self._base(cell, overlay, task) as base, contextlib.ExitStack() as held:
             if overlay:
-                folder = held.enter_context(scratch_folder(self.settings))
+                folder = held.enter_context(scratch_folder(self.settings.cache))
                 base = dataclasses.replace(base, location=self._overlay(cell, base, overlay, folder, task))
             yield base
 
@@ -104,14 +104,14 @@ class HostEngine:
         raise UsageError(f"the {self.name} engine makes no images to push; use --engine docker or podman")
 
     def execute(self, launch: Launch, task: Task, out: Lines, err: Lines) -> Exit:
-        with scratch_folder(self.settings) as root:
+        with scratch_folder(self.settings.cache) as root:
             command = ["bash", str(root / ENTER), *runner_command(str(root), launch.environment.location)]
             status = follow(command, task, out, err, self._laid_out(launch, root), cwd=root / LIBRARY)
             task.cancellation.check()
             return Exit(status=128 - status if status < 0 else status, logs=_read_logs(root / LOGS) if status else {})
 
     def interact(self, launch: Launch, command: Callable[[str, str], Sequence[str]]) -> int:
-        with scratch_folder(self.settings) as root:
+        with scratch_folder(self.settings.cache) as root:
             environ = self._laid_out(launch, root)
             return subprocess.call(
                 ["bash", root / ENTER, *command(str(root), launch.environment.location)],
@@ -147,7 +147,7 @@ class HostEngine:
         return []
 
     def abandoned(self) -> Iterator[Leftover]:
-        for folder in abandoned_folders(self.settings):
+        for folder in abandoned_folders(self.settings.cache):
             yield leftover_folder("working folder", folder)
 
     def outdated(self, keep: Sequence[Cell]) -> Iterator[Leftover]:

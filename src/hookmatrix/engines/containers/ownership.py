@@ -11,8 +11,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from hookmatrix.files import short_hash
-from hookmatrix.locks import Lock, is_held
+from hookmatrix.system.files import short_hash
+from hookmatrix.system.locks import Lock, is_held
 
 OWNER = "hookmatrix.owner"
 _DEADLINE = "hookmatrix.deadline"

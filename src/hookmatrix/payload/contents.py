@@ -13,10 +13,10 @@ from typing import IO
 
 from packaging.specifiers import SpecifierSet
 
-from hookmatrix import resources
 from hookmatrix.errors import UsageError
-from hookmatrix.files import source_files, tree_hash
 from hookmatrix.matrix.cell import Cell
+from hookmatrix.system import resources
+from hookmatrix.system.files import source_files, tree_hash
 from hookmatrix_cell.protocol import expectation_file
 from hookmatrix_cell.protocol.expectations import ExpectationError
 from hookmatrix_cell.protocol.job import Job

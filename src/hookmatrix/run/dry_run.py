@@ -10,8 +10,8 @@ from hookmatrix.devices import DEVICES
 from hookmatrix.engines.printing import Rehearsal
 from hookmatrix.errors import UnavailableError
 from hookmatrix.matrix.cell import Cell
-from hookmatrix.platforms import Platform
 from hookmatrix.run.context import Run
+from hookmatrix.system.platforms import Platform
 
 
 def rehearse(cell: Cell, run: Run) -> Iterator[str]:

@@ -11,17 +11,16 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from hookmatrix import resources
-from hookmatrix.engines.recipe import PACKAGE_FILES, SYSTEM_FILES, Recipe
-from hookmatrix.files import link_or_copy
-from hookmatrix.installs import Overlay
+from hookmatrix.engines.containers.recipe import PACKAGE_FILES, SYSTEM_FILES, Recipe
 from hookmatrix.matrix.cell import Cell
-from hookmatrix.mirrors import secrets
 from hookmatrix.mirrors.discovery import user_sources
 from hookmatrix.mirrors.sources import Sources, local_path
 from hookmatrix.mirrors.wheels import Target, local_packages, with_vendor_indexes
-from hookmatrix.platforms import Platform
+from hookmatrix.payload.installs import Overlay
 from hookmatrix.settings import Settings
+from hookmatrix.system import redaction, resources
+from hookmatrix.system.files import link_or_copy
+from hookmatrix.system.platforms import Platform
 
 CARRIER = "FTP_PROXY"
 """The build argument that carries the mirrors. docker/Dockerfile says why."""
@@ -47,7 +46,7 @@ class Build:
         return [program, "build", "--force-rm", *self.options, *arguments, *tail]
 
     def shell_line(self, program: str) -> str:
-        return secrets.redact(f"{CARRIER}={shlex.quote(self.carried[CARRIER])} {shlex.join(self.command(program))}")
+        return redaction.redact(f"{CARRIER}={shlex.quote(self.carried[CARRIER])} {shlex.join(self.command(program))}")
 
 
 @dataclass(frozen=True)
@@ -88,7 +87,7 @@ class Planner:
         mirrors = {"APT_MIRROR": settings.apt_mirror, "CONDA_MIRROR": settings.conda_mirror}
         addresses = [*sources.addresses, *filter(None, mirrors.values())]
         for address in addresses:
-            secrets.remember(address)
+            redaction.remember(address)
         unreachable = [] if settings.build_network == "host" else dict.fromkeys(filter(_is_loopback, addresses))
         options = {"network": settings.build_network, "platform": settings.platform}
         return Build(

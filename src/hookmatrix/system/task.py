@@ -11,9 +11,9 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol, TypeVar
 
-from hookmatrix.cancellation import Cancellation
 from hookmatrix.errors import CellError
-from hookmatrix.mirrors.secrets import redact
+from hookmatrix.system.cancellation import Cancellation
+from hookmatrix.system.redaction import redact
 from hookmatrix_cell.protocol.excerpt import Excerpt
 
 T = TypeVar("T")

@@ -14,7 +14,7 @@ from rich.table import Column, Table
 
 from hookmatrix.reports import wording
 from hookmatrix.reports.terminal import console, inert
-from hookmatrix.task import Progress
+from hookmatrix.system.task import Progress
 
 _HEARTBEAT_SECONDS = 20
 

@@ -9,23 +9,23 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from hookmatrix import resources
 from hookmatrix.engines.base import Environment
-from hookmatrix.engines.build import Build, Planner
-from hookmatrix.engines.connection import Connection
-from hookmatrix.engines.ownership import Owner
-from hookmatrix.engines.recipe import LOCAL_REGISTRY, PREFIX, Recipe
-from hookmatrix.engines.spec import CACHE
+from hookmatrix.engines.containers.build import Build, Planner
+from hookmatrix.engines.containers.connection import Connection
+from hookmatrix.engines.containers.ownership import Owner
+from hookmatrix.engines.containers.recipe import LOCAL_REGISTRY, PREFIX, Recipe
+from hookmatrix.engines.containers.spec import CACHE
 from hookmatrix.errors import CellError, UsageError
-from hookmatrix.files import file_hash, short_hash
-from hookmatrix.installs import Overlay
-from hookmatrix.locks import locked
 from hookmatrix.matrix.cell import Cell
-from hookmatrix.platforms import Platform
-from hookmatrix.processes import run_step
-from hookmatrix.scratch import scratch_folder
+from hookmatrix.payload.installs import Overlay
 from hookmatrix.settings import Settings
-from hookmatrix.task import Task
+from hookmatrix.system import resources
+from hookmatrix.system.files import file_hash, short_hash
+from hookmatrix.system.locks import locked
+from hookmatrix.system.platforms import Platform
+from hookmatrix.system.processes import run_step
+from hookmatrix.system.scratch import scratch_folder
+from hookmatrix.system.task import Task
 
 BUILD_LABEL = "hookmatrix.build"
 VOLUME_PREFIX = f"{PREFIX}cache-"
@@ -172,7 +172,7 @@ class Images:
     def _build(self, task: Task, plan: Callable[[Path, str], Build]) -> None:
         task.enter("build")
         build_id = f"{self.owner.token}-{os.urandom(4).hex()}"
-        with scratch_folder(self.settings) as context:
+        with scratch_folder(self.settings.cache) as context:
             build = plan(context, build_id)
             task.say(f"building {build.image}")
             for note in build.notes:

@@ -13,14 +13,13 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from hookmatrix.errors import CellError
-from hookmatrix.settings import Settings
 
 
-def shared_folder(settings: Settings) -> Path:
+def shared_folder(named: Path | None) -> Path:
     """The folder of locks for this host. It does not depend on who asks, or on their TMPDIR."""
     system = Path("/run/lock")
     parent = system if system.is_dir() and system.stat().st_mode & stat.S_IWOTH else Path("/tmp")
-    folder = settings.lock_dir or parent / "hookmatrix"
+    folder = named or parent / "hookmatrix"
     try:
         with contextlib.suppress(FileExistsError):
             folder.mkdir(parents=True)

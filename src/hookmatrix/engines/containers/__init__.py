@@ -1,0 +1,1 @@
+"""Cells in containers, under Docker or Podman."""

@@ -1,0 +1,1 @@
+"""Cells as processes of this machine: in a virtual environment, or in the current interpreter."""
