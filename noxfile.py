@@ -22,14 +22,11 @@ nox.options.envdir = str(ROOT / ".nox")
 nox.options.default_venv_backend = "uv"
 nox.options.reuse_venv = "yes"
 
-sessions.register(cache=ROOT / ".nox")
-
 
 def install(session: nox.Session, *arguments: str) -> None:
     """Install with uv, through the mirrors that pip or uv is set to use."""
     from hookmatrix.mirrors.discovery import user_sources
 
-    session.chdir(ROOT)
     session.install(*user_sources().uv_arguments(), *arguments, env=user_sources().uv_variables())
 
 
@@ -69,3 +66,6 @@ def bench(session: nox.Session) -> None:
     """Measure the overhead beside its baselines: -- [NAME...] [--pairs N]."""
     install(session, "--editable=.", "--group=bench", "--compile-bytecode")
     session.run("python", "-m", "benchmarks", *session.posargs)
+
+
+sessions.register()

@@ -1,11 +1,13 @@
 """Put packages on top of the running environment without changing it: `overlay.py PREFIX SPECS_JSON`.
 
 PREFIX becomes a virtual environment that sees this one's packages behind its own. SPECS_JSON holds `files`
-(wheels, archives and folders), `requirements` (upgraded if possible) and `support` (installed only if missing).
+(wheels, archives and folders), `requirements` (upgraded if possible), `support` (installed only if missing),
+`framework` (its module) and `pinned` (the packages that the matrix holds to a version).
 """
 
 from __future__ import annotations
 
+import base64
 import importlib.metadata
 import json
 import os
@@ -15,16 +17,22 @@ import site
 import subprocess
 import sys
 import sysconfig
+import urllib.parse
 import venv
 from pathlib import Path
 from typing import Any
+
+LOG = Path("pip.log")
 
 
 def create(prefix: Path) -> Path:
     venv.create(prefix, symlinks=True)
     packages = Path(sysconfig.get_path("purelib", vars={"base": prefix, "platbase": prefix}))
-    packages = packages if packages.is_dir() else next(prefix.glob("lib/python*/site-packages"))
-    behind = [*site.getsitepackages(), *([site.getusersitepackages()] if site.ENABLE_USER_SITE else [])]
+    if not packages.is_dir():
+        packages = next(prefix.glob("lib/python*/site-packages"))
+    behind = site.getsitepackages()
+    if site.ENABLE_USER_SITE:
+        behind.append(site.getusersitepackages())
     lines = [f"import site; site.addsitedir({folder!a})\n" for folder in behind]
     (packages / "00-behind.pth").write_text("".join(lines))
     for config in Path(sys.executable).parent.glob("python3*-config"):
@@ -33,66 +41,145 @@ def create(prefix: Path) -> Path:
     return packages
 
 
-def pip(prefix: Path, *arguments: str) -> list[dict[str, Any]]:
+def pip(prefix: Path, options: list[str], requirements: list[str], held: dict[str, str]) -> list[dict[str, Any]]:
     """Run `pip install` in the overlay, and return what it reports of each package installed."""
+    # In a file, because a process listing would show a login on the command line.
+    Path("requirements.txt").write_text("\n".join(requirements), encoding="utf-8")
+    Path("held.txt").write_text("\n".join(f"{name}==={version}" for name, version in held.items()))
     report = prefix / "report.json"
-    own = [os.environ["OVERLAY_PIP"]] if "OVERLAY_PIP" in os.environ else ["-m", "pip"]
-    options = ["--no-cache-dir", "--progress-bar=off", "--no-warn-script-location", f"--report={report}"]
-    if subprocess.run([prefix / "bin/python", *own, "install", *options, "--log=pip.log", *arguments]).returncode:
-        # pip says only in its log why an index gave nothing.
-        causes = re.findall(r"Could not fetch URL(?!.* 404 ).*", Path("pip.log").read_text(errors="replace"))
-        sys.exit("\n".join(causes[-2:]) or 1)
+    program = [os.environ["OVERLAY_PIP"]] if "OVERLAY_PIP" in os.environ else ["-m", "pip"]
+    command = [prefix / "bin/python", *program, "install", *options, "-r", "requirements.txt", "-c", "held.txt"]
+    command += ["--no-cache-dir", "--progress-bar=off", "--no-warn-script-location"]
+    if subprocess.run([*command, f"--report={report}", f"--log={LOG}"]).returncode:
+        sys.exit(explain_failure(LOG.read_text(errors="replace"), held) or 1)
     installed: list[dict[str, Any]] = json.loads(report.read_text(encoding="utf-8"))["install"]
     report.unlink()
     return installed
+
+
+def explain_failure(log: str, held: dict[str, str]) -> str:
+    for name, version in held.items():
+        spelled = "[-_.]".join(map(re.escape, name.split("-")))
+        conflicts = re.findall(rf"(?i)(\S+ \S+ depends on|The user requested) ({spelled}(?![\w.-]).*)", log)
+        if conflicts and re.search(rf"(?i)\(constraint\) {spelled}===", log):
+            who, what = conflicts[0]
+            who = who.replace("The user requested", "the suite's requirements.txt asks for")
+            return (
+                f"error: a conflict: {who} {what}, but the cell has {name} {version}; "
+                f"choose a release that suits it, or move it with --install {name}==VERSION"
+            )
+    # pip says only in its log why an index gave nothing.
+    return "\n".join(re.findall(r"Could not fetch URL(?!.* 404 ).*", log)[-2:])
+
+
+def move_git_login(requirement: str) -> str:
+    """pip would hand a login to git on its command line. git also takes one through its environment."""
+    match = re.search(r"git\+(https?://\S+)", requirement)
+    address = urllib.parse.urlsplit(match[1] if match else "")
+    if address.username is None:
+        return requirement
+    login, _, host = address.netloc.rpartition("@")
+    plain = urllib.parse.unquote(f"{address.username}:{address.password or ''}")
+    number = int(os.environ.get("GIT_CONFIG_COUNT", 0))
+    os.environ[f"GIT_CONFIG_KEY_{number}"] = (
+        f"http.{address.scheme}://{host}{address.path.partition('@')[0]}.extraHeader"
+    )
+    os.environ[f"GIT_CONFIG_VALUE_{number}"] = f"Authorization: Basic {base64.b64encode(plain.encode()).decode()}"
+    os.environ["GIT_CONFIG_COUNT"] = str(number + 1)
+    return requirement.replace(f"{login}@", "", 1)
 
 
 def normal(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
-def builds(path: list[str]) -> dict[str, str]:
-    """Each package's local version label, such as the `cpu` of 2.13.0+cpu."""
-    found = reversed(list(importlib.metadata.distributions(path=path)))
-    return {normal(each.metadata["Name"] or ""): each.version.partition("+")[2] for each in found if each.version}
+def name_in(requirement: str) -> str:
+    return normal(re.split(r"[^\w.-]", requirement.strip(), maxsplit=1)[0])
 
 
-def same_build(requirement: str, before: dict[str, str]) -> str:
-    match = re.fullmatch(r"([\w.-]+)\s*==\s*[\w.]+", requirement.strip())
-    label = before.get(normal(match[1])) if match else None
-    return f"{requirement.strip()}+{label}" if label else requirement
-
-
-def modules(packages: Path, name: str) -> dict[str, str]:
-    """The top-level modules of an installed distribution, and their files."""
-    found = {}
-    for distribution in importlib.metadata.distributions(name=name, path=[str(packages)]):
-        for file in distribution.files or ():
-            if match := re.fullmatch(r"(\w+)(/__init__)?\.py", str(file)):
-                found[match[1]] = str(packages / file)
+def distributions(path: list[str]) -> dict[str, importlib.metadata.Distribution]:
+    """By name. The first on the path is the one that is imported."""
+    found: dict[str, importlib.metadata.Distribution] = {}
+    for each in importlib.metadata.distributions(path=path):
+        if each.version:
+            found.setdefault(normal(each.metadata["Name"] or ""), each)
     return found
 
 
-def main(prefix: Path, specs: dict[str, list[str]]) -> None:
-    before = builds(sys.path)
-    packages = create(prefix)
-    requirements = [same_build(requirement, before) for requirement in specs["requirements"]]
-    # pip would keep an installed package of the same version.
-    own = pip(prefix, "--ignore-installed", "--no-deps", *specs["files"]) if specs["files"] else []
-    pins = [f"{entry['metadata']['name']}==={entry['metadata']['version']}" for entry in own]
-    moved = pip(prefix, "--upgrade", *requirements, *pins) if requirements else []
-    if pins or specs["support"]:
-        pip(prefix, *pins, *requirements, *specs["support"])
+def providers(module: str, among: dict[str, importlib.metadata.Distribution]) -> list[str]:
+    return [name for name, each in among.items() if f"\n{module}/__init__.py," in f"\n{each.read_text('RECORD')}"]
 
-    named = [normal(entry["metadata"]["name"]) for entry in own + moved if entry["requested"]]
-    chosen = {normal(pin.partition("==")[0]) for pin in [*pins, *(r for r in specs["requirements"] if "+" in r)]}
-    for name, label in builds([str(packages)]).items():
-        if before.get(name) and label != before[name] and name not in chosen:
+
+def build_label(distribution: importlib.metadata.Distribution | None) -> str:
+    """The local part of a version, such as the `cpu` of 2.13.0+cpu."""
+    return distribution.version.partition("+")[2] if distribution else ""
+
+
+def same_build(requirement: str, before: dict[str, importlib.metadata.Distribution]) -> str:
+    label = build_label(before.get(name_in(requirement)))
+    if label and re.fullmatch(r"[\w.-]+\s*==\s*[\w.]+", requirement.strip()):
+        return f"{requirement.strip()}+{label}"
+    return requirement
+
+
+def modules(distribution: importlib.metadata.Distribution) -> dict[str, str]:
+    """A distribution's outermost modules and packages, with their files. Namespace packages are looked into."""
+    found: dict[str, str] = {}
+    for file in sorted(distribution.files or (), key=lambda file: (len(file.parts), file.name != "__init__.py")):
+        parts = [*file.parts[:-1], file.name.partition(".")[0]]
+        if file.suffix not in (".py", ".so") or not all(part.isidentifier() for part in parts):
+            continue
+        if parts[-1] == "__init__":
+            parts.pop()
+        inside_one_found = any(".".join(parts[:length]) in found for length in range(1, len(parts) + 1))
+        # Scripts and libraries for the linker also come in folders without an __init__.py.
+        is_module = file.suffix == ".py" or ".cpython-" in file.name or ".abi3." in file.name
+        if parts and is_module and not inside_one_found:
+            found[".".join(parts)] = str(distribution.locate_file(file))
+    return found
+
+
+def main(prefix: Path, specs: dict[str, Any]) -> None:
+    before = distributions(sys.path)
+    packages = create(prefix)
+    requirements = [move_git_login(same_build(requirement, before)) for requirement in specs["requirements"]]
+    support = list(map(move_git_login, specs["support"]))
+
+    pins = []
+    if specs["files"]:
+        # pip would keep an installed package of the same version.
+        own = pip(prefix, ["--ignore-installed", "--no-deps", *specs["files"]], [], {})
+        pins = [f"{entry['metadata']['name']}==={entry['metadata']['version']}" for entry in own]
+    named = set(map(name_in, [*pins, *requirements]))
+
+    # Only naming the framework moves it. Its other pins were chosen for it, so they are then free too.
+    framework = providers(specs["framework"], before)
+    held = {name: before[name].version for name in [*framework, *specs["pinned"]] if name in before.keys() - named}
+    if named.intersection(framework):
+        held = {}
+    if requirements:
+        pip(prefix, ["--upgrade"], [*requirements, *pins], held)
+    if pins or support:
+        pip(prefix, [], [*pins, *requirements, *support], held)
+
+    added = distributions([str(packages)])
+    for name in providers(specs["framework"], added):
+        if framework and not named.intersection([name, *framework]):
+            who = ", ".join(sorted(named)) or "the suite"
             sys.exit(
-                f"error: this would replace the +{before[name]} build of {name} with another build; "
-                f"put a +{before[name]} wheel in a find-links folder, or name the exact build to install"
+                f"error: a conflict: {who} brought in {name} {added[name].version}, "
+                f"which would replace the cell's {specs['framework']}; to allow that, name {name} with --install"
             )
-    record = {name: modules(packages, name) for name in named}
+    exact = set(map(name_in, [*pins, *(requirement for requirement in specs["requirements"] if "+" in requirement)]))
+    for name in added.keys() - exact:
+        label = build_label(before.get(name))
+        if label and label != build_label(added[name]):
+            sys.exit(
+                f"error: this would replace the +{label} build of {name} with another build; "
+                f"put a +{label} wheel in a find-links folder, or name the exact build to install"
+            )
+    after = before | added
+    record = {name: modules(after[name]) for name in sorted(named) if name in after}
     (prefix / "hookmatrix-installed.json").write_text(json.dumps(record), encoding="utf-8")
 
 

@@ -65,7 +65,7 @@ def _prefix(text: str) -> str:
 
 def _url(text: str) -> str:
     if not re.fullmatch(r"https?://[^\s'\"|]+", text):
-        raise ValueError("a mirror's address starts with http:// or https:// and holds no space or quote")
+        raise ValueError("a mirror's address starts with http:// or https:// and holds no space or quote (write %27)")
     return text.rstrip("/")
 
 

@@ -6,7 +6,7 @@ import json
 import os
 import re
 
-from hookmatrix.engines.containers.images import use_lock
+from hookmatrix.engines.containers.names import use_lock
 from hookmatrix.engines.containers.ownership import OWNER, Owner
 from hookmatrix.system.locks import locked
 from support.servers import PASSWORD

@@ -1,7 +1,7 @@
 """Results made up for the tests of what reads them."""
 
 from hookmatrix.reports.folder import write_cell
-from hookmatrix.results.model import CaseResult, CellResult, judge
+from hookmatrix.results.model import CaseResult, CellResult, status_of
 from hookmatrix_cell.protocol.outcomes import Outcome
 
 
@@ -11,7 +11,7 @@ def case(name, outcome="pass", mode="eager", **fields):
 
 def cell(name="torch_cpu", *cases, **fields):
     framework, _, device = name.partition("-")[0].partition("_")
-    status, reason = judge(cases)
+    status, reason = status_of(cases)
     defaults = {"framework": framework, "device": device, "status": status, "reason": reason}
     return CellResult(id=name, cases=list(cases), **defaults | fields)
 

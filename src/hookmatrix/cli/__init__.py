@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from hookmatrix.cli.logins import own_arguments
 from hookmatrix.cli.parser import parse
 from hookmatrix.errors import ExitCode, HookmatrixError
 from hookmatrix.settings import Settings
@@ -17,7 +18,7 @@ from hookmatrix.system.redaction import redact
 def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    options = parse(sys.argv[1:] if arguments is None else arguments)
+    options = parse(own_arguments() if arguments is None else arguments)
     try:
         command = importlib.import_module(f"hookmatrix.cli.{options.command}")
         code = int(command.run(options, Settings.read(vars(options))))
@@ -32,6 +33,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return ExitCode.INTERRUPTED
     except OSError as error:
-        print(f"hookmatrix: {error}; check that path and the disk's free space", file=sys.stderr)
+        print(f"hookmatrix: {redact(str(error))}; check that path and the disk's free space", file=sys.stderr)
         return ExitCode.COULD_NOT_RUN
     return code

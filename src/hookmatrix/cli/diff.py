@@ -6,7 +6,7 @@ import argparse
 
 from hookmatrix.errors import ExitCode
 from hookmatrix.reports import changes
-from hookmatrix.results.comparison import Sort, compare
+from hookmatrix.results.comparison import Sort, compare_runs
 from hookmatrix.results.merging import read_results
 from hookmatrix.settings import Settings
 
@@ -14,6 +14,6 @@ _FORMATS = {"text": changes.as_text, "markdown": changes.as_markdown, "json": ch
 
 
 def run(options: argparse.Namespace, settings: Settings) -> ExitCode:
-    comparison = compare(read_results(options.old), read_results(options.new))
+    comparison = compare_runs(read_results(options.old), read_results(options.new))
     print(_FORMATS[options.format](comparison))
     return ExitCode.UNEXPECTED if comparison.of_sort(Sort.REGRESSION) else ExitCode.OK

@@ -9,13 +9,14 @@ from collections.abc import Iterator, Sequence
 from rich.filesize import decimal
 
 from hookmatrix.devices import DEVICES
+from hookmatrix.engines import Connector
 from hookmatrix.errors import CellError, ExitCode, UnavailableError
 from hookmatrix.matrix import load_cells
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.mirrors.discovery import user_sources
 from hookmatrix.run import capacity
-from hookmatrix.run.availability import admit
-from hookmatrix.run.context import Run
+from hookmatrix.run.availability import admit, card_host
+from hookmatrix.run.progress import say
 from hookmatrix.settings import Settings
 from hookmatrix.system.locks import shared_folder
 from hookmatrix.system.redaction import redact
@@ -24,27 +25,30 @@ Rows = Iterator[tuple[str, object]]
 
 
 def run(options: argparse.Namespace, settings: Settings) -> ExitCode:
-    cells, this = load_cells(settings), Run(settings=settings)
-    obstacles = {cell.id: _obstacle(cell, this) for cell in cells}
+    cells = load_cells(settings)
+    connector = Connector(settings, say)
+    obstacles = {cell.id: _obstacle(cell, settings, connector) for cell in cells}
     sections = {
-        "Machine": _machine(this),
-        "Cards": _cards(cells, this),
+        "Machine": _machine(settings, connector),
+        "Cards": _cards(cells, settings),
         "Mirrors": _mirrors(settings),
         "Cells": ((name, obstacle or "can run") for name, obstacle in obstacles.items()),
     }
     for title, rows in sections.items():
         print(title)
-        print("\n".join(redact(f"  {name:<16} {value}") for name, value in rows if value) or "  nothing to show")
+        print(redact("\n".join(f"  {name:<16} {value}" for name, value in rows if value)) or "  nothing to show")
     return ExitCode.COULD_NOT_RUN if all(obstacles.values()) else ExitCode.OK
 
 
-def _machine(this: Run) -> Rows:
-    settings = this.settings
+def _machine(settings: Settings, connector: Connector) -> Rows:
     yield "matrix", settings.matrix_file
     folders = {"results": settings.out, "cache": settings.cache}
     try:
-        yield "engine", this.engine.description
-        folders |= {"engine's store": store} if (store := this.engine.store) and store.exists() else {}
+        engine = connector.engine()
+        yield "engine", engine.info.description
+        store = engine.containers and engine.containers.store
+        if store and store.exists():
+            folders["engine's store"] = store
     except CellError as error:
         yield "engine", error
     yield "cores", f"{capacity.cores()}, for {capacity.default_jobs()} cells at once"
@@ -54,14 +58,16 @@ def _machine(this: Run) -> Rows:
         yield name, f"{folder}, {decimal(shutil.disk_usage(existing).free)} free"
 
 
-def _cards(cells: Sequence[Cell], this: Run) -> Rows:
+def _cards(cells: Sequence[Cell], settings: Settings) -> Rows:
+    host = card_host(settings)
     for name, cell in {cell.device: cell for cell in cells}.items():
         try:
-            if cards := DEVICES[name].cards(cell, this.host()):
-                driver = DEVICES[name].driver(this.host()) or "unknown"
-                yield name, f"cards {' '.join(map(str, cards))}; driver {driver}"
+            cards = DEVICES[name].cards(cell, host)
         except UnavailableError as error:
             yield name, error
+            continue
+        if cards:
+            yield name, f"cards {' '.join(map(str, cards))}; driver {DEVICES[name].driver(host) or 'unknown'}"
 
 
 def _mirrors(settings: Settings) -> Rows:
@@ -77,9 +83,9 @@ def _mirrors(settings: Settings) -> Rows:
     yield from (("note", note) for note in sources.notes)
 
 
-def _obstacle(cell: Cell, this: Run) -> str | None:
+def _obstacle(cell: Cell, settings: Settings, connector: Connector) -> str | None:
     try:
-        admit(cell, this)
+        admit(cell, settings, connector)
     except CellError as error:
         return "cannot run: " + str(error).partition("\n")[0]
     return None

@@ -50,7 +50,7 @@ def run(options: argparse.Namespace, settings: Settings) -> ExitCode:
     matrix = _MATRIX_HEAD.format(docs=tool.docs) + resources.DEFAULT_MATRIX.read_text(encoding="utf-8")
     for path, text in {MATRIX: matrix, WORKFLOW: _workflow(tool)}.items():
         if path in wanted:
-            replace_files(path.parent, {path.name: [text.encode()]})
+            replace_files(path.parent, {path.name: text.encode()})
         print(f"wrote {path}" if path in wanted else f"kept {path}, which exists already")
     if WORKFLOW in wanted:
         print(f"The workflow gets hookmatrix from {tool.repository}@{tool.ref}, which must be public on GitHub.")

@@ -15,6 +15,7 @@ from hookmatrix.errors import ExitCode, UsageError, suggest
 from hookmatrix.matrix import load_cells
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.matrix.selection import Choice, Chosen, select
+from hookmatrix.run.requests import planned_terms
 from hookmatrix.settings import Settings
 from hookmatrix.system.platforms import Platform
 from hookmatrix_cell.protocol.frameworks import DEVICES
@@ -35,7 +36,7 @@ def run(options: argparse.Namespace, settings: Settings) -> ExitCode:
             )
         print(json.dumps({"include": jobs}, separators=(",", ":")))
     elif options.json:
-        print(json.dumps([_describe(choice) for choice in plan], indent=2))
+        print(json.dumps([_describe(choice, settings) for choice in plan], indent=2))
     else:
         width = max(len(choice.cell.id) for choice in plan)
         print("\n".join(f"{choice.cell.id:{width}}  {choice.cell.description}" for choice in plan))
@@ -52,14 +53,16 @@ def _on_devices(plan: Sequence[Choice], devices: Sequence[str]) -> list[Choice]:
                 f"{choice.cell.id} was selected, but {choice.cell.device} is not among --devices; add it "
                 "(on GitHub, to the variable HOOKMATRIX_HARDWARE, which a pull request from a fork cannot use)"
             )
-    if kept := [choice for choice in plan if choice.cell.device in devices]:
+    kept = [choice for choice in plan if choice.cell.device in devices]
+    if kept:
         return kept
     raise UsageError("the plan is empty: no selected cell is on one of --devices; select others or add a device")
 
 
-def _describe(choice: Choice) -> dict[str, Any]:
+def _describe(choice: Choice, settings: Settings) -> dict[str, Any]:
     fields = ("id", "framework", "device", "version", "python", "experimental", "runner")
-    return {name: getattr(choice.cell, name) for name in fields} | {"chosen": choice.chosen.value}
+    described = {name: getattr(choice.cell, name) for name in fields}
+    return described | {"chosen": choice.chosen.value, "terms": planned_terms(choice.cell, settings)}
 
 
 def _jobs(choice: Choice, settings: Settings) -> Iterator[dict[str, Any]]:
@@ -71,8 +74,9 @@ def _jobs(choice: Choice, settings: Settings) -> Iterator[dict[str, Any]]:
         raise UsageError(f'{cell.id} has no runner labels; set "runner" in the matrix, such as [ubuntu-latest]')
     # The framework and its plug-ins: the packages that the matrix pins to the cell's version.
     pinned = [Requirement(text).name for text in cell.packages if f"=={cell.version}" in text.replace(" ", "")]
+    described = _describe(Choice(cell, choice.chosen), settings)
     for index in range(1, cell.shards + 1):
-        yield _describe(Choice(cell, choice.chosen)) | {
+        yield described | {
             "name": cell.id if cell.shards == 1 else f"{cell.id}.{index}-of-{cell.shards}",
             "shard": "" if cell.shards == 1 else f"{index}/{cell.shards}",
             "engine": cell.runner_engine,

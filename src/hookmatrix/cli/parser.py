@@ -11,6 +11,7 @@ from typing import Any
 
 from hookmatrix.errors import suggest
 from hookmatrix.settings import Settings, flag
+from hookmatrix.system.redaction import redact
 
 _TAKE_PYTEST_ARGS = ("run", "repro", "shell")
 _EPILOG = """\
@@ -29,7 +30,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         flags = [name for action in command._actions for name in action.option_strings if name.startswith("--")]
         hint = suggest(unknown[0].partition("=")[0], flags)
         for_pytest = "; arguments for pytest go after --" if options.command in _TAKE_PYTEST_ARGS else ""
-        command.error(f"unknown argument {unknown[0]}" + (f"; {hint}" if hint.endswith("?") else for_pytest))
+        command.error(f"unknown argument {redact(unknown[0])}" + (f"; {hint}" if hint.endswith("?") else for_pytest))
     if rest:  # argparse stops taking cells at the first flag
         options.cells += rest
     options.pytest_args = arguments[cut + 1 :]

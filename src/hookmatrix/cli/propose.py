@@ -27,7 +27,7 @@ def run(options: argparse.Namespace, settings: Settings) -> ExitCode:
             names = (f"{framework}-{number:02}.toml" for number in itertools.count(1))
             taken = max((path.name for path in folder.glob(f"{framework}-[0-9][0-9].toml")), default="")
             name = next(name for name in names if name > taken)
-            replace_files(folder, {name: [text.encode()]})
+            replace_files(folder, {name: text.encode()})
             written.append(near(folder / name))
     if not written:
         print("Nothing to propose: no case departed in a way that an expectation can record.")

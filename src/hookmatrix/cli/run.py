@@ -8,21 +8,24 @@ from hookmatrix.errors import ExitCode
 from hookmatrix.matrix import load_cells
 from hookmatrix.matrix.selection import select
 from hookmatrix.reports.terminal import print_results
+from hookmatrix.run import dry_run
 from hookmatrix.run.capacity import default_jobs
-from hookmatrix.run.context import Run
+from hookmatrix.run.options import RunOptions
+from hookmatrix.run.preparation import prepare
 from hookmatrix.run.scheduler import run_cells
 from hookmatrix.settings import Settings
+from hookmatrix.system.cancellation import Cancellation
+from hookmatrix.system.redaction import redact
 
 
 def run(options: argparse.Namespace, settings: Settings) -> ExitCode:
     cells = load_cells(settings)
     plan = select(cells, options.cells)
-    this = Run(settings=settings, pytest_args=options.pytest_args)
+    asked = RunOptions(settings=settings, pytest_args=tuple(options.pytest_args))
     if options.dry_run:
-        from hookmatrix.run.dry_run import rehearse
-
-        print("\n\n".join("\n".join(rehearse(choice.cell, this)) for choice in plan))
+        print(redact(dry_run.shell_script([prepare(choice, asked) for choice in plan], settings)))
         return ExitCode.OK
-    results = run_cells(this, plan, cells, options.jobs or default_jobs())
+    cancellation = Cancellation()
+    results = run_cells(asked, plan, cells, cancellation, jobs=options.jobs or default_jobs())
     print_results(results, settings.out)
-    return ExitCode.INTERRUPTED if this.cancellation.requested else results.exit_code
+    return ExitCode.INTERRUPTED if cancellation.requested else results.exit_code

@@ -26,7 +26,7 @@ class Host:
 
 @dataclass(frozen=True, kw_only=True)
 class Card:
-    """What one cell leases."""
+    """The unit that is leased."""
 
     numbers: tuple[str, ...]
     """The host's numbers for it. An A3 chip has two."""
@@ -52,7 +52,7 @@ class Mount:
 
 @dataclass(frozen=True, kw_only=True)
 class Access:
-    """How a cell reaches its card."""
+    """How a cell reaches its cards."""
 
     nodes: tuple[str, ...] = ()
     """As HOST:CONTAINER."""
@@ -79,10 +79,10 @@ class Device(Protocol):
     def cards(self, cell: Cell, host: Host) -> list[Card]:
         """The cards that the user allows; none if the device needs none. Raises UnavailableError if it is absent."""
 
-    def example(self, cell: Cell) -> Card | None:
-        """A card for a dry run on a machine without one."""
+    def examples(self, cell: Cell) -> list[Card]:
+        """The cards for a dry run on a machine without any."""
 
-    def access(self, card: Card | None, cell: Cell, host: Host) -> Access: ...
+    def access(self, cards: Sequence[Card], cell: Cell, host: Host) -> Access: ...
 
     def held_by(self, container: Mapping[str, Any]) -> set[str]:
         """The numbers or UUIDs of the cards that an inspected container was given by name."""

@@ -15,10 +15,10 @@ class Cpu:
     def cards(self, cell: Cell, host: Host) -> list[Card]:
         return []
 
-    def example(self, cell: Cell) -> None:
-        return None
+    def examples(self, cell: Cell) -> list[Card]:
+        return []
 
-    def access(self, card: Card | None, cell: Cell, host: Host) -> Access:
+    def access(self, cards: Sequence[Card], cell: Cell, host: Host) -> Access:
         return Access(nodes=own_nodes(cell), mounts=own_mounts(cell))
 
     def held_by(self, container: Mapping[str, Any]) -> set[str]:

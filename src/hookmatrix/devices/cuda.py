@@ -55,17 +55,16 @@ class Cuda:
             found = _allowed(variable, value, list(itertools.takewhile(bool, listed)))
         return found
 
-    def example(self, cell: Cell) -> Card:
-        return Card(numbers=("0",), seen=False)
+    def examples(self, cell: Cell) -> list[Card]:
+        return [Card(numbers=(str(number),), seen=False) for number in range(cell.card_count)]
 
-    def access(self, card: Card | None, cell: Cell, host: Host) -> Access:
-        assert card
-        name = card.uuid or card.numbers[0]
+    def access(self, cards: Sequence[Card], cell: Cell, host: Host) -> Access:
+        names = tuple(card.uuid or card.numbers[0] for card in cards)
         return Access(
-            gpus=(name,),
+            gpus=names,
             nodes=own_nodes(cell),
             mounts=own_mounts(cell),
-            process_env={"CUDA_VISIBLE_DEVICES": name, "CUDA_DEVICE_ORDER": "PCI_BUS_ID"},
+            process_env={"CUDA_VISIBLE_DEVICES": ",".join(names), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"},
         )
 
     def held_by(self, container: Mapping[str, Any]) -> set[str]:

@@ -66,30 +66,34 @@ class Npu:
             raise UnavailableError(f"the cards {','.join(numbers)} make no whole {cell.chip} chip, such as 0 or 0,1")
         return [Card(numbers=group, seen=set(group) <= set(present)) for group in groups]
 
-    def example(self, cell: Cell) -> Card:
-        return Card(numbers=("0", "1") if cell.chip in _PAIRED_CHIPS else ("0",), seen=False)
+    def examples(self, cell: Cell) -> list[Card]:
+        size = 2 if cell.chip in _PAIRED_CHIPS else 1
+        starts = range(0, size * cell.card_count, size)
+        return [Card(numbers=tuple(map(str, range(start, start + size))), seen=False) for start in starts]
 
-    def access(self, card: Card | None, cell: Cell, host: Host) -> Access:
-        assert card
+    def access(self, cards: Sequence[Card], cell: Cell, host: Host) -> Access:
+        # CANN wants its list of visible cards in rising order.
+        numbers = sorted((number for card in cards for number in card.numbers), key=int)
+        seen = all(card.seen for card in cards)
 
         def existing(usual: Sequence[str], other: Sequence[str]) -> list[str]:
-            return [path for path in (*usual, *other) if host.path(path).exists()] if card.seen else list(usual)
+            return [path for path in (*usual, *other) if host.path(path).exists()] if seen else list(usual)
 
-        nodes = [f"/dev/davinci{number}" for number in card.numbers]
+        nodes = [f"/dev/davinci{number}" for number in numbers]
         nodes += existing(_CONTROL_NODES, _NEWER_CONTROL_NODES) if cell.nodes is None else []
         files = existing(_DRIVER_FILES, _OTHER_DRIVER_FILES) if cell.mounts is None else []
-        groups = {str(host.path(node).stat().st_gid) for node in nodes} if card.seen else {_USUAL_GROUP}
+        groups = {str(host.path(node).stat().st_gid) for node in nodes} if seen else {_USUAL_GROUP}
         by_runtime = _RUNTIME in host.runtimes and cell.nodes is None and cell.mounts is None
         if by_runtime:
             nodes, files = [], []
         # The driver counts the nodes that a process can see from 0, whatever their names.
-        positions = [str(_present(host).index(number)) for number in card.numbers] if card.seen else card.numbers
+        positions = [str(_present(host).index(number)) for number in numbers] if seen else numbers
         return Access(
             nodes=(*(f"{host.path(node)}:{node}" for node in nodes), *own_nodes(cell)),
             mounts=(*(Mount(str(host.path(file)), file) for file in files), *own_mounts(cell)),
             groups=tuple(sorted(groups)),
             runtime=_RUNTIME if by_runtime else None,
-            container_env=_LOGS | ({"ASCEND_VISIBLE_DEVICES": str(card)} if by_runtime else {}),
+            container_env=_LOGS | ({"ASCEND_VISIBLE_DEVICES": ",".join(numbers)} if by_runtime else {}),
             process_env=_LOGS | {"ASCEND_RT_VISIBLE_DEVICES": ",".join(positions)},
         )
 

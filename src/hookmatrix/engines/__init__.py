@@ -2,74 +2,81 @@
 
 from __future__ import annotations
 
-import contextlib
-import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+import threading
+from collections.abc import Callable, Sequence
 
-from hookmatrix.engines.base import Engine, NoEngineError
+from hookmatrix.engines.base import Engine, NoEngineError, Planner
 from hookmatrix.errors import CellError
 from hookmatrix.settings import Settings
 
-# Each engine is imported when it is asked for: the Docker SDK alone takes as long as the rest of the start-up.
-
-
-def _docker(settings: Settings) -> Engine:
-    from hookmatrix.engines.containers.connection import Connection
-    from hookmatrix.engines.containers.engine import ContainerEngine
-
-    return ContainerEngine(Connection(), settings)
-
-
-def _podman(settings: Settings) -> Engine:
-    from hookmatrix.engines.containers.connection import PodmanConnection
-    from hookmatrix.engines.containers.engine import ContainerEngine
-
-    return ContainerEngine(PodmanConnection(), settings)
-
-
-def _venv(settings: Settings) -> Engine:
-    from hookmatrix.engines.local.venv import VenvEngine
-
-    return VenvEngine(settings)
-
-
-def _host(settings: Settings) -> Engine:
-    from hookmatrix.engines.local.host import HostEngine
-
-    return HostEngine(settings)
-
-
-ENGINES: dict[str, Callable[[Settings], Engine]] = {"docker": _docker, "podman": _podman, "venv": _venv, "host": _host}
 CONTAINER_ENGINES = ("docker", "podman")
 
 
-def connect(settings: Settings, say: Callable[[str], None]) -> Engine:
-    """The engine that the settings name. Only `auto` ever falls back, and it says so."""
-    silent = []
-    for name in _candidates(settings):
-        try:
-            return ENGINES[name](settings)
-        except NoEngineError as error:
-            silent.append(f"{name}: {error}")
-    if settings.engine != "auto":
-        raise CellError(f"the engine does not answer ({silent[0]}); start it, or choose another with --engine")
-    say(f"no container engine answers ({'; '.join(silent)}), so cells run in virtual environments")
-    return _venv(settings)
+def open_engine(name: str, settings: Settings) -> Engine:
+    """Raise NoEngineError if it does not answer."""
+    # Imported on demand: the Docker SDK alone takes as long as the rest of the start-up.
+    if name in CONTAINER_ENGINES:
+        from hookmatrix.engines.containers.connection import CONNECTIONS
+        from hookmatrix.engines.containers.engine import ContainerEngine
+
+        return ContainerEngine(CONNECTIONS[name](), settings)
+
+    from hookmatrix.engines.local.host import HostEngine
+    from hookmatrix.engines.local.venv import VenvEngine
+
+    return {"venv": VenvEngine, "host": HostEngine}[name](settings)
 
 
-def answering(settings: Settings) -> Iterator[Engine]:
-    """The engines that the settings allow and that answer, with no falling back."""
-    for name in _candidates(settings):
-        with contextlib.suppress(NoEngineError):
-            yield ENGINES[name](settings)
-
-
-def all_in_use(settings: Settings) -> list[Engine]:
-    """The engines that runs with these settings may have left something in."""
-    if settings.engine != "auto":
-        return [connect(settings, print)]
-    return [*answering(settings), _venv(dataclasses.replace(settings, platform=None))]
-
-
-def _candidates(settings: Settings) -> Sequence[str]:
+def candidates(settings: Settings) -> Sequence[str]:
+    """The engines to try, before `auto` falls back."""
     return CONTAINER_ENGINES if settings.engine == "auto" else [settings.engine]
+
+
+def no_answer(name: str, error: NoEngineError) -> CellError:
+    return CellError(f"the engine does not answer ({name}: {error}); start it, or choose another with --engine")
+
+
+class Connector:
+    """Connects on first use, and once only, whether or not that works. Only `auto` falls back, and it says so."""
+
+    def __init__(self, settings: Settings, say: Callable[[str], None]) -> None:
+        self._settings = settings
+        self._say = say
+        self._connecting = threading.Lock()
+        self._answer: Engine | CellError | None = None
+
+    def engine(self) -> Engine:
+        with self._connecting:
+            if self._answer is None:
+                self._answer = self._connect()
+        if isinstance(self._answer, CellError):
+            raise self._answer
+        return self._answer
+
+    def _connect(self) -> Engine | CellError:
+        silent = []
+        for name in candidates(self._settings):
+            try:
+                return open_engine(name, self._settings)
+            except NoEngineError as error:
+                if self._settings.engine != "auto":
+                    return no_answer(name, error)
+                silent.append(f"{name}: {error}")
+            except CellError as error:
+                return error
+        self._say(f"no container engine answers ({'; '.join(silent)}), so cells run in virtual environments")
+        return open_engine("venv", self._settings)
+
+
+def engine_for_dry_run(settings: Settings) -> tuple[Planner, Engine | None]:
+    """The planner and the engine that a run would use. If no engine answers, the commands are for a container."""
+    for name in candidates(settings):
+        try:
+            engine = open_engine(name, settings)
+        except NoEngineError:
+            continue
+        return engine.planner, engine
+
+    from hookmatrix.engines.containers.planner import ContainerPlanner
+
+    return ContainerPlanner.without_engine(candidates(settings)[0], settings), None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +13,7 @@ from hookmatrix.matrix.cell import Cell, fill
 from hookmatrix.payload.contents import HOME, JOB, LOGS, Payload
 from hookmatrix.payload.installs import Overlay
 from hookmatrix.system.platforms import Platform
-from hookmatrix.system.processes import Lines
+from hookmatrix.system.processes import Lines, Step
 from hookmatrix.system.task import Task
 
 MOST_LOG_BYTES = 32 << 20
@@ -26,8 +26,20 @@ class NoEngineError(Exception):
 
 
 @dataclass(frozen=True, kw_only=True)
+class EngineInfo:
+    name: str
+    description: str
+    platform: Platform
+    """The platform that cells run as."""
+    native: Platform
+    """The one that needs no emulation."""
+    remote: str | None = None
+    """The engine's address, if it is on another machine."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Environment:
-    """An image or an installation of Python, ready to run."""
+    """An image or an installation of Python."""
 
     location: str
     """What to run: an image's name, or an interpreter's path."""
@@ -43,6 +55,14 @@ class Environment:
     def cache_path(self) -> str:
         """The compile caches as the cell sees them."""
         return self.cache_mount or self.cache
+
+
+@dataclass(frozen=True, kw_only=True)
+class Build:
+    """The steps that make an environment, and what the user should know of them."""
+
+    steps: Sequence[Step] = ()
+    notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,36 +99,55 @@ class Exit:
     """The vendor's log files, after a failure."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Leftover:
-    """Something that `clean` can remove."""
+class Planner(Protocol):
+    """Says how a cell is built and started. An engine carries that out, and a dry run prints it.
 
-    description: str
-    size: int
-    remove: Callable[[], object]
-
-
-class Engine(Protocol):
-    name: str
-    isolated: bool
-    """Whether a cell runs in a container, away from the host's files."""
+    Each `folder` is the method's own, for the files that its commands need.
+    """
 
     platform: Platform
-    """The platform that cells run as."""
-    native: Platform
-    """The one that needs no emulation."""
-    remote: str | None
-    """The engine's address, if it is on another machine."""
 
-    @property
-    def description(self) -> str: ...
+    def base(self, cell: Cell) -> Environment: ...
+
+    def build_base(self, cell: Cell, folder: Path) -> Build: ...
+
+    def overlaid(self, cell: Cell, base: Environment, overlay: Overlay, folder: Path) -> Environment: ...
+
+    def build_overlay(self, cell: Cell, base: Environment, overlay: Overlay, folder: Path) -> Build: ...
+
+    def launch(self, launch: Launch, folder: Path) -> Step: ...
+
+
+class ContainerHost(Protocol):
+    """What only a container engine has."""
 
     @property
     def runtimes(self) -> frozenset[str]: ...
 
     @property
     def store(self) -> Path | None:
-        """The folder of this machine in which a container engine keeps its images."""
+        """The folder of this machine in which the engine keeps its images."""
+
+    def running(self) -> list[Mapping[str, Any]]:
+        """The running containers, inspected, that might hold a card."""
+
+    def image_id(self, image: str) -> str | None:
+        """None if the engine does not have the image."""
+
+    def push(self, cell: Cell, task: Task) -> None:
+        """See to it that the registry has the cell's image."""
+
+
+class Engine(Protocol):
+    @property
+    def info(self) -> EngineInfo: ...
+
+    @property
+    def planner(self) -> Planner: ...
+
+    @property
+    def containers(self) -> ContainerHost | None:
+        """None if cells run outside containers, among the host's files."""
 
     def check(self, cell: Cell) -> None:
         """Raise CellError if the cell cannot work here. This installs nothing."""
@@ -116,27 +155,9 @@ class Engine(Protocol):
     def environment(self, cell: Cell, overlay: Overlay, task: Task) -> AbstractContextManager[Environment]:
         """Reuse, pull or build the cell's environment, and keep it from `clean` while it is in use."""
 
-    def push(self, cell: Cell, task: Task) -> None:
-        """See to it that the registry has the cell's image."""
-
     def execute(self, launch: Launch, task: Task, out: Lines, err: Lines) -> Exit: ...
 
     def interact(self, launch: Launch, command: Callable[[str, str], Sequence[str]]) -> int:
         """Give the user's terminal to a command, which is made from the payload's place and the cell's Python."""
 
-    def image_id(self, image: str) -> str | None:
-        """None if the engine does not have the image."""
-
-    def installed(self, cell: Cell) -> dict[str, str] | None:
-        """The packages in the cell's environment, where that exists and can be read without running it."""
-
     def forget_cache(self, environment: Environment) -> None: ...
-
-    def neighbours(self) -> list[Mapping[str, Any]]:
-        """The running containers, inspected, that might hold a card."""
-
-    def abandoned(self) -> Iterator[Leftover]:
-        """What dead runs left."""
-
-    def outdated(self, keep: Sequence[Cell]) -> Iterator[Leftover]:
-        """The environments and caches that none of these cells, and no live run, uses."""

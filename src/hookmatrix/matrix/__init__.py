@@ -11,7 +11,7 @@ from hookmatrix.settings import Settings
 
 def load_cells(settings: Settings) -> list[Cell]:
     """The matrix's cells, with the user's settings laid over them."""
-    # The parser and the schema are slow to import, and a cached listing needs neither.
+    # The parser and the schema are slow to import, and most commands that read results need neither.
     from hookmatrix.matrix.document import read_document
     from hookmatrix.matrix.expansion import Expansion
     from hookmatrix.matrix.validation import validate

@@ -43,10 +43,13 @@ class Cell:
     chip: str | None = None
     mounts: tuple[str, ...] | None = None
     nodes: tuple[str, ...] | None = None
+    card_count: int = 1
     user: str | None = None
     runner: tuple[str, ...] = ()
     runner_engine: str = "docker"
     shards: int = 1
+    entry_hash: str = ""
+    """Of what the matrix file says of the cell, whatever settings are laid over that."""
     constraints: tuple[str, ...] = ()
     """Versions to hold dependencies at. Only `repro` sets them, to rebuild what a run recorded."""
 

@@ -5,7 +5,6 @@ Every scalar stays the text that was written, so that `python: 3.10` is not the 
 
 from __future__ import annotations
 
-import codecs
 import re
 import unicodedata
 from dataclasses import dataclass, field
@@ -18,6 +17,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
 
 from hookmatrix.errors import UsageError
+from hookmatrix.system.text import UNICODE, decode_text
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32
@@ -26,13 +26,6 @@ MAX_VALUES = 100_000
 Location = tuple[str | int, ...]
 
 _LOOK_ALIKE = re.compile("[\u00a0\u3000\uff1a\uff0c\u201c\u201d]")
-# UTF-32's marks start with UTF-16's, so they come first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 @dataclass
@@ -61,33 +54,12 @@ def read_document(path: Path) -> Document:
         raise UsageError(f"cannot read the matrix {path}: {error.strerror}; name another with --matrix") from None
     if len(raw) > MAX_BYTES:
         raise document.error_at(1, f"the file is larger than {MAX_BYTES // 1024} KiB; is it really a matrix?")
-    root = _parse(document, _decode(document, raw))
+    # In code page 437 every byte is a printable character, so a comment in GBK or Latin-1 does no harm.
+    text, encoding = decode_text(raw, legacy="cp437")
+    root = _parse(document, text)
     if root is not None:
-        document.data = _Flattener(document).value(root, ())
+        document.data = _Flattener(document, ascii_only=encoding not in UNICODE).value(root, ())
     return document
-
-
-def _decode(document: Document, raw: bytes) -> str:
-    encoding = next((name for mark, name in _MARKS if raw.startswith(mark)), None)
-    if encoding is None and b"\0" in raw[:2]:
-        encoding = "utf-16-be" if raw[0] == 0 else "utf-16-le"
-    try:
-        return raw.decode(encoding or "utf-8-sig")
-    except UnicodeDecodeError as error:
-        if encoding is None and (text := _without_legacy_comments(raw)) is not None:
-            return text
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise document.error_at(line, "the text is not UTF-8 or UTF-16; save the file as UTF-8") from None
-
-
-def _without_legacy_comments(raw: bytes) -> str | None:
-    """A file in GBK or Latin-1 reads the same in any encoding, as long as only its comments go beyond ASCII."""
-    text = raw.decode("ascii", errors="replace")
-    for line in text.splitlines():
-        before = f" {line}".partition(" #")[0]
-        if "\ufffd" in before or ("\ufffd" in line and (before.count('"') % 2 or before.count("'") % 2)):
-            return None
-    return text.replace("\ufffd", "?")
 
 
 def _parse(document: Document, text: str) -> Node | None:
@@ -128,12 +100,13 @@ def _explain(error: MarkedYAMLError, source: str) -> str:
 class _Flattener:
     """Turns nodes into dicts, lists, strings and None, with aliases and merge keys written out."""
 
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: Document, *, ascii_only: bool) -> None:
         self.document = document
+        self.ascii_only = ascii_only
         self.values = 0
 
     def value(self, node: Node, location: Location) -> Any:
-        self._count(node, len(location))
+        self._check(node, len(location))
         if isinstance(node, MappingNode):
             mapping = {}
             for key, (line, child) in self._entries(node, len(location)).items():
@@ -150,7 +123,7 @@ class _Flattener:
         own: dict[str, tuple[int, Node]] = {}
         merged: dict[str, tuple[int, Node]] = {}
         for key, child in node.value:
-            self._count(key, depth)
+            self._check(key, depth)
             if not isinstance(key, ScalarNode):
                 raise self.document.error_at(_line(key), "a key must be a name; quote a value that starts with {")
             if str(key.tag).endswith(":merge"):
@@ -165,8 +138,10 @@ class _Flattener:
                 own[key.value] = (_line(key), child)
         return merged | own
 
-    def _count(self, node: Node, depth: int) -> None:
+    def _check(self, node: Node, depth: int) -> None:
         self.values += 1
+        if self.ascii_only and isinstance(node, ScalarNode) and not node.value.isascii():
+            raise self.document.error_at(_line(node), "the text is not UTF-8 or UTF-16; save the file as UTF-8")
         if depth > MAX_DEPTH:
             raise self.document.error_at(_line(node), f"values are nested more than {MAX_DEPTH} deep; flatten them")
         if self.values > MAX_VALUES:

@@ -15,9 +15,12 @@ from hookmatrix.errors import suggest
 from hookmatrix.matrix.cell import PLACEHOLDER, TEMPLATED, Cell, normal_name
 from hookmatrix.matrix.document import Document, Location
 from hookmatrix.matrix.schema import Block, Exclusion, MatrixFile
+from hookmatrix.system.files import short_hash
 from hookmatrix_cell.protocol.frameworks import DEVICES, FRAMEWORKS
 
 MAX_CELLS = 2048
+# The first two have hashes of their own, and the others cannot change what a case observes.
+_NOT_HASHED = ("suite", "expectations", "case_timeout", "cell_timeout", "runner", "runner_engine", "shards")
 
 Layer = tuple[Location, Block]
 
@@ -69,8 +72,9 @@ class Expansion:
         for name, (location, _) in self.overrides.items():
             if name not in names:
                 raise self.document.error(location, f'no cell is named "{name}"; {suggest(name, names)}')
-        for index in sorted(set(range(len(self.matrix.exclude))) - excluding):
-            raise self.document.error(("exclude", index), "this exclude matches no cell; correct or remove it")
+        unused = set(range(len(self.matrix.exclude))) - excluding
+        if unused:
+            raise self.document.error(("exclude", min(unused)), "this exclude matches no cell; correct or remove it")
         if not cells:
             raise self.document.error(("exclude",), "every cell is excluded; narrow the excludes")
         return cells
@@ -100,7 +104,9 @@ class Expansion:
             merged = shared
             if cell_id != name and cell_id in self.overrides:
                 location, block = self.overrides[cell_id]
-                for key in sorted({"version", "python"} & block.model_fields_set):
+                fixed_by_name = {"version", "python"} & block.model_fields_set
+                if fixed_by_name:
+                    key = min(fixed_by_name)
                     raise self.document.error((*location, key), f'{cell_id} has its "{key}" by name; set it on {name}')
                 merged = _Merged.of([*layers, (location, block)])
             yield Cell(id=cell_id, framework=framework, device=device, version=version, python=python), merged
@@ -117,6 +123,7 @@ class Expansion:
     def _completed(self, bare: Cell, merged: _Merged) -> Cell:
         values = merged.values | merged.values.get("limits", {}) | {"version": bare.version, "python": bare.python}
         values.pop("limits", None)
+        values["entry_hash"] = short_hash({key: value for key, value in values.items() if key not in _NOT_HASHED})
         values["suite"] = self._path(values["suite"]) if values.get("suite") else None
         values["expectations"] = tuple(map(self._path, values.get("expectations", ())))
         if self.chip and (values.get("chip") or bare.device == "npu"):

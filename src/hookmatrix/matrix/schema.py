@@ -104,6 +104,7 @@ class Block(_Strict):
     chip: Annotated[str, AfterValidator(str.lower)] | None = Field(None, description="The Ascend chip.")
     mounts: Many[Mount] | None = Field(None, description="Host paths to mount, in place of the driver's usual ones.")
     nodes: Many[DeviceNode] | None = Field(None, description="Device nodes, in place of the usual control nodes.")
+    card_count: int = Field(1, ge=1, le=64, description="How many cards the cell leases. The CPU has none.")
     user: User | None = Field(None, description="The container's user.")
     runner: Many[str] = Field([], description="GitHub runner labels.")
     runner_engine: Literal["docker", "podman", "venv", "host"] = Field("docker", description="The engine on GitHub.")

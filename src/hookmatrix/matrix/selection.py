@@ -19,6 +19,10 @@ class Chosen(str, enum.Enum):
     NAME = "name"
 
 
+def strongest(*ways: Chosen) -> Chosen:
+    return max(ways, key=list(Chosen).index)
+
+
 @dataclass(frozen=True)
 class Choice:
     cell: Cell
@@ -37,6 +41,11 @@ def select(cells: Sequence[Cell], patterns: Sequence[str]) -> list[Choice]:
         # `torch_*` is like a framework's tag, and `*_npu` like a device's.
         one_device = len({cell.device for cell in matches}) == 1
         for cell in matches:
-            how = Chosen.NAME if cell.id == pattern else Chosen.DEVICE if one_device else Chosen.DEFAULT
-            chosen[cell.id] = max(how, chosen.get(cell.id, how), key=list(Chosen).index)
+            if cell.id == pattern:
+                how = Chosen.NAME
+            elif one_device:
+                how = Chosen.DEVICE
+            else:
+                how = Chosen.DEFAULT
+            chosen[cell.id] = strongest(how, chosen.get(cell.id, how))
     return [Choice(cell, chosen[cell.id]) for cell in cells if cell.id in chosen]

@@ -93,7 +93,7 @@ def _pip_settings(environ: Mapping[str, str]) -> dict[str, str]:
     command = [sys.executable, "-m", "pip", "config", "list"]
     answer = subprocess.run(command, env=dict(environ) | {"PYTHONUTF8": "1"}, capture_output=True, encoding="utf-8")
     if answer.returncode:
-        cause = redaction.redact((answer.stderr or answer.stdout).strip())
+        cause = (answer.stderr or answer.stdout).strip()
         raise UsageError(f"pip's settings cannot be read; mend them and check with `pip config list`:\n{cause}")
     entries = re.findall(r"^(global|install|:env:)\.([\w-]+)=(.*)$", answer.stdout, re.MULTILINE)
     entries.sort(key=lambda entry: ["global", "install", ":env:"].index(entry[0]))

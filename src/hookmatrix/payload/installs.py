@@ -12,6 +12,8 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from hookmatrix.errors import UsageError
+from hookmatrix.matrix.cell import Cell
+from hookmatrix.results.layout import is_output
 from hookmatrix.system import redaction, resources
 from hookmatrix.system.files import file_hash, link_or_copy, source_files, tree_hash
 
@@ -27,7 +29,7 @@ class Install:
     """A file's SHA-256, or a hash of a folder's files."""
 
     @classmethod
-    def parse(cls, spec: str, out: Path) -> Install:
+    def parse(cls, spec: str) -> Install:
         path = Path(spec).expanduser().absolute()
         like_path = "://" not in spec and ("/" in spec or spec.startswith(".") or spec.endswith(_ARCHIVES))
         if like_path and "*" in spec and not path.exists():  # a variable or a workflow has no shell to expand it
@@ -36,20 +38,18 @@ class Install:
                 raise UsageError(f"--install {spec} matches {len(matches)} files; make it match exactly one")
             path = matches[0]
         if path.is_dir() and any((path / name).exists() for name in ("pyproject.toml", "setup.py")):
-            return cls(kind="folder", spec=str(path.resolve()), hash=tree_hash(source_files(path, skip=out)))
+            return cls(kind="folder", spec=str(path.resolve()), hash=tree_hash(source_files(path, skip=is_output)))
         if path.is_file() and path.name.endswith(_ARCHIVES):
             return cls(kind="file", spec=str(path), hash=file_hash(path))
         if like_path:
             cause = "is not a wheel, a source archive or a project's folder" if path.exists() else "does not exist"
             raise UsageError(f"--install: {path} {cause}; give a wheel, a folder with pyproject.toml or a requirement")
+        redaction.remember(spec)
         try:
             Requirement(spec)
         except InvalidRequirement:
-            message = (
-                f'--install: "{redaction.redact(spec)}" is no file and no requirement; write one like torch==2.14.0'
-            )
+            message = f'--install: "{spec}" is no file and no requirement; write one like torch==2.14.0'
             raise UsageError(message) from None
-        redaction.remember(spec)
         return cls(kind="requirement", spec=spec)
 
 
@@ -58,8 +58,19 @@ class Overlay:
     installs: Sequence[Install] = ()
     support: Sequence[str] = ()
     """Requirements that an installed version may already satisfy."""
-    skip: Path | None = None
-    """A folder to leave out of a project: the results."""
+    framework: str = ""
+    pinned: Sequence[str] = ()
+    """The packages that stay at their versions, like the framework, unless an install names them."""
+
+    @classmethod
+    def of(cls, cell: Cell, installs: Sequence[Install], support: Sequence[str]) -> Overlay:
+        requirements = map(Requirement, cell.filled(arch="any").packages)
+        pinned = {
+            canonicalize_name(requirement.name)
+            for requirement in requirements
+            if any(specifier.operator in ("==", "===") for specifier in requirement.specifier)
+        }
+        return cls(installs=installs, support=support, framework=cell.framework, pinned=sorted(pinned))
 
     def __bool__(self) -> bool:
         return bool(self.installs or self.support)
@@ -83,12 +94,19 @@ class Overlay:
             if install.kind == "file":
                 link_or_copy(source, target)
             elif install.kind == "folder":
-                for name, path in source_files(source, skip=self.skip).items():
+                for name, path in source_files(source, skip=is_output).items():
                     (target / name).parent.mkdir(parents=True, exist_ok=True)
                     (target / name).write_bytes(path.read_bytes())
                     (target / name).chmod(path.stat().st_mode | 0o600)
-            files += [f"./{target.relative_to(folder)}"] if install.hash else []
+            if install.kind != "requirement":
+                files.append(f"./{target.relative_to(folder)}")
         for name in ("overlay.py", "enter"):
             link_or_copy(resources.DOCKER / name, folder / name)
-        specs = {"files": files, "requirements": self.requirements, "support": list(self.support)}
+        specs = {
+            "files": files,
+            "requirements": self.requirements,
+            "support": list(self.support),
+            "framework": self.framework,
+            "pinned": list(self.pinned),
+        }
         (folder / "specs.json").write_text(json.dumps(specs), encoding="utf-8")

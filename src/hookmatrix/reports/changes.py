@@ -6,7 +6,7 @@ import dataclasses
 import json
 from collections.abc import Iterator
 
-from hookmatrix.reports.terminal import inert
+from hookmatrix.reports.terminal import for_terminal
 from hookmatrix.reports.wording import in_markdown
 from hookmatrix.results.comparison import Change, Comparison, Sort
 from hookmatrix_cell.protocol.job import label
@@ -33,7 +33,7 @@ def as_text(comparison: Comparison) -> str:
         )
         for title, rows in _sections(comparison)
     ]
-    return inert("\n\n".join(blocks)) or _NOTHING
+    return for_terminal("\n\n".join(blocks)) or _NOTHING
 
 
 def as_markdown(comparison: Comparison) -> str:

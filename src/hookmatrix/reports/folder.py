@@ -1,4 +1,4 @@
-"""The output folder: each cell's files, and the merged reports above them."""
+"""The output folder: each cell's files, and the merged reports above them. Logins are masked on the way there."""
 
 from __future__ import annotations
 
@@ -11,11 +11,13 @@ from hookmatrix.reports.github import repro_command
 from hookmatrix.reports.html import page
 from hookmatrix.reports.junit import junit
 from hookmatrix.reports.markdown import summary
+from hookmatrix.reports.masking import masked
+from hookmatrix.results import layout
 from hookmatrix.results.codec import encode
-from hookmatrix.results.gathering import JUNIT, RESULTS, VENDOR_LOGS
 from hookmatrix.results.model import CellResult, Results
 from hookmatrix.system.files import replace_files, writing
-from hookmatrix.system.locks import locked
+from hookmatrix.system.locks import locked_briefly
+from hookmatrix.system.redaction import redact
 
 
 @contextlib.contextmanager
@@ -24,20 +26,29 @@ def exclusive(out: Path) -> Iterator[None]:
     with contextlib.ExitStack() as held:
         with writing(out):
             out.mkdir(parents=True, exist_ok=True)
-            held.enter_context(locked(out))
+            held.enter_context(locked_briefly(out / layout.LOCK))
         yield
 
 
 def write_cell(out: Path, cell: CellResult, log: str, vendor_logs: Mapping[str, bytes]) -> None:
-    results, folder = Results(cells=[cell]), out / cell.id
-    replace_files(folder, {"log.txt": [log.encode()], JUNIT: junit(results), RESULTS: encode(results)})
-    shutil.rmtree(folder / VENDOR_LOGS, ignore_errors=True)
+    results = masked(Results(cells=[cell]))
+    folder = out / cell.id
+    files = {layout.RESULTS: encode(results), layout.JUNIT: junit(results), layout.LOG: redact(log).encode()}
+    replace_files(folder, files)
+    shutil.rmtree(folder / layout.VENDOR_LOGS, ignore_errors=True)
     for name, content in vendor_logs.items():
-        path = folder / VENDOR_LOGS / name
-        replace_files(path.parent, {path.name: [content]})
+        path = folder / layout.VENDOR_LOGS / name
+        replace_files(path.parent, {path.name: content})
 
 
 def write_merged(out: Path, results: Results) -> None:
-    encoded, repro = list(encode(results)), repro_command(out)
-    reports = {"index.html": page(results, encoded, repro), "summary.md": summary(results, repro)}
-    replace_files(out, {JUNIT: junit(results), RESULTS: encoded, **reports})
+    results = masked(results)
+    encoded = encode(results)
+    repro = repro_command(out)
+    files = {
+        layout.RESULTS: encoded,
+        layout.JUNIT: junit(results),
+        layout.PAGE: page(results, encoded, repro),
+        layout.SUMMARY: b"".join(summary(results, repro)),
+    }
+    replace_files(out, files)

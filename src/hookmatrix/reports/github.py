@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hookmatrix.reports import commands, wording
-from hookmatrix.results.gathering import RESULTS
+from hookmatrix.results.layout import RESULTS
 from hookmatrix.results.model import CaseResult, CellResult, Results, Status
+from hookmatrix.system.redaction import redact
 from hookmatrix_cell.protocol.job import label
 
 _MOST_ANNOTATIONS = 10  # GitHub drops a step's further errors without a word
@@ -56,26 +57,31 @@ class _Annotation:
 
 
 def annotations(results: Results) -> Iterator[str]:
-    """Workflow commands, one a line: errors first, then warnings for what an experimental cell is excused."""
+    """Workflow commands, one a line: errors first, then warnings for notes and for experimental cells."""
     by_case: dict[tuple[str, bool], list[Failure]] = {}
     for cell in results.cells:
-        for case in cell.unexpected:
+        for case in cell.own_failures:
             by_case.setdefault((case.id, bool(cell.exit_code)), []).append((cell, case))
     found = [_Annotation(True, "hookmatrix", [wording.conclusion(results)])] if results.no_cell_ran else []
     found += [
         _Annotation(bool(cell.exit_code), f"{cell.id}: {wording.status(cell)}", [cell.reason or cell.status.value])
         for cell in results.cells
-        if troubled(cell)
+        if has_own_problem(cell)
     ]
+    for cell in results.cells:
+        for cases in cell.failed_controls:
+            title = f"{cell.id}: {wording.failed_control(cases)}"
+            found.append(_Annotation(bool(cell.exit_code), title, [cases[0].reason or ""]))
     found += map(_of_case, by_case.values())
+    found += [_Annotation(False, cell.id, cell.notes) for cell in results.cells if cell.notes]
     found.sort(key=lambda annotation: not annotation.fails)
     if len(found) > _MOST_ANNOTATIONS:
         rest = found[_MOST_ANNOTATIONS - 1 :]
         found[_MOST_ANNOTATIONS - 1 :] = [_Annotation(rest[0].fails, f"and {len(rest)} more", ["See the summary."])]
-    return map(str, found)
+    return (redact(str(annotation)) for annotation in found)
 
 
-def troubled(cell: CellResult) -> bool:
+def has_own_problem(cell: CellResult) -> bool:
     """Whether something went wrong with the cell that its cases do not tell."""
     if cell.status is Status.FAILED:
         return bool(cell.reason) or not cell.unexpected

@@ -10,7 +10,6 @@ import functools
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from hookmatrix.reports import commands, wording
@@ -21,7 +20,7 @@ _SOURCES = Path(__file__).with_name("page")
 _SCRIPTS = ("dom.js", "matrix.js", "view.js", "cells.js", "grid.js", "panel.js", "main.js")
 
 
-def page(results: Results, encoded: Iterable[bytes], repro: str) -> Iterator[bytes]:
+def page(results: Results, encoded: bytes, repro: str) -> bytes:
     """`encoded` is the content of results.json, and `repro` the command up to its options."""
     judgement = {
         "unexpected": [outcome.value for outcome in Outcome if outcome.unexpected],
@@ -34,15 +33,16 @@ def page(results: Results, encoded: Iterable[bytes], repro: str) -> Iterator[byt
         "judgement": _in_script(json.dumps(judgement).encode()).decode(),
     }
     before, after = (re.sub(r"{{(\w+)}}", lambda match: fields[match[1]], half) for half in template)
-    yield before.encode()
-    yield from map(_in_script, encoded)
-    yield after.encode()
+    return before.encode() + _in_script(encoded) + after.encode()
 
 
 def _about(cell: CellResult, repro: str) -> dict[str, object]:
     arguments = commands.repro_arguments(cell)
     return {
         "wording": wording.status(cell),
+        "failedControls": [
+            {"title": wording.failed_control(cases), "reason": cases[0].reason} for cases in cell.failed_controls
+        ],
         "failsRun": bool(cell.exit_code),
         "times": [[phase, seconds, wording.duration(seconds)] for phase, seconds in cell.timings.items()],
         "command": arguments and f"{repro} {arguments}",

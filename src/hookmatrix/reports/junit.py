@@ -1,17 +1,20 @@
-"""JUnit XML, within the schema that Jenkins uses: one suite for each cell.
-
-It is written as text, piece by piece, which takes a fraction of the time and memory of a tree.
-"""
+"""JUnit XML, within the schema that Jenkins uses: one suite for each cell."""
 
 from __future__ import annotations
 
 import collections
-import re
-from collections.abc import Iterator
+import io
+from typing import TYPE_CHECKING
+
+from lxml import etree
 
 from hookmatrix.reports import wording
+from hookmatrix.reports.wording import printable
 from hookmatrix.results.model import CaseResult, CellResult, Results, Status
 from hookmatrix_cell.protocol.outcomes import Outcome
+
+if TYPE_CHECKING:
+    from lxml.etree import _Element
 
 _ELEMENTS = {
     **dict.fromkeys((Outcome.DIFFERS, Outcome.UNSUPPORTED, Outcome.SKIPPED), "skipped"),
@@ -22,83 +25,81 @@ _PROPERTIES = (
     *("framework", "framework_version", "device", "device_name", "driver", "python", "platform"),
     *("engine", "image", "image_id", "image_digest", "run", "shard"),
 )
-_SPECIAL = re.compile(r"[^ !#-%\'-;=?-~]")
-_IN_TEXT = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
-_IN_ATTRIBUTE = _IN_TEXT | str.maketrans({'"': "&quot;", "\n": "&#10;", "\t": "&#9;"})
 
 
-def junit(results: Results) -> Iterator[bytes]:
-    suites = [(cell, [*_own_case(cell), *cell.cases]) for cell in results.cells]
+def junit(results: Results) -> bytes:
+    cells = list(results.cells)
     if results.merged and results.no_cell_ran:
-        nothing = CellResult(id="hookmatrix", framework="", device="", status=Status.ERROR, reason="no cell ran")
-        suites.append((nothing, _own_case(nothing)))
-    counts = [_count(cases) for _, cases in suites]
-    total = sum(counts, collections.Counter())
-    seconds = sum(sum(cell.timings.values()) for cell in results.cells)
-    yield b'<?xml version="1.0" encoding="UTF-8"?>\n'
-    yield f'<testsuites name="hookmatrix" {_counts(total)} time="{seconds:.3f}">\n'.encode()
-    for (cell, cases), count in zip(suites, counts, strict=True):
-        yield "".join(_suite(cell, cases, count)).encode()
-    yield b"</testsuites>\n"
+        cells.append(CellResult(id="hookmatrix", framework="", device="", status=Status.ERROR, reason="no cell ran"))
+    totals = _counts([case for cell in cells for case in _cases(cell)])
+    del totals["skipped"]  # the schema has it on suites only
+    seconds = sum(sum(cell.timings.values()) for cell in cells)
+
+    file = io.BytesIO()
+    # One suite at a time, so that a large merge never holds the whole tree.
+    with etree.xmlfile(file, encoding="UTF-8") as document:
+        document.write_declaration()
+        with document.element("testsuites", {"name": "hookmatrix", **totals, "time": f"{seconds:.3f}"}):
+            for cell in cells:
+                document.write(_suite(cell), pretty_print=True)
+    return file.getvalue() + b"\n"
 
 
-def _own_case(cell: CellResult) -> list[CaseResult]:
-    """What went wrong with the cell itself, as a case: JUnit has no other place for it."""
+def _cases(cell: CellResult) -> list[CaseResult]:
+    """What went wrong with the cell itself comes first, as a case: JUnit has no other place for it."""
     if cell.status in (Status.PASSED, Status.FAILED):
-        return []
+        return cell.cases
     harmless = cell.status is Status.NOT_RUN and not cell.exit_code
     outcome = Outcome.SKIPPED if harmless else Outcome.ERROR
-    return [CaseResult(id=f"({cell.status.value})", mode=None, outcome=outcome, reason=cell.reason)]
+    return [CaseResult(id=f"({cell.status.value})", mode=None, outcome=outcome, reason=cell.reason), *cell.cases]
 
 
-def _count(cases: list[CaseResult]) -> collections.Counter[str]:
-    count = collections.Counter({"tests": len(cases)})
-    for outcome, number in collections.Counter([case.outcome for case in cases]).items():
-        count[_ELEMENTS.get(outcome, "passed")] += number
-    return count
+def _counts(cases: list[CaseResult]) -> dict[str, str]:
+    elements = collections.Counter(_ELEMENTS.get(case.outcome) for case in cases)
+    return {
+        "tests": str(len(cases)),
+        "failures": str(elements["failure"]),
+        "errors": str(elements["error"]),
+        "skipped": str(elements["skipped"]),
+    }
 
 
-def _counts(count: collections.Counter[str]) -> str:
-    return f'tests="{count["tests"]}" failures="{count["failure"]}" errors="{count["error"]}"'
-
-
-def _suite(cell: CellResult, cases: list[CaseResult], count: collections.Counter[str]) -> Iterator[str]:
-    name = _attribute(cell.id)
-    started = f' timestamp="{_attribute(cell.started[:19])}"' if cell.started else ""
+def _suite(cell: CellResult) -> _Element:
+    cases = _cases(cell)
     seconds = sum(cell.timings.values())
-    yield f'<testsuite name="{name}" {_counts(count)} skipped="{count["skipped"]}" time="{seconds:.3f}"{started}>\n'
-    properties = {"status": wording.status(cell)} | {key: getattr(cell, key) for key in _PROPERTIES}
-    yield "<properties>\n"
-    yield from (f'<property name="{key}" value="{_attribute(text)}"/>\n' for key, text in properties.items() if text)
-    yield "</properties>\n"
+    suite = etree.Element("testsuite", {"name": printable(cell.id), **_counts(cases), "time": f"{seconds:.3f}"})
+    if cell.started:
+        suite.set("timestamp", printable(cell.started[:19]))
 
-    classes: dict[str | None, str] = {None: name, "": name}
-    seen: dict[str, int] = {}
+    properties = etree.SubElement(suite, "properties")
+    values = {"status": wording.status(cell), "notes": "; ".join(cell.notes)}
+    values |= {name: getattr(cell, name) for name in _PROPERTIES}
+    for name, value in values.items():
+        if value:
+            etree.SubElement(properties, "property", name=name, value=printable(value))
+
+    uses: collections.Counter[tuple[str, str]] = collections.Counter()
     for case in cases:
-        topic = case.topic
-        if topic not in classes:
-            classes[topic] = f"{name}.{_attribute(str(topic))}"
-        title = case.label.removeprefix(f"{topic}::")
-        identity = f'classname="{classes[topic]}" name="{_attribute(title)}'
+        classname = printable(f"{cell.id}.{case.topic}" if case.topic else cell.id)
+        name = printable(case.label.removeprefix(f"{case.topic}::"))
         # Another tool's file can name two cases alike, and Jenkins would fold them into one.
-        repeats = seen[identity] = seen.get(identity, 0) + 1
-        opening = f'<testcase {identity}{f" ({repeats})" if repeats > 1 else ""}" time="{case.duration:.3f}"'
-        yield f"{opening}/>\n" if case.outcome is Outcome.PASS else f"{opening}>{_detail(case)}</testcase>\n"
-    yield "</testsuite>\n"
+        uses[classname, name] += 1
+        if uses[classname, name] > 1:
+            name += f" ({uses[classname, name]})"
+        element = etree.SubElement(suite, "testcase", classname=classname, name=name, time=f"{case.duration:.3f}")
+        _add_details(element, case)
+    return suite
 
 
-def _detail(case: CaseResult) -> str:
-    element = _ELEMENTS[case.outcome]
-    kind = case.outcome.value + (f" ({case.kind.value})" if case.kind and case.outcome is Outcome.DIFFERS else "")
-    message = f"{kind}: {case.reason}" if case.reason else kind
-    body = "\n".join(filter(None, [*wording.comparison(case), case.link, case.traceback]))
-    output = f"<system-out>{_text(case.output)}</system-out>" if case.output else ""
-    return f'<{element} type="{case.outcome.value}" message="{_attribute(message)}">{_text(body)}</{element}>{output}'
-
-
-def _attribute(text: str) -> str:
-    return wording.printable(text).translate(_IN_ATTRIBUTE) if _SPECIAL.search(text) else text
-
-
-def _text(text: str) -> str:
-    return wording.printable(text).translate(_IN_TEXT)
+def _add_details(element: _Element, case: CaseResult) -> None:
+    if case.outcome is not Outcome.PASS:
+        message = case.outcome.value
+        if case.kind and case.outcome is Outcome.DIFFERS:
+            message += f" ({case.kind.value})"
+        if case.reason:
+            message += f": {case.reason}"
+        detail = etree.SubElement(element, _ELEMENTS[case.outcome], type=case.outcome.value, message=printable(message))
+        detail.text = printable("\n".join(filter(None, [*wording.comparison(case), case.link, case.traceback])))
+    if case.output or case.retries:
+        output = "\n".join(filter(None, [wording.retries(case), case.output]))
+        etree.SubElement(element, "system-out").text = printable(output)

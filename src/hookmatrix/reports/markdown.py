@@ -7,11 +7,11 @@ import re
 from collections.abc import Iterable, Iterator
 
 from hookmatrix.reports import commands, wording
-from hookmatrix.reports.github import troubled
+from hookmatrix.reports.github import has_own_problem
 from hookmatrix.results.model import CaseResult, CellResult, Results, Status
 
-# GitHub drops a summary of more than 1 MiB whole. There are four sections that can grow.
-_SECTION_BYTES = 100_000
+# GitHub drops a summary of more than 1 MiB whole. There are five sections that can grow.
+_SECTION_BYTES = 95_000
 _MOST_FAILURES = 100
 
 
@@ -26,10 +26,12 @@ def summary(results: Results, repro: str) -> Iterator[bytes]:
         earlier = (f"- Cell {_text(entry.id)}{' (stale)' if entry.stale else ''}\n" for entry in results.earlier)
         yield from _section(earlier, len(results.earlier), "earlier results")
 
-    broken = list(filter(troubled, cells))
+    broken = list(filter(has_own_problem, cells))
     yield from _section((_trouble(cell, repro) for cell in broken), len(broken), "cells with trouble")
+    controls = [_failed_control(cell, cases, repro) for cell in cells for cases in cell.failed_controls]
+    yield from _section(controls, len(controls), "failed controls")
     # The cells take turns, so that one with a thousand failures does not crowd out the others.
-    failures = [cell.unexpected for cell in cells]
+    failures = [cell.own_failures for cell in cells]
     turns = (
         _failure(cell, cases[turn], repro)
         for turn in range(_MOST_FAILURES)
@@ -52,7 +54,9 @@ def _section(blocks: Iterable[str], total: int, noun: str) -> Iterator[bytes]:
 def _row(cell: CellResult) -> str:
     status = f"**{wording.status(cell)}**" if cell.exit_code else wording.status(cell)
     notes = [wording.tally(cell), cell.reason if cell.status is Status.NOT_RUN else None]
-    notes.append(f"modes not run: {', '.join(cell.modes_not_run)}" if cell.modes_not_run else None)
+    notes += cell.notes
+    if cell.modes_not_run:
+        notes.append(f"modes not run: {', '.join(cell.modes_not_run)}")
     rest = [cell.framework_version or "", "; ".join(filter(None, notes)), wording.times(cell)]
     return f"| {' | '.join([_text(cell.id), status, *map(_text, rest)])} |\n"
 
@@ -62,9 +66,14 @@ def _trouble(cell: CellResult, repro: str) -> str:
     return _block(f"{_text(cell.id)}: {wording.status(cell)}", None, [cell.reason or ""], repro, arguments)
 
 
+def _failed_control(cell: CellResult, cases: list[CaseResult], repro: str) -> str:
+    title = _text(f"{cell.id}: {wording.failed_control(cases)}")
+    return _block(title, None, [cases[0].reason or ""], repro, commands.repro_arguments(cell, cases[0]))
+
+
 def _failure(cell: CellResult, case: CaseResult, repro: str) -> str:
     title = f"{_text(cell.id)}: {case.outcome.value}: {_text(case.label)}{'' if cell.exit_code else ' (experimental)'}"
-    lines = [case.reason or "", *wording.comparison(case)]
+    lines = [case.reason or "", *wording.comparison(case), wording.retries(case)]
     return _block(title, case.summary, lines, repro, commands.repro_arguments(cell, case))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from hookmatrix.errors import ExitCode
@@ -25,8 +26,21 @@ def tally(cell: CellResult) -> str:
 
 def status(cell: CellResult) -> str:
     marks = {"experimental": cell.experimental, "partial": cell.partial, "stale": cell.stale}
-    notes = [name for name, holds in marks.items() if holds] + ([f"shard {cell.shard}"] if cell.shard else [])
-    return cell.status.value + (f" ({', '.join(notes)})" if notes else "")
+    marks[f"shard {cell.shard}"] = bool(cell.shard)
+    shown = ", ".join(mark for mark, holds in marks.items() if holds)
+    return f"{cell.status.value} ({shown})" if shown else cell.status.value
+
+
+def retries(case: CaseResult) -> str:
+    if not case.retries:
+        return ""
+    return f"This case was retried {case.retries} {'time' if case.retries == 1 else 'times'}."
+
+
+def failed_control(cases: Sequence[CaseResult]) -> str:
+    """A title for the cases that one failed control kept from running."""
+    count = "1 case" if len(cases) == 1 else f"{len(cases)} cases"
+    return f"{cases[0].failed_control} fails without any hook, so {count} could not be judged"
 
 
 def times(cell: CellResult) -> str:
@@ -56,8 +70,9 @@ def conclusion(results: Results) -> str:
     failing = [cell for cell in results.cells if cell.exit_code is not ExitCode.OK]
     if failing:
         return f"{len(failing)} of {len(results.cells)} {'cell' if len(results.cells) == 1 else 'cells'} did not pass"
-    partial = any(cell.partial or cell.shard for cell in results.cells)
-    return "All as expected" + (", in a partial run" if partial else "")
+    if any(cell.partial or cell.shard for cell in results.cells):
+        return "All as expected, in a partial run"
+    return "All as expected"
 
 
 def in_markdown(text: str) -> str:

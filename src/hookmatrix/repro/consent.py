@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from dataclasses import dataclass
 
-from hookmatrix.reports.wording import printable
+from hookmatrix.reports.terminal import for_terminal
 
 
 @dataclass(frozen=True)
@@ -17,8 +17,8 @@ class Consent:
 
 
 def ask(question: str) -> bool:
-    """No, where there is nobody to ask."""
+    """Return False without a terminal."""
     if not (sys.stdin.isatty() and sys.stderr.isatty()):
         return False
-    print(f"{printable(question)} [y/N] ", end="", file=sys.stderr, flush=True)
+    print(f"{for_terminal(question)} [y/N] ", end="", file=sys.stderr, flush=True)
     return sys.stdin.readline().strip().lower() in ("y", "yes")

@@ -6,32 +6,24 @@ from collections.abc import Iterator
 
 from hookmatrix.results.comparison import moved_packages
 from hookmatrix.results.model import CellResult
+from hookmatrix.results.request import asked_terms, differences, environment_terms
 
 _MOST_PACKAGES = 12
+# `repro` chooses its own cases and matrix entry, and the packages below name the framework's version.
+_LEFT_OUT = ("selected_cases", "matrix_entry", "version", "framework_version")
 
 
-def differences(then: CellResult, now: CellResult) -> Iterator[str]:
-    def facts(cell: CellResult) -> dict[str, object]:
-        return {
-            "device": cell.device,
-            "card's model": cell.device_name,
-            "driver": cell.driver,
-            "platform": cell.platform,
-            "engine": cell.engine,
-            "image": cell.image_id and cell.image_id[:19],
-            "base image": cell.image and cell.definition and cell.definition.base_image,
-            "Python": cell.python,
-            "suite or expectations": cell.suite and cell.suite.hash,
-            "variables": cell.definition and cell.definition.env,
-            "seed": cell.seed,
-            "pytest arguments": cell.pytest_args,
-            "installed on top": [install.hash or install.spec for install in cell.installs],
-        }
-
-    for (name, before), after in zip(facts(then).items(), facts(now).values(), strict=True):
-        if before != after:
-            yield f"{name}: {'none' if before is None else before} -> {'none' if after is None else after}"
+def remaining_differences(then: CellResult, now: CellResult) -> Iterator[str]:
+    yield from differences(_terms(then), _terms(now))
     moved = moved_packages(then, now)
     yield from map(str, moved[:_MOST_PACKAGES])
     if len(moved) > _MOST_PACKAGES:
         yield f"and {len(moved) - _MOST_PACKAGES} more packages; `hookmatrix diff` lists them"
+
+
+def _terms(cell: CellResult) -> dict[str, str]:
+    terms = asked_terms(cell) | environment_terms(cell)
+    terms["image"] = (cell.image_id or "none")[:19]
+    if not cell.image:
+        del terms["base_image"]
+    return {name: value for name, value in terms.items() if name not in _LEFT_OUT}

@@ -7,39 +7,49 @@ import re
 
 from packaging.utils import canonicalize_name
 
+from hookmatrix.engines.base import Engine
 from hookmatrix.engines.containers.recipe import LOCAL_REGISTRY, PREFIX
+from hookmatrix.engines.local.venv import installed_packages
 from hookmatrix.errors import CellError
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.mirrors.wheels import Target
 from hookmatrix.payload.installs import Overlay
 from hookmatrix.repro.consent import Consent
 from hookmatrix.results.model import CellResult
-from hookmatrix.run.context import Run
+from hookmatrix.settings import Settings
 from hookmatrix.system.task import Task
 
 _OUR_IMAGE = re.compile(rf"{LOCAL_REGISTRY}/{PREFIX}\w+:[0-9a-f]{{16}}")
 _DIGEST = re.compile(r"[a-z0-9][\w.:-]*(/[a-z0-9][\w.-]*)*@sha256:[0-9a-f]{64}")
 
 
-def restored(cell: Cell, recorded: CellResult, run: Run, consent: Consent, task: Task) -> Cell:
-    engine = run.engine
-    if recorded.image and recorded.image_id:
-        at_hand = recorded.image == cell.image or _OUR_IMAGE.fullmatch(recorded.image)
-        if at_hand and engine.image_id(recorded.image) == recorded.image_id:
-            return dataclasses.replace(cell, image=recorded.image)
-    if engine.isolated and (pulled := _pulled(cell, recorded, run, consent, task)):
-        return pulled
+def restored(
+    cell: Cell, recorded: CellResult, settings: Settings, engine: Engine, consent: Consent, task: Task
+) -> Cell:
+    if engine.containers:
+        if recorded.image and recorded.image_id:
+            allowed = recorded.image == cell.image or _OUR_IMAGE.fullmatch(recorded.image)
+            if allowed and engine.containers.image_id(recorded.image) == recorded.image_id:
+                return dataclasses.replace(cell, image=recorded.image)
+        pulled = _pulled(cell, recorded, settings, engine, consent, task)
+        if pulled:
+            return pulled
     versions = recorded.base_packages or recorded.packages
-    if cell.image or not versions or engine.installed(cell) == versions:
+    if cell.image or not versions or (settings.engine == "venv" and venv_matches(cell, recorded, settings)):
         return cell
     task.say("rebuilding with the recorded package versions, as far as this engine installs any")
-    return _pinned(
-        cell, versions, Target(engine.platform, cell.python), same_system=_system(recorded) == engine.platform.system
-    )
+    platform = engine.info.platform
+    return _pinned(cell, versions, Target(platform, cell.python), same_system=_system(recorded) == platform.system)
 
 
-def _pulled(cell: Cell, recorded: CellResult, run: Run, consent: Consent, task: Task) -> Cell | None:
-    digest, registry = recorded.image_digest, run.settings.registry
+def venv_matches(cell: Cell, recorded: CellResult, settings: Settings) -> bool:
+    return installed_packages(cell, settings) == (recorded.base_packages or recorded.packages)
+
+
+def _pulled(
+    cell: Cell, recorded: CellResult, settings: Settings, engine: Engine, consent: Consent, task: Task
+) -> Cell | None:
+    digest, registry = recorded.image_digest, settings.registry
     if not digest or not _DIGEST.fullmatch(digest):
         return None
     own_repository = cell.image and re.sub(r"(:[\w.-]+)?(@.*)?$", "", cell.image, count=1)
@@ -49,7 +59,7 @@ def _pulled(cell: Cell, recorded: CellResult, run: Run, consent: Consent, task: 
         return None
     candidate = dataclasses.replace(cell, image=digest)
     try:
-        with run.engine.environment(candidate, Overlay(), task):
+        with engine.environment(candidate, Overlay(), task):
             return candidate
     except CellError as error:
         task.say(f"the recorded image cannot be had ({error})")

@@ -19,6 +19,7 @@ from hookmatrix.matrix.schema import Block
 from hookmatrix.payload.installs import Install
 from hookmatrix.repro.consent import Consent
 from hookmatrix.results.model import CellResult, InstallRecord
+from hookmatrix.results.verdict import is_release
 from hookmatrix.settings import Settings
 from hookmatrix.system import resources
 
@@ -29,7 +30,8 @@ def local_cell(recorded: CellResult, device: str, settings: Settings) -> Cell:
     """The user's cell of that name, else their first of that kind, else the built-in one."""
     for matrix in (settings.matrix, resources.DEFAULT_MATRIX):
         cells = load_cells(dataclasses.replace(settings, matrix=matrix))
-        if alike := [cell for cell in cells if (cell.framework, cell.device) == (recorded.framework, device)]:
+        alike = [cell for cell in cells if (cell.framework, cell.device) == (recorded.framework, device)]
+        if alike:
             return next((cell for cell in alike if cell.id == recorded.id), alike[0])
     raise UsageError(f"no matrix here has {recorded.framework} on {device}; name the run's own with --matrix")
 
@@ -39,7 +41,8 @@ def as_recorded(cell: Cell, recorded: CellResult, settings: Settings, consent: C
         cell = dataclasses.replace(cell, suite=None)
     elif recorded.suite and not cell.suite:
         raise UsageError(f"that run used its own suite ({recorded.suite.path}); name your copy of it with --suite")
-    if (then := recorded.definition) is None:
+    then = recorded.definition
+    if then is None:
         return cell
     limits = {name: getattr(then, name) for name in ("memory", "cpus", "shm", "case_timeout", "cell_timeout")}
     try:
@@ -52,24 +55,26 @@ def as_recorded(cell: Cell, recorded: CellResult, settings: Settings, consent: C
         name: value for name, value in limits.items() if value and not getattr(settings, name, None)
     }
     changes |= {"python": then.python or cell.python, "version": then.version, "modes": tuple(then.modes)}
+    if then.version and not is_release(recorded.framework_version or then.version, then.version):
+        # That run was on a pod's own version, or on one that it installed. It is that one which must come back.
+        changes["version"] = None
     if cell.device == recorded.device:
         code["system_packages"] = tuple(then.system_packages)
         if settings.base_image:
             del code["base_image"]
-        if other := {name: value for name, value in code.items() if value != getattr(cell, name)}:
-            described = "; ".join(f"{name}: {value}" for name, value in other.items())
-            changes |= (
-                other if consent.given(f"That run's cell differs from yours ({described}). Use its values?") else {}
-            )
+        other = {name: value for name, value in code.items() if value != getattr(cell, name)}
+        described = "; ".join(f"{name}: {value}" for name, value in other.items())
+        if other and consent.given(f"That run's cell differs from yours ({described}). Use its values?"):
+            changes |= other
     return dataclasses.replace(cell, **changes)
 
 
 def installs(recorded: CellResult, source: Path, settings: Settings, consent: Consent) -> Sequence[str]:
     """The user's own --install if they gave one, else what the run installed."""
-    return settings.install or [_install(record, source, settings, consent) for record in recorded.installs]
+    return settings.install or [_install(record, source, consent) for record in recorded.installs]
 
 
-def _install(record: InstallRecord, source: Path, settings: Settings, consent: Consent) -> str:
+def _install(record: InstallRecord, source: Path, consent: Consent) -> str:
     if record.kind == "requirement":
         if consent.given(f"That run installed {record.spec}. Install it?"):
             return record.spec
@@ -80,7 +85,7 @@ def _install(record: InstallRecord, source: Path, settings: Settings, consent: C
         # What came along with the results is no more the user's own than they are.
         foreign = not path.is_relative_to(Path.cwd().resolve()) or path.is_relative_to(source.resolve())
         with contextlib.suppress(UsageError):
-            if (not foreign or consent.trusted) and Install.parse(str(path), settings.out).hash == record.hash:
+            if (not foreign or consent.trusted) and Install.parse(str(path)).hash == record.hash:
                 return str(path)
     raise UsageError(
         f"that run installed {name!r} (hash {record.hash!r}), which is not here; give it with --install PATH"
@@ -92,8 +97,6 @@ def pytest_arguments(recorded: CellResult, *, isolated: bool, consent: Consent) 
     arguments = recorded.pytest_args
     if isolated or all(map(_PLAIN_ARGUMENTS.fullmatch, arguments)):
         return arguments
-    return (
-        arguments
-        if consent.given(f"That run gave pytest {shlex.join(arguments)}. Use that outside a container?")
-        else ()
-    )
+    if consent.given(f"That run gave pytest {shlex.join(arguments)}. Use that outside a container?"):
+        return arguments
+    return ()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,6 @@ from hookmatrix_cell.protocol.outcomes import Outcome
 
 # `fixed` fails a run, but only because the framework now does better than its expectation says.
 _WORKING, _LACKING, _BROKEN = 2, 1, 0
-_RAN = (Status.PASSED, Status.FAILED)
 
 
 class Sort(str, enum.Enum):
@@ -57,7 +56,7 @@ class Comparison:
         return [change for change in self.changes if change.sort is sort]
 
 
-def compare(old: Results, new: Results) -> Comparison:
+def compare_runs(old: Results, new: Results) -> Comparison:
     """Cells are paired by name. Two results of one cell each are paired whatever their names."""
     before, after = ({cell.id: cell for cell in results.cells} for results in (old, new))
     if len(before) == len(after) == 1:
@@ -69,7 +68,8 @@ def compare(old: Results, new: Results) -> Comparison:
     for name in before | after:
         then, now = before.get(name), after.get(name)
         changes += _cell_changes(name, then, now)
-        packages += moved_packages(then, now) if then and now else []
+        if then and now:
+            packages += moved_packages(then, now)
     return Comparison(changes, packages)
 
 
@@ -93,29 +93,63 @@ def alike(one: Any, other: Any) -> bool:
 
 
 def _cell_changes(name: str, old: CellResult | None, new: CellResult | None) -> Iterator[Change]:
-    ran_before, ran_now = (cell is not None and cell.status in _RAN for cell in (old, new))
-    if not (ran_before and ran_now):
-        then, now = (cell.status.value if cell else None for cell in (old, new))
-        if new is None or old is None:
-            sort = Sort.VANISHED if new is None else Sort.REGRESSION if new.exit_code else Sort.NEW
-        else:
-            sort = (
-                Sort.FIX
-                if ran_now
-                else Sort.REGRESSION
-                if ran_before or new.exit_code > old.exit_code
-                else Sort.CHANGED
-            )
-        if then != now:
-            yield Change(sort=sort, cell=name, old=then, new=now, reason=new.reason if new else None)
+    sort = _sort_cell(old, new)
+    if sort:
+        then = old.status.value if old else None
+        now = new.status.value if new else None
+        yield Change(sort=sort, cell=name, old=then, new=now, reason=new.reason if new else None)
     if old and new and new.cases:
-        before, after = ({case.label: case for case in cell.cases} for cell in (old, new))
-        for label, case in (before | after).items():
-            was, has = before.get(label), after.get(label)
-            if (found := _sort(was, has)) and (old.cases or found is Sort.REGRESSION):
-                then, now = (each.outcome.value if each else None for each in (was, has))
-                reason = has.reason if has else None
-                yield Change(sort=found, cell=name, id=case.id, mode=case.mode, old=then, new=now, reason=reason)
+        yield from _case_changes(name, old, new)
+
+
+def _ran(cell: CellResult | None) -> bool:
+    return cell is not None and cell.status in (Status.PASSED, Status.FAILED)
+
+
+def _sort_cell(old: CellResult | None, new: CellResult | None) -> Sort | None:
+    if new is None:
+        never_ran = old is not None and old.status is Status.NOT_RUN
+        return Sort.VANISHED if never_ran else Sort.REGRESSION
+    if old is None:
+        return Sort.REGRESSION if new.exit_code else Sort.NEW
+    if _ran(old) and _ran(new):
+        return None
+    if _ran(new):
+        return Sort.FIX
+    if _ran(old) or new.exit_code > old.exit_code:
+        return Sort.REGRESSION
+    return None if old.status is new.status else Sort.CHANGED
+
+
+def _case_changes(name: str, old: CellResult, new: CellResult) -> Iterator[Change]:
+    before = _by_label(old.cases)
+    after = _by_label(new.cases)
+    for key, case in (before | after).items():
+        was, now = before.get(key), after.get(key)
+        sort = _sort(was, now)
+        # After a run without cases, every case would be listed as new.
+        if sort and (old.cases or sort is Sort.REGRESSION):
+            yield Change(
+                sort=sort,
+                cell=name,
+                id=case.id,
+                mode=case.mode,
+                old=was.outcome.value if was else None,
+                new=now.outcome.value if now else None,
+                reason=now.reason if now else None,
+            )
+
+
+def _by_label(cases: Sequence[CaseResult]) -> dict[tuple[str, int], CaseResult]:
+    """Another tool can name two cases alike. Those are paired from the best down, so that no pass hides a failure."""
+    groups: dict[str, list[CaseResult]] = {}
+    for case in cases:
+        groups.setdefault(case.label, []).append(case)
+    return {
+        (label, number): case
+        for label, group in groups.items()
+        for number, case in enumerate(sorted(group, key=_rank, reverse=True))
+    }
 
 
 def _sort(old: CaseResult | None, new: CaseResult | None) -> Sort | None:
@@ -127,10 +161,11 @@ def _sort(old: CaseResult | None, new: CaseResult | None) -> Sort | None:
         return Sort.REGRESSION
     if _rank(new) > _rank(old):
         return Sort.CHANGED if new.outcome is Outcome.SKIPPED else Sort.FIX
-    same = (old.outcome, old.kind) == (new.outcome, new.kind) and (
-        _rank(new) == _WORKING or alike(old.observed, new.observed)
-    )
-    return None if same else Sort.CHANGED
+    if (old.outcome, old.kind) != (new.outcome, new.kind):
+        return Sort.CHANGED
+    if _rank(new) != _WORKING and not alike(old.observed, new.observed):
+        return Sort.CHANGED
+    return None
 
 
 def _rank(case: CaseResult) -> int:

@@ -15,9 +15,16 @@ from pathlib import Path, PurePath
 from hookmatrix.errors import UsageError
 from hookmatrix.results.codec import MAX_BYTES, UnreadableError, decode
 from hookmatrix.results.junit_input import NotJunitError, read_junit
-from hookmatrix.results.model import CellResult, Status
+from hookmatrix.results.layout import JUNIT, RESULTS, VENDOR_LOGS
+from hookmatrix.results.lost import with_lost_cells
+from hookmatrix.results.model import CellResult, Results, Status
 
-RESULTS, JUNIT, VENDOR_LOGS = "results.json", "junit.xml", "vendor-logs"
+
+@dataclass(frozen=True)
+class Gathered:
+    cells: list[CellResult]
+    from_elsewhere: list[str]
+    """The cells that have no file of their own in the output folder."""
 
 
 @dataclass(frozen=True)
@@ -28,37 +35,61 @@ class _File:
     """The user named it, rather than a folder that holds it."""
 
 
-def gather(paths: Sequence[Path], out: Path | None = None) -> list[CellResult]:
-    """Every result at the paths, each file once. A file that cannot be read is an error of its own cell.
+def gather(paths: Sequence[Path], out: Path | None = None, *, keep_stale: bool = True) -> Gathered:
+    """Every result at the paths, each file once. An archive is read in place and never unpacked.
 
-    An archive is read in place and never unpacked. The merged files of the folder `out` are passed over.
+    A merged file above the cells' own files, or in the output folder `out`, only says which cells there should be.
+    It also says which are stale, unless the caller finds that out anew and passes `keep_stale=False`.
     """
-    found = {file.path: file for path in paths for file in _files(path) if not file.named}
-    found |= {file.path: file for path in paths if path.is_file() for file in _files(path) if file.named}
-    ours = {path.parent for path in found if path.name == RESULTS}
-    holders = {folder.parent for folder in ours} | ({out.resolve()} if out else set())
-    files = [
-        file
-        for path, file in sorted(found.items())
-        if not (path.name == JUNIT and path.parent in ours)  # the results.json beside it says more
-    ]
+    out = out and out.resolve()
+    files = _result_files(paths)
+    above_cells = {file.path.parent.parent for file in files if file.path.name == RESULTS}
+    out_is_input = out in [path.resolve() for path in paths]
     names = _cell_names([file.path for file in files])
-    cells = []
+
+    cells: list[CellResult] = []
+    listings: list[Results] = []
+    in_out: set[str] = set()
     for file in files:
-        try:
-            if file.path.suffix.lower() == ".json":
-                results = decode(file.load(), str(file.path))
-                # A merged file says nothing that the cells' own files below it do not.
-                cells += [] if results.merged and not file.named and file.path.parent in holders else results.cells
-            else:
-                cells.append(read_junit(file.load(), names[file.path], str(file.path)))
-        except (UnreadableError, OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
-            if file.named or not isinstance(error, NotJunitError):
-                reason = f"{error}; write it again by running that cell"
-                cells.append(
-                    CellResult(id=names[file.path], framework="", device="", status=Status.ERROR, reason=reason)
-                )
-    return cells
+        results = _read(file, names[file.path])
+        folder = file.path.parent
+        if not results.merged or file.named or not (folder in above_cells or folder == out):
+            cells += results.cells
+            if out and not results.merged and file.path.is_relative_to(out):
+                in_out.update(cell.id for cell in results.cells)
+        elif folder != out or out_is_input:
+            listings.append(results)
+        else:
+            # An earlier merge's output. What it took from other places is not among this merge's inputs.
+            own = [cell for cell in results.cells if folder in above_cells and cell.id not in results.from_elsewhere]
+            listings.append(dataclasses.replace(results, cells=own))
+    for listing in listings:
+        cells = with_lost_cells(cells, listing, keep_stale=keep_stale)
+    return Gathered(cells, sorted({cell.id for cell in cells} - in_out))
+
+
+def _result_files(paths: Sequence[Path]) -> list[_File]:
+    found: dict[PurePath, _File] = {}
+    for path in paths:
+        for file in _files(path):
+            if file.named or file.path not in found:
+                found[file.path] = file
+    # A results.json says more than the junit.xml beside it.
+    redundant = {path.with_name(JUNIT) for path in found if path.name == RESULTS}
+    return [found[path] for path in sorted(found) if path not in redundant]
+
+
+def _read(file: _File, cell_id: str) -> Results:
+    """A file that cannot be read is an error of its own cell."""
+    try:
+        if file.path.suffix.lower() == ".json":
+            return decode(file.load(), str(file.path))
+        return Results(cells=[read_junit(file.load(), cell_id, str(file.path))])
+    except (UnreadableError, OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        if isinstance(error, NotJunitError) and not file.named:
+            return Results(cells=[])
+        reason = f"{error}; write it again by running that cell"
+        return Results(cells=[CellResult(id=cell_id, framework="", device="", status=Status.ERROR, reason=reason)])
 
 
 def _files(path: Path) -> Iterator[_File]:
@@ -103,10 +134,16 @@ def _unzip(path: Path, member: str) -> bytes:
 
 def _cell_names(paths: Sequence[PurePath]) -> dict[PurePath, str]:
     """Name each file after itself, or after its folder if its own name says nothing; longer where two would clash."""
-    parts = {path: (path.parent if path.name in (RESULTS, JUNIT) else path.with_suffix("")).parts for path in paths}
+    parts = {path: _name_parts(path) for path in paths}
     names: dict[PurePath, str] = {}
     for length in range(1, max(map(len, parts.values()), default=0) + 1):
         tried = {path: "/".join(own[-length:]) for path, own in parts.items() if path not in names}
         uses = collections.Counter(tried.values())
         names |= {path: name for path, name in tried.items() if uses[name] == 1}
     return {path: os.fsencode(names.get(path, str(path))).decode(errors="replace") for path in paths}
+
+
+def _name_parts(path: PurePath) -> tuple[str, ...]:
+    if path.name in (RESULTS, JUNIT):
+        return path.parent.parts
+    return path.with_suffix("").parts

@@ -50,6 +50,10 @@ class CaseResult:
     duration: Seconds = 0.0
     traceback: str | None = None
     output: str | None = None
+    retries: int = 0
+    """How often the test was run again by its own suite or tool."""
+    failed_control: str | None = None
+    """The feature that does not work even without a hook, if that is the cause of the outcome."""
 
     @property
     def label(self) -> str:
@@ -62,6 +66,8 @@ class SuiteRecord:
     builtin: bool
     path: str | None = None
     """Relative to the folder that the run started in, if it lay within it."""
+    expectations: str | None = None
+    """A hash of the user's expectation files."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,6 +94,9 @@ class Definition:
     shm: str | None = None
     case_timeout: Seconds | None = None
     cell_timeout: Seconds | None = None
+    card_count: int = 1
+    ready_made: bool | None = None
+    """Whether the cell names an image that is used as it is."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,6 +108,8 @@ class CellResult:
     device: str
     status: Status
     reason: str | None = None
+    notes: list[str] = field(default_factory=list)
+    """What a reader must know beside the status, such as another version than the matrix's."""
     chosen: Chosen = Chosen.DEFAULT
     experimental: bool = False
     partial: bool = False
@@ -108,9 +119,15 @@ class CellResult:
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     shard: ShardText | None = None
     pytest_args: list[str] = field(default_factory=list)
+    only: list[str] | None = None
+    """The cases that `repro` asked for."""
     definition: Definition | None = None
+    harness: str | None = None
+    """A hash of the cell side: the runner, the plugin and the adapters."""
     suite: SuiteRecord | None = None
     installs: list[InstallRecord] = field(default_factory=list)
+    installed: dict[str, list[str]] | None = None
+    """The packages that `installs` came to in the cell, each with its modules."""
     engine: str | None = None
     platform: str | None = None
     image: str | None = None
@@ -118,9 +135,12 @@ class CellResult:
     image_digest: str | None = None
     python: str | None = None
     framework_version: str | None = None
+    computed_on: str | None = None
+    """The device on which the preflight's result lay."""
     device_name: str | None = None
     driver: str | None = None
     card: str | None = None
+    cards_leased: int = 0
     packages: dict[str, str] = field(default_factory=dict)
     base_packages: dict[str, str] | None = None
     """The packages beneath what was installed on top, if anything was."""
@@ -129,6 +149,8 @@ class CellResult:
     collected: list[str] = field(default_factory=list)
     collected_hash: str | None = None
     """Of the cases of all shards together."""
+    collected_total: Annotated[int, Field(ge=0, lt=2**32)] | None = None
+    """The number of those cases."""
     cases: list[CaseResult] = field(default_factory=list)
 
     @property
@@ -139,6 +161,20 @@ class CellResult:
     def unexpected(self) -> list[CaseResult]:
         failing = {outcome for outcome in Outcome if outcome.unexpected}
         return [case for case in self.cases if case.outcome in failing]
+
+    @property
+    def own_failures(self) -> list[CaseResult]:
+        """The unexpected outcomes that no failed control accounts for."""
+        return [case for case in self.unexpected if not case.failed_control]
+
+    @property
+    def failed_controls(self) -> list[list[CaseResult]]:
+        """The other unexpected outcomes, grouped by their one cause."""
+        groups: dict[str, list[CaseResult]] = {}
+        for case in self.unexpected:
+            if case.failed_control:
+                groups.setdefault(case.failed_control, []).append(case)
+        return list(groups.values())
 
     @property
     def exit_code(self) -> ExitCode:
@@ -166,6 +202,8 @@ class Results:
     schema: Literal[1] = 1
     merged: bool = False
     earlier: list[Earlier] = field(default_factory=list)
+    from_elsewhere: list[str] = field(default_factory=list)
+    """The merged cells whose own files never lay in this folder."""
     cells: list[CellResult]
 
     @property
@@ -177,7 +215,7 @@ class Results:
         return ExitCode.COULD_NOT_RUN if self.no_cell_ran else max(cell.exit_code for cell in self.cells)
 
 
-def judge(cases: Sequence[CaseResult]) -> tuple[Status, str | None]:
+def status_of(cases: Sequence[CaseResult]) -> tuple[Status, str | None]:
     """The status of a cell that ran to its end, and the reason if that is `error`."""
     outcomes = {case.outcome for case in cases}
     if any(outcome.unexpected for outcome in outcomes):

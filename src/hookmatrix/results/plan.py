@@ -3,36 +3,54 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from hookmatrix.errors import UsageError
-from hookmatrix.matrix.selection import Chosen
+from hookmatrix.matrix.selection import Chosen, strongest
 from hookmatrix.results.codec import adapter
+from hookmatrix.results.request import Request
 
 
 @dataclass(frozen=True, kw_only=True)
-class Planned:
+class _Entry:
     id: str
     framework: str = ""
     device: str = ""
+    version: str | None = None
+    python: str | None = None
     experimental: bool = False
     chosen: Chosen = Chosen.DEFAULT
+    terms: dict[str, str] = field(default_factory=dict)
 
 
-def read_plan(path: Path) -> list[Planned]:
+def read_plan(path: Path) -> list[Request]:
     advice = "write it with `hookmatrix list --json` or `hookmatrix list --github`"
     try:
         data = json.loads(path.read_bytes())
-        plan: list[Planned] = adapter(list[Planned]).validate_python(
-            data.get("include") if isinstance(data, dict) else data
-        )
+        if isinstance(data, dict):
+            data = data.get("include")
+        entries: list[_Entry] = adapter(list[_Entry]).validate_python(data)
     except OSError as error:
         raise UsageError(f"cannot read the plan {path}: {error.strerror}; {advice}") from None
     except (ValidationError, ValueError, RecursionError):
         raise UsageError(f"{path} is not a plan; {advice}") from None
-    if not plan:
+    if not entries:
         raise UsageError(f"the plan {path} holds no cell; {advice}")
-    return list({planned.id: planned for planned in plan}.values())
+    # Each shard of a cell has an entry of its own.
+    return list({entry.id: _request(entry) for entry in entries}.values())
+
+
+def _request(entry: _Entry) -> Request:
+    versions = {"version": entry.version, "python": entry.python}
+    return Request(
+        id=entry.id,
+        framework=entry.framework,
+        device=entry.device,
+        experimental=entry.experimental,
+        # A planned cell has to run, as one does that was chosen by its device.
+        chosen=strongest(entry.chosen, Chosen.DEVICE),
+        terms=entry.terms | {name: value for name, value in versions.items() if value},
+    )

@@ -2,29 +2,47 @@
 
 from __future__ import annotations
 
+import os
+
 from hookmatrix.devices import DEVICES
-from hookmatrix.devices.base import Card
+from hookmatrix.devices.base import Card, Host
+from hookmatrix.engines import Connector
+from hookmatrix.engines.base import Engine
 from hookmatrix.errors import UnavailableError
 from hookmatrix.matrix.cell import Cell
-from hookmatrix.run.context import Run
+from hookmatrix.settings import Settings
 
 
-def admit(cell: Cell, run: Run) -> tuple[Cell, list[Card]]:
-    """The cell as it runs on this engine, and the cards that it may use. Raises CellError if it cannot run."""
-    cards = cards_here(cell, run)
-    cell = on_platform(cell, run)
-    run.engine.check(cell)
+def admit(cell: Cell, settings: Settings, connector: Connector) -> tuple[Cell, list[Card]]:
+    """The cell as it runs on this engine, and the cards that it may use. Raise CellError if it cannot run."""
+    cards = cards_here(cell, settings, connector)
+    engine = connector.engine()
+    cell = on_platform(cell, engine)
+    engine.check(cell)
     return cell, cards
 
 
-def cards_here(cell: Cell, run: Run) -> list[Card]:
+def card_host(settings: Settings, engine: Engine | None = None) -> Host:
+    """The machine that holds the cards: the engine's, or else this one."""
+    containers = engine and engine.containers
+    return Host(
+        root=settings.device_root,
+        environ=os.environ,
+        named_cards=settings.cards,
+        remote=bool(engine and engine.info.remote),
+        runtimes=containers.runtimes if containers else frozenset(),
+    )
+
+
+def cards_here(cell: Cell, settings: Settings, connector: Connector) -> list[Card]:
     device = DEVICES[cell.device]
     try:
         # Looked for before the engine is asked, so that the answer is the same without one.
-        if (cards := device.cards(cell, run.host())) and run.engine.remote:
-            if not run.settings.cards:
+        cards = device.cards(cell, card_host(settings))
+        if cards and connector.engine().info.remote:
+            if not settings.cards:
                 raise UnavailableError("the engine is on another machine, whose cards cannot be seen from here")
-            cards = device.cards(cell, run.host(run.engine))
+            cards = device.cards(cell, card_host(settings, connector.engine()))
     except UnavailableError as error:
         raise UnavailableError(
             f"{error}\nRun {cell.id} on a host with the card and its driver, or name a remote engine's cards with "
@@ -33,10 +51,12 @@ def cards_here(cell: Cell, run: Run) -> list[Card]:
     return cards
 
 
-def on_platform(cell: Cell, run: Run) -> Cell:
-    platform = run.engine.platform
+def on_platform(cell: Cell, engine: Engine) -> Cell:
+    platform = engine.info.platform
     if not cell.supports(platform):
-        remedy = "Run it on such a host" + (", or emulate one with --platform" if run.engine.isolated else "")
+        remedy = "Run it on such a host"
+        if engine.containers:
+            remedy += ", or emulate one with --platform"
         raise UnavailableError(
             f"no wheels for {platform}: {cell.id} has them for {', '.join(cell.platforms)}\n{remedy}."
         )

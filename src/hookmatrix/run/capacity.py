@@ -49,7 +49,7 @@ def remember_durations(settings: Settings, results: Iterable[CellResult]) -> Non
     if whole:
         durations = {cell.id: cell.timings.get("import", 0) + cell.timings.get("tests", 0) for cell in whole}
         with contextlib.suppress(OutputError):
-            replace_files(settings.cache, {_DURATIONS: [json.dumps(known_durations(settings) | durations).encode()]})
+            replace_files(settings.cache, {_DURATIONS: json.dumps(known_durations(settings) | durations).encode()})
 
 
 def _numbers(path: str, pattern: str) -> list[int]:

@@ -1,4 +1,4 @@
-"""Lease a card for a cell on the run's engine."""
+"""Lease cards for a cell on the run's engine."""
 
 from __future__ import annotations
 
@@ -8,24 +8,30 @@ from collections.abc import Iterator, Sequence
 from hookmatrix.devices import DEVICES
 from hookmatrix.devices.base import Access, Card
 from hookmatrix.devices.lease import lease
+from hookmatrix.engines.base import Engine
 from hookmatrix.matrix.cell import Cell
-from hookmatrix.run.context import Run
+from hookmatrix.run.availability import card_host
+from hookmatrix.settings import Settings
 from hookmatrix.system.files import short_hash
 from hookmatrix.system.locks import shared_folder
 from hookmatrix.system.task import Task
 
 
 @contextlib.contextmanager
-def leased(cell: Cell, cards: Sequence[Card], run: Run, task: Task) -> Iterator[tuple[Card | None, Access]]:
-    device, engine = DEVICES[cell.device], run.engine
+def leased(
+    cell: Cell, cards: Sequence[Card], settings: Settings, engine: Engine, task: Task
+) -> Iterator[tuple[list[Card], Access]]:
+    """As many of the cards as the cell asks for, or all if there are fewer."""
+    device = DEVICES[cell.device]
     if not cards:
-        yield None, device.access(None, cell, run.host())
+        yield [], device.access([], cell, card_host(settings))
         return
 
     def taken() -> set[str]:
-        return {number for container in engine.neighbours() for number in device.held_by(container)}
+        running = engine.containers.running() if engine.containers else []
+        return {number for container in running for number in device.held_by(container)}
 
-    machine = f"{short_hash(engine.remote)}-" if engine.remote else ""
-    prefix = shared_folder(run.settings.lock_dir) / f"{machine}{cell.device}"
-    with lease(cards, prefix, taken, cell.cell_timeout, task) as card:
-        yield card, device.access(card, cell, run.host(engine))
+    machine = f"{short_hash(engine.info.remote)}-" if engine.info.remote else ""
+    prefix = shared_folder(settings.lock_dir) / f"{machine}{cell.device}"
+    with lease(cards, min(cell.card_count, len(cards)), prefix, taken, cell.cell_timeout, task) as held:
+        yield held, device.access(held, cell, card_host(settings, engine))

@@ -9,91 +9,128 @@ from typing import Any
 
 from hookmatrix.devices import DEVICES, diagnose
 from hookmatrix.devices.base import Card
-from hookmatrix.engines.base import Environment, Launch
+from hookmatrix.engines import Connector
+from hookmatrix.engines.base import Engine, Environment, Launch
 from hookmatrix.errors import CellError, HookmatrixError, UnavailableError
-from hookmatrix.matrix.cell import Cell
+from hookmatrix.results.merging import checked
 from hookmatrix.results.model import CellResult, Status
-from hookmatrix.run.availability import admit
+from hookmatrix.run.availability import admit, card_host
 from hookmatrix.run.cards import leased
-from hookmatrix.run.context import Run
+from hookmatrix.run.ledger import CellFiles
+from hookmatrix.run.preparation import PreparedCell
 from hookmatrix.run.transcript import Transcript
+from hookmatrix.settings import Settings
 from hookmatrix.system.processes import Lines
-from hookmatrix.system.redaction import redact
 from hookmatrix.system.task import Task
+
+INTERRUPTED = "interrupted"
 
 
 class CellRun:
     """Whatever goes wrong ends as this cell's result, with the cases that had finished."""
 
-    def __init__(self, cell: Cell, pending: CellResult, run: Run, task: Task) -> None:
-        self.cell = cell
-        self.result = pending
-        self.run = run
+    def __init__(self, prepared: PreparedCell, settings: Settings, task: Task) -> None:
+        self.prepared = prepared
+        self.cell = prepared.cell
+        self.settings = settings
         self.task = task
         self.cards: list[Card] = []
+        self.evidence: dict[str, Any] = {}
+        """The fields of the result that the host knows: the engine, the image and the cards."""
         self.transcript = Transcript(task)
         self.vendor_logs: Mapping[str, bytes] = {}
+        self.started = False
+        self.result: CellResult | None = None
+        """Set when the cell has ended."""
 
-    def admit(self) -> bool:
+    def admit(self, connector: Connector) -> None:
+        """End the cell at once if it cannot run here."""
         try:
-            self.cell, self.cards = admit(self.cell, self.run)
+            self.cell, self.cards = admit(self.cell, self.settings, connector)
+        except UnavailableError as error:
+            self._end(Status.NOT_RUN, str(error))
         except CellError as error:
-            self._conclude(Status.NOT_RUN if isinstance(error, UnavailableError) else Status.ERROR, str(error))
-            return False
-        return True
+            self._end(Status.ERROR, str(error))
 
-    def execute(self) -> None:
+    def execute(self, engine: Engine, threads: int | None) -> None:
+        self.started = True
         try:
-            engine = self.run.engine
-            self._record(engine=engine.name, platform=str(engine.platform))
-            with engine.environment(self.cell, self.run.overlay(self.cell), self.task) as environment:
-                self._record(
+            self.evidence.update(engine=engine.info.name, platform=str(engine.info.platform))
+            with engine.environment(self.cell, self.prepared.overlay, self.task) as environment:
+                self.evidence.update(
                     image=environment.image, image_id=environment.image_id, image_digest=environment.image_digest
                 )
-                status, reason = self._test(environment)
+                status, reason = self._test(engine, environment, threads)
         except (HookmatrixError, OSError) as error:
-            status, reason = Status.ERROR, "interrupted" if self.run.cancellation.requested else str(error)
+            status = Status.ERROR
+            reason = INTERRUPTED if self.task.cancellation.requested else str(error)
         except Exception as error:
             self.task.log(traceback.format_exc())
-            status, reason = Status.ERROR, f"a fault in hookmatrix, {error!r}; please report it with the log"
-        self._conclude(status, reason)
+            status = Status.ERROR
+            reason = f"a fault in hookmatrix, {error!r}; please report it with the log"
+        self._end(status, reason)
 
-    def _test(self, environment: Environment) -> tuple[Status, str | None]:
+    def files(self) -> CellFiles:
+        """What to write of the cell. Another thread may ask while it runs."""
+        if self.result is not None:
+            result = self.result
+        elif self.task.cancellation.requested:
+            result = self._result(Status.ERROR, INTERRUPTED)
+        else:
+            result = self._result(Status.MISSING, "the cell began, but its end was not recorded; run it again")
+        return CellFiles(result, self.task.log_text(), self.vendor_logs)
+
+    def _test(self, engine: Engine, environment: Environment, threads: int | None) -> tuple[Status, str | None]:
         """Run the suite. It starts again only if the preflight failed, so never after a case has run."""
-        cards, cache_is_fresh = self.cards, False
+        cards = self.cards
+        cache_is_fresh = False
         while True:
-            with leased(self.cell, cards, self.run, self.task) as (card, access):
-                self._record(card=card and str(card), driver=card and DEVICES[self.cell.device].driver(self.run.host()))
-                self.task.enter("start")
-                self.transcript = transcript = Transcript(self.task)
-                payload = self.run.payload(self.cell)
-                launch = Launch(
-                    cell=self.cell, environment=environment, payload=payload, access=access, threads=self.run.threads
-                )
-                end = self.run.engine.execute(launch, self.task, Lines(self.task.log), Lines(transcript.on_error_line))
-            self.vendor_logs = end.logs
-            status, reason = transcript.conclude(end)
-            if transcript.ready:
+            held, status, reason = self._attempt(engine, environment, cards, threads)
+            if self.transcript.ready:
                 return status, reason
-            symptom = diagnose(self.cell.device, f"{reason}\n{transcript.evidence}")
-            if symptom and symptom.busy and len(cards) > 1:
-                self.task.say(f"passing over card {card}, which is busy")
-                cards = [other for other in cards if other != card]
+            symptom = diagnose(self.cell.device, f"{reason}\n{self.transcript.problem_output}")
+            if symptom and symptom.busy and len(cards) > len(held):
+                self.task.say(f"passing over card {held[0]}, which is busy")
+                cards = [card for card in cards if card != held[0]]
             elif not symptom and not cache_is_fresh and environment.cache_path in str(reason):
                 self.task.say("the preflight failed in the compile cache; starting again with an empty one")
-                self.run.engine.forget_cache(environment)
+                engine.forget_cache(environment)
                 cache_is_fresh = True
             else:
                 return status, reason
 
-    def _record(self, **fields: Any) -> None:
-        self.result = dataclasses.replace(self.result, **fields)
+    def _attempt(
+        self, engine: Engine, environment: Environment, cards: list[Card], threads: int | None
+    ) -> tuple[list[Card], Status, str | None]:
+        with leased(self.cell, cards, self.settings, engine, self.task) as (held, access):
+            if held:
+                driver = DEVICES[self.cell.device].driver(card_host(self.settings))
+                self.evidence.update(card=" ".join(map(str, held)), cards_leased=len(held), driver=driver)
+            self.task.enter("start")
+            self.transcript = Transcript(self.task)
+            self.prepared = self.prepared.read_again()
+            payload = self.prepared.payload(len(held))
+            launch = Launch(cell=self.cell, environment=environment, payload=payload, access=access, threads=threads)
+            end = engine.execute(launch, self.task, Lines(self.task.log), Lines(self.transcript.on_error_line))
+        self.vendor_logs = end.logs
+        return held, *self.transcript.conclude(end)
 
-    def _conclude(self, status: Status, reason: str | None) -> None:
-        if status is Status.ERROR and (symptom := diagnose(self.cell.device, f"{reason}\n{self.transcript.evidence}")):
-            reason = f"{symptom.remedy}\n{reason}"
-        reason = reason and redact(reason).encode(errors="backslashreplace").decode()
+    def _end(self, status: Status, reason: str | None) -> None:
+        if status is Status.ERROR:
+            symptom = diagnose(self.cell.device, f"{reason}\n{self.transcript.problem_output}")
+            if symptom:
+                reason = f"{symptom.remedy}\n{reason}"
         self.task.enter(None)
-        self.task.log(f"{status.value}: {reason}" if reason else status.value)
-        self.result = self.transcript.so_far(self.result)
-        self._record(status=status, reason=reason, timings=dict(self.task.timings))
+        result = self._result(status, reason and reason.encode(errors="backslashreplace").decode())
+        self.task.log(": ".join(filter(None, [result.status.value, result.reason])))
+        self.result = result
+
+    def _result(self, status: Status, reason: str | None) -> CellResult:
+        fields = self.evidence | self.transcript.fields
+        cases = list(self.transcript.cases)
+        timings = dict(self.task.timings)
+        return checked(
+            dataclasses.replace(
+                self.prepared.pending, **fields, status=status, reason=reason, timings=timings, cases=cases
+            )
+        )

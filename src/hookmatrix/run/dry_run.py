@@ -1,45 +1,49 @@
-"""A dry run: the commands for each cell, whether or not the engine and the device are here."""
+"""A dry run: the steps that a run would execute, whether or not the engine and the device are here."""
 
 from __future__ import annotations
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from hookmatrix import engines
 from hookmatrix.devices import DEVICES
-from hookmatrix.engines.printing import Rehearsal
+from hookmatrix.devices.base import Host
+from hookmatrix.engines.base import Launch, Planner
 from hookmatrix.errors import UnavailableError
-from hookmatrix.matrix.cell import Cell
-from hookmatrix.run.context import Run
-from hookmatrix.system.platforms import Platform
+from hookmatrix.run.availability import card_host
+from hookmatrix.run.preparation import PreparedCell
+from hookmatrix.settings import Settings
 
 
-def rehearse(cell: Cell, run: Run) -> Iterator[str]:
-    settings, device = run.settings, DEVICES[cell.device]
-    engine = next(engines.answering(settings), None)
-    name = engine.name if engine else settings.engine
-    platform = engine.platform if engine else settings.platform or Platform("linux", Platform.host().architecture)
+def shell_script(cells: Sequence[PreparedCell], settings: Settings) -> str:
+    planner, engine = engines.engine_for_dry_run(settings)
+    host = card_host(settings, engine)
+    return "\n\n".join("\n".join(_lines(prepared, planner, host, settings)) for prepared in cells)
 
+
+def _lines(prepared: PreparedCell, planner: Planner, host: Host, settings: Settings) -> Iterator[str]:
+    cell = prepared.cell.filled(arch=planner.platform.machine)
+    device = DEVICES[cell.device]
     yield f"# {cell.id}: {cell.description}"
-    if not cell.supports(platform):
-        yield f"# It has no wheels for {platform}."
-    host = run.host(engine)
+    if not cell.supports(planner.platform):
+        yield f"# It has no wheels for {planner.platform}."
     try:
-        card = next(iter(device.cards(cell, host)), None)
+        cards = device.cards(cell, host)[: cell.card_count]
     except UnavailableError as error:
-        card = device.example(cell)
-        yield f"# Shown for card {card}, although {error}."
+        cards = device.examples(cell)
+        yield f"# Shown for card {' '.join(map(str, cards))}, although {error}."
 
     folder = settings.cache / "dry-run" / cell.id
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    yield from Rehearsal(
-        cell=cell.filled(arch=platform.machine),
-        settings=settings,
-        platform=platform,
-        payload=run.payload(cell, events=False),
-        access=device.access(card, cell, host),
-        overlay=run.overlay(cell),
-        folder=folder,
-        image_id=engine.image_id if engine else lambda _: None,
-    ).commands(name)
+    environment = planner.base(cell)
+    builds = [planner.build_base(cell, folder / "base")]
+    if prepared.overlay:
+        builds.append(planner.build_overlay(cell, environment, prepared.overlay, folder / "overlay"))
+        environment = planner.overlaid(cell, environment, prepared.overlay, folder / "overlay")
+    payload = prepared.payload(len(cards), events=False)
+    launch = Launch(cell=cell, environment=environment, payload=payload, access=device.access(cards, cell, host))
+
+    yield from dict.fromkeys(f"# {note}" for build in builds for note in build.notes)
+    yield from (step.shell_line() for build in builds for step in build.steps)
+    yield planner.launch(launch, folder / "payload").shell_line()

@@ -13,10 +13,15 @@ from rich.spinner import Spinner
 from rich.table import Column, Table
 
 from hookmatrix.reports import wording
-from hookmatrix.reports.terminal import console, inert
+from hookmatrix.reports.terminal import console, for_terminal
 from hookmatrix.system.task import Progress
 
 _HEARTBEAT_SECONDS = 20
+
+
+def say(text: str) -> None:
+    """A line about the whole run."""
+    console(stderr=True).print(for_terminal(text), soft_wrap=True)
 
 
 class _Board:
@@ -26,8 +31,9 @@ class _Board:
         self.spinner = Spinner("line")
 
     def announce(self, cell: str, text: str) -> None:
-        with contextlib.suppress(OSError):  # a terminal that has gone must not cost the results
-            self.screen.print(inert(f"[{cell}] {text}"), soft_wrap=True)
+        # A terminal or a reader that has gone must not cost the results. On a broken pipe, rich exits.
+        with contextlib.suppress(OSError, SystemExit):
+            self.screen.print(for_terminal(f"[{cell}] {text}"), soft_wrap=True)
 
     def show(self, cell: str, phase: str, detail: str) -> None:
         earlier = self.doing.get(cell)
@@ -38,7 +44,7 @@ class _Board:
 
     def rows(self) -> Iterator[tuple[str, str, str]]:
         for cell, (phase, detail, since) in tuple(self.doing.items()):
-            yield cell, f"{phase} {wording.duration(time.monotonic() - since)}", detail.strip()[:200]
+            yield cell, f"{phase} {wording.duration(time.monotonic() - since)}", for_terminal(detail.strip())[:200]
 
     def table(self) -> Table:
         detail = Column(no_wrap=True, ratio=1, style="dim")
@@ -46,7 +52,7 @@ class _Board:
             Column(), Column(no_wrap=True, style="bold"), Column(no_wrap=True), detail, padding=(0, 1), expand=True
         )
         for row in self.rows():
-            table.add_row(self.spinner, *(inert(text).replace("\n", " ") for text in row))
+            table.add_row(self.spinner, *(for_terminal(text).replace("\n", " ") for text in row))
         return table
 
     def beat(self, stop: threading.Event) -> None:

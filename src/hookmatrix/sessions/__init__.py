@@ -1,26 +1,32 @@
-"""One nox session for each cell. `nox -l` imports no more than this package."""
+"""One nox session for each cell. What a session needs in order to run is imported when it runs."""
 
 from __future__ import annotations
 
 import sys
-from pathlib import Path
 
 import nox
+import nox.registry
 
 from hookmatrix.errors import UsageError
-from hookmatrix.sessions.invocation import Invocation, return_to_users_folder
-from hookmatrix.sessions.listing import Listed, list_cells
+from hookmatrix.matrix import load_cells
+from hookmatrix.matrix.cell import Cell
+from hookmatrix.sessions.invocation import Invocation, in_users_folder
+from hookmatrix.settings import Settings
+from hookmatrix.system.redaction import redact
 
 
-def register(cache: Path) -> None:
-    """Register the cells' sessions and `report`. The listing is kept in the folder `cache`."""
-    return_to_users_folder()
-    try:
-        cells = list_cells(cache)
-    except UsageError as error:
-        print(f"hookmatrix: {error}", file=sys.stderr)
-        raise SystemExit(error.exit_code) from None
+def register() -> None:
+    """Register the cells' sessions and `report`. Call this after the noxfile's own sessions."""
     invocation = Invocation.of_this_run()
+    try:
+        with in_users_folder():
+            cells = load_cells(Settings.read())
+    except UsageError as error:
+        # A mistake in the matrix need not stop `nox -s lint`. Any other selection may have been meant for a cell.
+        if not invocation.names_only(nox.registry.get()):
+            print(f"hookmatrix: {redact(str(error))}", file=sys.stderr)
+            raise SystemExit(error.exit_code) from None
+        cells = []
     for cell in cells:
         _register_cell(cell, invocation)
 
@@ -31,8 +37,13 @@ def register(cache: Path) -> None:
 
         merge_folder(session)
 
+    if invocation.starts_children:
+        from hookmatrix.sessions.parallel import look_after_children
 
-def _register_cell(cell: Listed, invocation: Invocation) -> None:
+        look_after_children(invocation.run)
+
+
+def _register_cell(cell: Cell, invocation: Invocation) -> None:
     def body(session: nox.Session) -> None:
         from hookmatrix.sessions.bodies import run_cell
 

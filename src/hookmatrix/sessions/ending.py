@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
+import functools
 
 from hookmatrix.errors import HookmatrixError
 from hookmatrix.run.identity import RunId
+from hookmatrix.sessions.invocation import in_users_folder
 from hookmatrix.settings import Settings
 
 
-def print_if_ours(run: RunId) -> None:
-    with contextlib.suppress(OSError, HookmatrixError):
-        out = Settings.read().out
-        data = (out / "results.json").read_bytes()
-        if f'"run":"{run}"'.encode() in data:  # else no cell ran, and what follows need not even be imported
-            from hookmatrix.reports.terminal import print_results
-            from hookmatrix.results.codec import decode
+@functools.cache  # once, however many sessions ask
+def print_results_at_exit(run: RunId) -> None:
+    atexit.register(_print_results, run)
 
-            print_results(decode(data, "results.json"), out)
+
+def _print_results(run: RunId) -> None:
+    from hookmatrix.reports.terminal import print_results
+    from hookmatrix.results.codec import UnreadableError, decode
+    from hookmatrix.results.layout import RESULTS
+
+    with contextlib.suppress(OSError, HookmatrixError, UnreadableError), in_users_folder():
+        out = Settings.read().out
+        results = decode((out / RESULTS).read_bytes(), RESULTS)
+        if any(cell.run == str(run) for cell in results.cells):
+            print_results(results, out)

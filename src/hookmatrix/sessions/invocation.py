@@ -1,63 +1,101 @@
-"""What the user asked of nox. A child of `nox -j` sees only its own name, so the parent hands this down."""
+"""What the user asked of nox. nox does not tell a session, and a child of `nox -j` sees only its own name."""
 
 from __future__ import annotations
 
 import argparse
-import atexit
+import contextlib
 import json
 import os
-import signal
+import re
 import sys
-from typing import NamedTuple
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
+import nox.manifest
+
+from hookmatrix.matrix.cell import Cell
+from hookmatrix.matrix.selection import Choice, Chosen
 from hookmatrix.run.identity import RunId
 
 _VARIABLE = "_HOOKMATRIX_NOX"
 
 
-class Invocation(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Invocation:
     run: RunId
     names: list[str] | None
     tags: list[str] | None
     keywords: str | None
     jobs: str
+    parent: int | None = None
+    """In a child of `nox -j`, the process that started it."""
 
     @classmethod
     def of_this_run(cls) -> Invocation:
-        parent, *fields = json.loads(os.environ.get(_VARIABLE, "[0]"))
-        # A nox that a session starts, as the project's tests do, is a run of its own.
-        if parent == os.getppid() and "--no-dependencies" in sys.argv:
-            return cls(RunId(*fields[0]), *fields[1:])
+        """The first process reads its command line, and hands that down to its children."""
+        if "--parallel-worker" in sys.argv and _VARIABLE in os.environ:
+            parent, began, token, arguments = json.loads(os.environ[_VARIABLE])
+            return cls.parse(arguments, RunId(began, token), parent)
+        run = RunId.new()
+        os.environ[_VARIABLE] = json.dumps([os.getpid(), run.began, run.token, sys.argv[1:]])
+        return cls.parse(sys.argv[1:], run)
 
+    @classmethod
+    def parse(cls, arguments: Sequence[str], run: RunId, parent: int | None = None) -> Invocation:
         parser = argparse.ArgumentParser(add_help=False, exit_on_error=False)
         parser.add_argument("-s", "-e", "--sessions", "--session", dest="names", nargs="*")
         parser.add_argument("-t", "--tags", nargs="*")
         parser.add_argument("-k", "--keywords")
-        parser.add_argument("-j", "--parallel", dest="jobs", default="1")
-        parser.add_argument("-l", "--list", "--list-sessions", dest="listing", action="store_true")
+        parser.add_argument("-j", "--parallel", dest="jobs", default=os.environ.get("NOX_PARALLEL") or "1")
         # These take no value, and can stand joined to one of the above, as in -xs.
-        for switch in ("-x", "-r", "-R", "-v", "-N", "-ts"):
+        for switch in ("-l", "-x", "-r", "-R", "-v", "-N", "-ts"):
             parser.add_argument(switch, action="store_true")
-        own = sys.argv[1 : sys.argv.index("--")] if "--" in sys.argv else sys.argv[1:]
-        given = parser.parse_known_args(own)[0]
+        if "--" in arguments:
+            arguments = arguments[: arguments.index("--")]
+        given = parser.parse_known_args(arguments)[0]
         if given.names is None and os.environ.get("NOXSESSION"):
             given.names = os.environ["NOXSESSION"].split(",")
+        return cls(run=run, names=given.names, tags=given.tags, keywords=given.keywords, jobs=given.jobs, parent=parent)
 
-        invocation = cls(RunId.new(), given.names, given.tags, given.keywords, given.jobs)
-        os.environ[_VARIABLE] = json.dumps([os.getpid(), [invocation.run.began, invocation.run.token], *invocation[1:]])
-        if not given.listing:
-            # nox stops its children on Ctrl-C, but would leave them running on SIGTERM.
-            signal.signal(signal.SIGTERM, signal.default_int_handler)
-            atexit.register(_print_results, invocation)
-        return invocation
+    @property
+    def starts_children(self) -> bool:
+        return self.parent is None and self.jobs != "1"
+
+    def names_only(self, sessions: Collection[str]) -> bool:
+        """Whether the user named sessions, and none but these."""
+        if not self.names or self.tags is not None or self.keywords:
+            return False
+        return all(name.partition("(")[0] in sessions for name in self.names)
+
+    def selects(self, cell: Cell) -> bool:
+        """A copy of nox's rules, which a test holds against nox itself."""
+        tags = [cell.framework, cell.device]
+        if self.tags is None and not self.keywords:
+            return self.names is None or cell.id in self.names
+        if self.tags is not None and not set(self.tags).intersection(tags):
+            return False
+        return not self.keywords or bool(nox.manifest.keyword_match(self.keywords, [cell.id, *tags]))
+
+    def plan(self, cells: Sequence[Cell], running: str) -> list[Choice]:
+        """The cells of the whole run. The one that is `running` is among them, however nox came to it."""
+        return [Choice(cell, self._chosen(cell)) for cell in cells if self.selects(cell) or cell.id == running]
+
+    def _chosen(self, cell: Cell) -> Chosen:
+        words = re.findall(r"\w+", self.keywords or "")
+        if cell.id in (*(self.names or ()), *words) or not self.selects(cell):
+            return Chosen.NAME
+        if cell.device in (*(self.tags or ()), *words):
+            return Chosen.DEVICE
+        return Chosen.DEFAULT
 
 
-def _print_results(invocation: Invocation) -> None:
-    from hookmatrix.sessions.ending import print_if_ours
-
-    print_if_ours(invocation.run)
-
-
-def return_to_users_folder() -> None:
-    """nox moves to the noxfile's folder at its start and for each session. The user's paths start from their own."""
+@contextlib.contextmanager
+def in_users_folder() -> Iterator[None]:
+    """nox works in the noxfile's folder. The user's paths start from the folder in which they called scripts/nox."""
+    earlier = Path.cwd()
     os.chdir(os.environ.get("_HOOKMATRIX_FOLDER", "."))
+    try:
+        yield
+    finally:
+        os.chdir(earlier)

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-from hookmatrix.errors import OutputError
+from hookmatrix.errors import OutputError, UsageError
 
-_CLUTTER = {"__pycache__", ".git", ".hypothesis", ".mypy_cache", ".nox", ".pytest_cache", ".ruff_cache", ".tox"}
+_CACHES = {
+    *("__pycache__", ".git", ".hookmatrix", ".hypothesis"),
+    *(".mypy_cache", ".nox", ".pytest_cache", ".ruff_cache", ".tox"),
+}
 
 
 @contextlib.contextmanager
@@ -25,15 +29,14 @@ def writing(folder: Path) -> Iterator[None]:
         raise OutputError(f"cannot write to {folder}: {error.strerror or error}; {advice}") from None
 
 
-def replace_files(folder: Path, contents: Mapping[str, Iterable[bytes]]) -> None:
+def replace_files(folder: Path, contents: Mapping[str, bytes]) -> None:
     """Write every file aside first, so that a full disk leaves the earlier set whole."""
     drafts = {name: folder / f".{name}.{os.urandom(4).hex()}.draft" for name in contents}
     with writing(folder):
         try:
             folder.mkdir(parents=True, exist_ok=True)
             for name, draft in drafts.items():
-                with draft.open("wb") as file:
-                    file.writelines(contents[name])
+                draft.write_bytes(contents[name])
             for name, draft in drafts.items():
                 draft.replace(folder / name)
         finally:
@@ -42,25 +45,39 @@ def replace_files(folder: Path, contents: Mapping[str, Iterable[bytes]]) -> None
                     draft.unlink()
 
 
-def source_files(folder: Path, skip: Path | None = None) -> dict[str, Path]:
-    """A folder's files by relative name, without caches, virtual environments and the folder `skip`."""
+def source_files(folder: Path, skip: Callable[[Path], bool] = lambda _: False) -> dict[str, Path]:
+    """A folder's files by relative name, without caches, virtual environments and what `skip` names."""
+
+    def refuse(error: OSError) -> None:
+        raise UsageError(f"cannot read {error.filename}: {error.strerror}; make it readable, or move it away")
+
     files: dict[str, Path] = {}
-    skipped = skip and skip.resolve()
-    for parent, folders, names in os.walk(folder, followlinks=True):
+    for parent, folders, names in os.walk(folder, followlinks=True, onerror=refuse):
         here = Path(parent)
+        # A link that leads back up would never end.
         above = {path.resolve() for path in (here, *here.parents)}
-        folders[:] = [
-            name
-            for name in folders
-            if name not in _CLUTTER
-            and (here / name).resolve() not in {*above, skipped}
-            and not (here / name / "pyvenv.cfg").exists()
-        ]
-        files |= {path.relative_to(folder).as_posix(): path for name in names if (path := here / name).is_file()}
+        folders[:] = [name for name in folders if _is_source(here / name, above) and not skip(here / name)]
+        for name in names:
+            path = here / name
+            if path.is_file() and not skip(path):
+                files[path.relative_to(folder).as_posix()] = path
     return dict(sorted(files.items()))
 
 
+def _is_source(folder: Path, above: set[Path]) -> bool:
+    if folder.name in _CACHES or folder.resolve() in above:
+        return False
+    return not os.access(folder / "pyvenv.cfg", os.F_OK)
+
+
 def file_hash(path: Path) -> str:
+    status = path.stat()
+    return _file_hash(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+@functools.cache
+def _file_hash(path: Path, version: tuple[int, ...]) -> str:
+    """`version` only tells the cache when the file has changed."""
     digest = hashlib.sha256()
     with path.open("rb") as file:
         while chunk := file.read(1 << 20):

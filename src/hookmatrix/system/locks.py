@@ -1,6 +1,7 @@
 """Locks that hold across processes and users, and die with their holder.
 
 They use flock directly: some must be shared, and all must open a file that another user owns.
+Each is a file that is open for writing, without which NFS refuses an exclusive lock.
 """
 
 from __future__ import annotations
@@ -14,11 +15,14 @@ from pathlib import Path
 
 from hookmatrix.errors import CellError
 
+_ANYONE_MAY_WRITE = 0o666
+
 
 def shared_folder(named: Path | None) -> Path:
     """The folder of locks for this host. It does not depend on who asks, or on their TMPDIR."""
-    system = Path("/run/lock")
-    parent = system if system.is_dir() and system.stat().st_mode & stat.S_IWOTH else Path("/tmp")
+    parent = Path("/run/lock")
+    if not (parent.is_dir() and parent.stat().st_mode & stat.S_IWOTH):
+        parent = Path("/tmp")
     folder = named or parent / "hookmatrix"
     try:
         with contextlib.suppress(FileExistsError):
@@ -30,9 +34,10 @@ def shared_folder(named: Path | None) -> Path:
 
 
 class Lock:
-    """A lock on a file, which is made if need be, or on a folder."""
+    """A lock on a file, which is made if need be."""
 
     def __init__(self, path: Path) -> None:
+        self._path = path
         self._descriptor = _open(path)
 
     def __enter__(self) -> Lock:
@@ -42,19 +47,26 @@ class Lock:
         os.close(self._descriptor)
 
     def attempt(self, *, shared: bool = False) -> bool:
-        try:
-            fcntl.flock(self._descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return False
-        return True
+        return _flock(self._descriptor, shared=shared, blocking=False)
 
     def acquire(self, wait: Callable[[], None] | None = None, *, shared: bool = False) -> None:
         """Take the lock, calling `wait` for as long as another holds it."""
-        if wait is None:
-            fcntl.flock(self._descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
-            return
-        while not self.attempt(shared=shared):
-            wait()
+        while True:
+            if not _flock(self._descriptor, shared=shared, blocking=wait is None):
+                assert wait
+                wait()
+            elif self._is_current():
+                return
+            else:
+                # The last holder removed the file, and a lock on a removed file keeps nobody out.
+                removed, self._descriptor = self._descriptor, _open(self._path)
+                os.close(removed)
+
+    def _is_current(self) -> bool:
+        try:
+            return os.path.samestat(os.fstat(self._descriptor), self._path.stat())
+        except FileNotFoundError:
+            return False
 
 
 @contextlib.contextmanager
@@ -64,20 +76,54 @@ def locked(path: Path, wait: Callable[[], None] | None = None, *, shared: bool =
         yield lock
 
 
+@contextlib.contextmanager
+def locked_briefly(path: Path) -> Iterator[None]:
+    """An exclusive lock that leaves no file behind."""
+    with locked(path):
+        try:
+            yield
+        finally:
+            with contextlib.suppress(OSError):
+                path.unlink()
+
+
 def is_held(path: Path) -> bool:
-    if not path.exists():
+    try:
+        descriptor = _open_existing(path)
+    except FileNotFoundError:
         return False
-    with Lock(path) as lock:
-        return not lock.attempt()
+    try:
+        return not _flock(descriptor, shared=False, blocking=False)
+    finally:
+        os.close(descriptor)
+
+
+def _flock(descriptor: int, *, shared: bool, blocking: bool) -> bool:
+    operation = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+    if not blocking:
+        operation |= fcntl.LOCK_NB
+    try:
+        fcntl.flock(descriptor, operation)
+    except BlockingIOError:
+        return False
+    return True
 
 
 def _open(path: Path) -> int:
     # In a sticky folder, Linux refuses O_CREAT on another user's file (fs.protected_regular).
-    with contextlib.suppress(FileNotFoundError):
-        return os.open(path, os.O_RDONLY)
+    while True:
+        with contextlib.suppress(FileNotFoundError):
+            return _open_existing(path)
+        with contextlib.suppress(FileExistsError):
+            descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, _ANYONE_MAY_WRITE)
+            with contextlib.suppress(PermissionError):  # some file systems have no modes
+                os.fchmod(descriptor, _ANYONE_MAY_WRITE)
+            return descriptor
+
+
+def _open_existing(path: Path) -> int:
     try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_CREAT | os.O_EXCL)
-    except FileExistsError:
-        return os.open(path, os.O_RDONLY)
-    os.fchmod(descriptor, 0o444)
-    return descriptor
+        return os.open(path, os.O_RDWR | os.O_NOFOLLOW)
+    except PermissionError:
+        # Older releases made read-only lock files, which serve on a local disk.
+        return os.open(path, os.O_RDONLY | os.O_NOFOLLOW)

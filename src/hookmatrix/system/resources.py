@@ -8,4 +8,5 @@ _ROOT = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.pa
 DEFAULT_MATRIX = _ROOT / "matrix.yaml"
 DOCKER = _ROOT / "docker"
 HOOK_SUITE = _ROOT / "tests" / "hooks"
-CELL_PACKAGE = _PACKAGE.parent / "hookmatrix_cell"
+IMPORT_ROOT = _PACKAGE.parent
+CELL_PACKAGE = IMPORT_ROOT / "hookmatrix_cell"

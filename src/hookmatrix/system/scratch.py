@@ -3,30 +3,38 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import shutil
-import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from hookmatrix.system.locks import is_held, locked
-
-_UNLOCKED_AT_FIRST = 5
-"""Seconds. A folder is made before it can be locked."""
+from hookmatrix.system.locks import is_held, locked_briefly
 
 
 @contextlib.contextmanager
 def scratch_folder(cache: Path) -> Iterator[Path]:
-    for folder in abandoned_folders(cache):
-        shutil.rmtree(folder, ignore_errors=True)
-    parent = cache / "work"
-    parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as name, locked(Path(name)):
-        yield Path(name)
+    for abandoned in abandoned_folders(cache):
+        remove_scratch_folder(abandoned)
+    folder = cache / "work" / os.urandom(6).hex()
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    # The lock comes first, so that a folder without one is always a dead run's.
+    with locked_briefly(_lock_file(folder)):
+        folder.mkdir(mode=0o700)
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
-def abandoned_folders(cache: Path) -> Iterator[Path]:
-    for folder in (cache / "work").glob("*"):
-        with contextlib.suppress(FileNotFoundError):
-            if folder.stat().st_mtime < time.time() - _UNLOCKED_AT_FIRST and not is_held(folder):
-                yield folder
+def abandoned_folders(cache: Path) -> list[Path]:
+    folders = (path for path in (cache / "work").glob("*") if path.is_dir())
+    return [folder for folder in folders if not is_held(_lock_file(folder))]
+
+
+def remove_scratch_folder(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    _lock_file(folder).unlink(missing_ok=True)
+
+
+def _lock_file(folder: Path) -> Path:
+    return folder.with_suffix(".lock")

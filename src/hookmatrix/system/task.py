@@ -13,7 +13,6 @@ from typing import Protocol, TypeVar
 
 from hookmatrix.errors import CellError
 from hookmatrix.system.cancellation import Cancellation
-from hookmatrix.system.redaction import redact
 from hookmatrix_cell.protocol.excerpt import Excerpt
 
 T = TypeVar("T")
@@ -48,14 +47,17 @@ class Task:
         self._since = time.monotonic()
 
     def log(self, line: str) -> None:
-        self._log.add(redact(line).encode(errors="backslashreplace") + b"\n")
+        self._log.add(line.encode(errors="backslashreplace") + b"\n")
 
     def say(self, text: str) -> None:
         self.log(text)
-        self._progress.announce(self.cell, redact(text))
+        self.announce(text)
+
+    def announce(self, text: str) -> None:
+        self._progress.announce(self.cell, text)
 
     def show(self, detail: str) -> None:
-        self._progress.show(self.cell, self._phase or "", redact(detail))
+        self._progress.show(self.cell, self._phase or "", detail)
 
     def enter(self, phase: str | None) -> None:
         """Close the current phase, adding up its time, and start the next."""

@@ -7,8 +7,6 @@ import json
 from dataclasses import dataclass, field
 from pathlib import Path
 
-EVENT_PREFIX = "@hookmatrix "
-
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
@@ -25,6 +23,8 @@ class Job:
     """The labels of the cases to run; see `label`."""
     shard: list[int] | None = None
     seed: int = 0
+    card_count: int = 0
+    """How many cards the cell has leased. A device without cards has 0."""
     pytest_args: list[str] = field(default_factory=list)
     case_timeout: float = 300
     cell_timeout: float = 3600

@@ -19,6 +19,9 @@ def worker_command(job_path: Path, channel: str, *pytest_args: str) -> list[str]
 def worker_environment(job: Job) -> dict[str, str]:
     # PYTEST_ADDOPTS could filter a run without a trace in its results.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+    environment.pop("HOOKMATRIX_CARD_COUNT", None)
+    if job.card_count:
+        environment["HOOKMATRIX_CARD_COUNT"] = str(job.card_count)
     return environment | {
         # Extended, never replaced: CANN's own modules are found through it.
         "PYTHONPATH": os.pathsep.join(filter(None, [str(LIBRARY), os.environ.get("PYTHONPATH")])),

@@ -2,57 +2,82 @@
 
 from __future__ import annotations
 
-import dataclasses
 import importlib.metadata
-import importlib.util
-import json
 import platform
 import random
 import sys
-import time
 import traceback
-from collections.abc import Callable
 from pathlib import Path
 
 import pytest
 
 from hookmatrix_cell import adapters
+from hookmatrix_cell.protocol import events
 from hookmatrix_cell.protocol.job import Job
-
-INSTALLED = "hookmatrix-installed.json"
-"""Names, in an environment's prefix, the distributions that --install put there."""
+from hookmatrix_cell.runner.channel import Send
+from hookmatrix_cell.runner.installed import InstalledCheck
 
 
 class Preflight:
     """A pytest plugin. It acts after the suite's conftest, which may set what the framework reads at import."""
 
-    def __init__(self, job: Job, send: Callable[..., None]) -> None:
+    def __init__(self, job: Job, suite: Path, installed: InstalledCheck, send: Send) -> None:
         self.job = job
+        self.suite = suite
+        self.installed = installed
         self.send = send
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
-        overlaid = Path(sys.prefix, INSTALLED).exists()
-        beneath = _packages([entry for entry in sys.path if not entry.startswith(sys.prefix)]) if overlaid else None
-        self.send("environment", python=platform.python_version(), packages=_packages(sys.path), base_packages=beneath)
+        self.send(self._environment())
         if self.job.framework is None:
             return
-        started = time.monotonic()
         try:
-            probe = adapters.load(self.job.framework, self.job.device).probe()
-            if probe.device != self.job.device:
-                raise RuntimeError(f"an operation meant for {self.job.device} ran on {probe.device}")
-            _check_installed()
+            ready = self._probe(self.job.framework)
+            self.installed.check_importable()
         except (Exception, SystemExit) as error:
             traceback.print_exc()
-            self.send("problem", message=f"the preflight failed: {_root_cause(error)}")
+            self.send(events.Problem(message=f"the preflight failed: {_root_cause(error)}"))
             pytest.exit("the preflight failed", returncode=pytest.ExitCode.INTERNAL_ERROR)
-        self.send("ready", seconds=time.monotonic() - started, **dataclasses.asdict(probe))
+        self.send(ready)
 
         import numpy
 
         random.seed(self.job.seed)
         numpy.random.seed(self.job.seed)
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        """The host refuses such arguments, but a suite's settings or conftest can give them too."""
+        for name, asked in (("framework", self.job.framework), ("device", self.job.device)):
+            used = getattr(session.config.option, f"hookmatrix_{name}", asked)
+            if self.job.hook_plugin and used != asked:
+                message = f"the cases would use the {name} {used}, not the cell's {asked}; take out what sets --{name}"
+                self.send(events.Problem(message=message))
+
+    def _environment(self) -> events.Environment:
+        beneath = None
+        if self.installed.in_overlay:
+            beneath = _packages([entry for entry in sys.path if not entry.startswith(sys.prefix)])
+        return events.Environment(
+            python=platform.python_version(),
+            packages=_packages(sys.path),
+            base_packages=beneath,
+            installed={package: list(modules) for package, modules in self.installed.packages.items()},
+        )
+
+    def _probe(self, framework: str) -> events.Ready:
+        probe = adapters.load(framework, self.job.device).probe()
+        if probe.device != self.job.device:
+            raise RuntimeError(f"an operation meant for {self.job.device} ran on {probe.device}")
+        if Path(probe.location).resolve().is_relative_to(self.suite):
+            raise RuntimeError(f"{framework} was imported from the suite's folder; name only the tests with --suite")
+        return events.Ready(
+            version=probe.version,
+            location=probe.location,
+            device=probe.device,
+            device_name=probe.device_name,
+            driver=probe.driver,
+        )
 
 
 def _packages(path: list[str]) -> dict[str, str]:
@@ -66,19 +91,6 @@ def _packages(path: list[str]) -> dict[str, str]:
         if name:  # the first on the path is the one imported
             packages.setdefault(name.lower().replace("_", "-").replace(".", "-"), version)
     return dict(sorted(packages.items()))
-
-
-def _check_installed() -> None:
-    """What --install put here must be what Python imports."""
-    record = Path(sys.prefix, INSTALLED)
-    if not record.exists():
-        return
-    for name, modules in json.loads(record.read_text(encoding="utf-8")).items():
-        for module, file in modules.items():
-            spec = importlib.util.find_spec(module)
-            found = spec.origin if spec else None
-            if found is None or Path(found).resolve() != Path(file).resolve():
-                raise RuntimeError(f"{name} was installed as {file}, but `import {module}` finds {found}")
 
 
 def _root_cause(error: BaseException) -> str:

@@ -12,9 +12,10 @@ import subprocess
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
 
+from hookmatrix_cell.protocol import events
 from hookmatrix_cell.protocol.job import Job
+from hookmatrix_cell.protocol.lifeline import lifeline
 from hookmatrix_cell.runner.launch import worker_command, worker_environment
 
 _CHUNK = 1 << 20
@@ -25,7 +26,7 @@ class Worker:
     def __init__(self, job_path: Path, job: Job, finished: Iterable[str], on_output: Callable[[bytes], None]) -> None:
         self._on_output = on_output
         self._channel, theirs = socket.socketpair()
-        self._received = b""
+        self._received = bytearray()
         with theirs:
             self._process = subprocess.Popen(
                 worker_command(job_path, str(theirs.fileno())),
@@ -36,6 +37,8 @@ class Worker:
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
+        self._guard = contextlib.ExitStack()
+        self._guard.enter_context(lifeline(self._process.pid))
         assert self._process.stdout
         self._output = self._process.stdout.fileno()
         os.set_blocking(self._output, False)
@@ -49,7 +52,7 @@ class Worker:
     def status(self) -> int | None:
         return self._process.poll()
 
-    def receive(self) -> dict[str, Any] | None:
+    def receive(self) -> events.Event | None:
         """The next event, with all output before it passed on; None if there is none for a moment."""
         if not self._open:
             with contextlib.suppress(subprocess.TimeoutExpired):
@@ -61,8 +64,8 @@ class Worker:
         self._pass_output_on()
         if not self._received.endswith(b"\n"):
             return None
-        event: dict[str, Any] = json.loads(self._received)
-        self._received = b""
+        event = events.loads(self._received)
+        self._received.clear()
         self._say(b"\n")
         return event
 
@@ -78,6 +81,7 @@ class Worker:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
+        self._guard.close()
         self._pass_output_on()
         self._channel.close()
         assert self._process.stdout

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Generator
-from typing import Any
+from collections.abc import Generator
 
 import pytest
 
+from hookmatrix_cell.protocol import events
 from hookmatrix_cell.protocol.excerpt import shorten
 from hookmatrix_cell.protocol.outcomes import Outcome, Verdict
+from hookmatrix_cell.runner.channel import Send
 from hookmatrix_cell.runner.selection import identify
 
 _REASON_SIZE = 2_000
@@ -19,25 +20,35 @@ _TRACEBACK_SIZE = 16_000
 class Recorder:
     """A pytest plugin."""
 
-    def __init__(self, send: Callable[..., None]) -> None:
+    def __init__(self, send: Send) -> None:
         self.send = send
         self.reports: list[pytest.TestReport] = []
+        self.attempts = 0
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if not report.passed:
-            name = report.nodeid or "(suite)"
-            verdict = Verdict(outcome=Outcome.ERROR if report.failed else Outcome.SKIPPED, reason=_reason(report))
-            self.send("uncollected", id=name, mode=None, nodeid=name, topic=name, **_describe(verdict, report))
+        if report.passed:
+            return
+        name = report.nodeid or "(suite)"
+        verdict = Verdict(outcome=Outcome.ERROR if report.failed else Outcome.SKIPPED, reason=_reason(report))
+        self.send(events.CaseEnded(id=name, nodeid=name, topic=name, **vars(_as_event(verdict, report))))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         file, line, _ = item.location
-        place = {"nodeid": item.nodeid, "file": file, "line": None if line is None else line + 1}
+        if line is not None:
+            line += 1  # pytest counts from 0
         self.reports = []
-        self.send("started", **dataclasses.asdict(identify(item)), **place)
+        self.attempts = 0
+        self.send(events.CaseStarted(**vars(identify(item)), nodeid=item.nodeid, file=file, line=line))
         result = yield
-        self.send("finished", **_describe(*_judge(self.reports)))
+        judged = _as_event(*_judge(self.reports))
+        self.send(dataclasses.replace(judged, retries=max(self.attempts - 1, 0)))
         return result
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self) -> None:
+        """Plugins that retry a test set it up again, whether or not they report each attempt."""
+        self.attempts += 1
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self.reports.append(report)
@@ -78,9 +89,9 @@ def _reason(report: pytest.TestReport | pytest.CollectReport) -> str:
     return (errors or lines)[-1]
 
 
-def _describe(verdict: Verdict, report: pytest.TestReport | pytest.CollectReport | None) -> dict[str, Any]:
-    fields = dataclasses.asdict(verdict)
-    fields["reason"] = verdict.reason and shorten(verdict.reason, _REASON_SIZE)
+def _as_event(verdict: Verdict, report: pytest.TestReport | pytest.CollectReport | None) -> events.CaseJudged:
+    reason = verdict.reason and shorten(verdict.reason, _REASON_SIZE)
+    traceback = None
     if report is not None and verdict.outcome.unexpected:
-        fields["traceback"] = shorten(report.longreprtext, _TRACEBACK_SIZE)
-    return fields
+        traceback = shorten(report.longreprtext, _TRACEBACK_SIZE)
+    return events.CaseJudged(**vars(dataclasses.replace(verdict, reason=reason)), traceback=traceback)

@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 
 import pytest
 
+from hookmatrix_cell.protocol import events
 from hookmatrix_cell.protocol.job import Job, label
 from hookmatrix_cell.protocol.outcomes import Identity
+from hookmatrix_cell.runner.channel import Send
+
+# These keep pytest from collecting a test at all, so that it is never reported as deselected.
+_NARROWING_OPTIONS = ("ignore", "ignore_glob", "lf", "inifilename", "noconftest", "confcutdir")
+_NARROWING_SETTINGS = ("python_files", "python_classes", "python_functions", "testpaths", "norecursedirs", "addopts")
+_COLLECTING_PLUGINS = ("python", "unittest", "doctest")
 
 
 def identify(item: pytest.Item) -> Identity:
@@ -23,20 +30,23 @@ def _label(item: pytest.Item) -> str:
 class Selection:
     """A pytest plugin."""
 
-    def __init__(self, job: Job, finished: set[str], send: Callable[..., None]) -> None:
+    def __init__(self, job: Job, finished: set[str], send: Send) -> None:
         self.job = job
         self.finished = finished
         self.send = send
-        self.filtered = False
+        self.found: set[pytest.Item] = set()
 
-    def pytest_deselected(self, items: list[pytest.Item]) -> None:
-        self.filtered |= bool(items)
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        self.found.add(item)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> Generator[None]:
         yield
         job = self.job
-        chosen = [item for item in items if not job.modes or identify(item).mode in (None, *job.modes)]
+        dropped = self.found.difference(items)
+        chosen = list(items)
+        if job.modes:
+            chosen = [item for item in chosen if identify(item).mode in (None, *job.modes)]
         if job.only is not None:
             only = set(job.only)
             chosen = [item for item in chosen if _label(item) in only or identify(item).id in only]
@@ -45,15 +55,22 @@ class Selection:
             index, count = job.shard
             share = set(whole[index - 1 :: count])
             chosen = [item for item in chosen if _label(item) in share]
-        self.send(
-            "collected",
-            ids=list(map(_label, chosen)),
+        collected = events.Collected(
+            labels=list(map(_label, chosen)),
+            total=len(whole),
             digest=hashlib.sha256("\n".join(whole).encode(errors="backslashreplace")).hexdigest()[:16],
-            filtered=self.filtered or job.only is not None or _narrowed_by_arguments(config),
+            narrowed=bool(dropped) or job.only is not None or _narrowed_by_arguments(config),
         )
+        self.send(collected)
         items[:] = [item for item in chosen if _label(item) not in self.finished]
 
 
 def _narrowed_by_arguments(config: pytest.Config) -> bool:
-    options = ("--ignore", "--ignore-glob")
-    return config.args_source is pytest.Config.ArgsSource.ARGS or any(config.getoption(name, None) for name in options)
+    if config.args_source is pytest.Config.ArgsSource.ARGS:
+        return True
+    if any(config.getoption(name, None) for name in _NARROWING_OPTIONS):
+        return True
+    overridden = [setting.partition("=")[0].strip() for setting in config.getoption("override_ini", None) or ()]
+    if any(name in _NARROWING_SETTINGS or name.startswith("collect_") for name in overridden):
+        return True
+    return any(map(config.pluginmanager.is_blocked, _COLLECTING_PLUGINS))

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-import json
+import dataclasses
 import math
-import os
 import re
 import signal
 import sys
 import time
 from pathlib import Path
-from typing import Any
 
+from hookmatrix_cell.protocol import events
 from hookmatrix_cell.protocol.excerpt import Excerpt
-from hookmatrix_cell.protocol.job import EVENT_PREFIX, Job, label
+from hookmatrix_cell.protocol.job import Job
 from hookmatrix_cell.protocol.outcomes import Kind, Outcome
 from hookmatrix_cell.runner.process import Worker
 
@@ -22,6 +21,8 @@ _LOG_HEAD, _LOG_TAIL = 2 << 20, 1 << 20
 _CASE_HEAD, _CASE_TAIL = 4 << 10, 12 << 10
 _SHUTDOWN_SECONDS = 60
 _PYTEST_TROUBLE = {2: "was interrupted", 3: "had an internal error", 4: "could not start"}
+_NO_FAILURE = (0, 5)
+"""pytest's exit statuses for "all passed" and "nothing collected"."""
 
 
 class Supervisor:
@@ -30,15 +31,14 @@ class Supervisor:
     def __init__(self, job_path: Path) -> None:
         self.job_path = job_path
         self.job = Job.read(job_path)
-        self.parent = os.getppid()
         self.deadline = time.monotonic() + self.job.cell_timeout
         self.log = Excerpt(_LOG_HEAD, _LOG_TAIL)
         self.output = Excerpt(_CASE_HEAD, _CASE_TAIL)
-        self.collected: list[str] | None = None
+        self.collected: events.Collected | None = None
         self.outcomes: dict[str, Outcome] = {}
-        self.troubled = False
-        self.case: dict[str, Any] | None = None
-        self.since = time.monotonic()
+        self.had_problem = False
+        self.case: events.CaseStarted | None = None
+        self.case_began = 0.0
 
     def run(self) -> int:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
@@ -49,106 +49,144 @@ class Supervisor:
         finally:
             with contextlib.suppress(OSError):
                 self._print(self.log.after_head())
-        failed = any(outcome.unexpected for outcome in self.outcomes.values())
-        if (remaining := self._remaining()) and not failed and not self.troubled:
+        remaining = self._remaining()
+        if remaining and not self._any_failed() and not self.had_problem:
             self._problem(f"pytest ended before {len(remaining)} of the cases had run, the first being {remaining[0]}")
-        status = 3 if self.troubled else int(failed)
-        self._emit("end", status=status)
+        status = 3 if self.had_problem else int(self._any_failed())
+        self._emit(events.Done(status=status))
         return status
 
     def _remaining(self) -> list[str]:
-        return [case for case in self.collected or () if case not in self.outcomes]
+        if self.collected is None:
+            return []
+        return [case for case in self.collected.labels if case not in self.outcomes]
+
+    def _any_failed(self) -> bool:
+        return any(outcome.unexpected for outcome in self.outcomes.values())
 
     def _run_worker(self) -> bool:
-        """Follow one worker to its end. True if a case took it down, so that another should go on."""
+        """Follow one worker to its end. Return True if a case took it down, so that another should go on."""
         oom_kills = _oom_kills()
         worker = Worker(self.job_path, self.job, self.outcomes, self._on_output)
-        limit, reported, overdue = math.inf, None, False
+        # Importing and collecting have only the cell's limit.
+        step_deadline = math.inf
+        reported = None
         try:
-            while worker.status is None and not overdue:
-                if event := worker.receive():
-                    name = event.pop("event")
-                    reported = event["status"] if name == "done" else reported
-                    self._on_event(name, event)
-                    if name in ("started", "finished", "done"):
-                        limit = self.job.case_timeout if self.case else max(self.job.case_timeout, _SHUTDOWN_SECONDS)
-                if os.getppid() != self.parent:  # the host is gone, and nobody will read the results
-                    sys.exit(128 + signal.SIGHUP)
-                overdue = time.monotonic() > min(self.deadline, self.since + limit)
-            if overdue:
-                worker.dump_stack()
+            while worker.status is None:
+                event = worker.receive()
+                if isinstance(event, events.Collected) and self._ids_changed(event):
+                    return False
+                if isinstance(event, events.Done):
+                    reported = event.status
+                if event is not None:
+                    self._on_event(event)
+                if isinstance(event, events.CaseStarted):
+                    step_deadline = time.monotonic() + self.job.case_timeout
+                elif isinstance(event, events.CaseJudged | events.Done) and not isinstance(event, events.CaseEnded):
+                    step_deadline = time.monotonic() + max(self.job.case_timeout, _SHUTDOWN_SECONDS)
+                if time.monotonic() > min(self.deadline, step_deadline):
+                    worker.dump_stack()
+                    return self._after_timeout()
         finally:
             worker.end()
-        if overdue:
-            return self._after_timeout()
-        assert worker.status is not None
         return self._after_exit(worker.status, reported, out_of_memory=_oom_kills() > oom_kills)
 
+    def _ids_changed(self, collected: events.Collected) -> bool:
+        """A later worker skips finished cases by id. With other ids it would run them again, and crash again."""
+        if self.collected is None or self.collected.digest == collected.digest:
+            return False
+        self._problem(
+            "the cases' ids changed when pytest started again after a crash or a timeout, so the rest cannot be told "
+            "from those that ran; give parameters ids that are the same in every process"
+        )
+        return True
+
     def _after_timeout(self) -> bool:
-        cell_overdue = time.monotonic() > self.deadline
-        if in_case := self.case is not None:
-            limit = "the cell's time ran out" if cell_overdue else f"no end within {self.job.case_timeout:g} s"
-            self._finish({"outcome": Outcome.TIMEOUT, "reason": limit})
-        if cell_overdue:
-            self._problem(
-                f"the cell passed its time limit of {self.job.cell_timeout:g} s; raise it with --cell-timeout"
+        in_case = self.case is not None
+        if time.monotonic() > self.deadline:
+            if in_case:
+                self._finish(events.CaseJudged(outcome=Outcome.TIMEOUT, reason="the cell's time ran out"))
+            limit = self.job.cell_timeout
+            self._problem(f"the cell passed its time limit of {limit:g} s; raise it with --cell-timeout")
+            return False
+        if in_case:
+            self._finish(
+                events.CaseJudged(outcome=Outcome.TIMEOUT, reason=f"no end within {self.job.case_timeout:g} s")
             )
-        elif not in_case:
+        else:
             self._problem("the test process hung outside any case; its stack is in the log")
-        return in_case and not cell_overdue
+        return in_case
 
     def _after_exit(self, status: int, reported: int | None, *, out_of_memory: bool) -> bool:
         died = _describe_exit(status, out_of_memory)
         if self.case and reported is None:
             observation = {"kind": Kind.CRASHES, "signal": _signal_name(-status)} if status < 0 else None
-            self._finish({"outcome": Outcome.CRASH, "kind": Kind.CRASHES, "reason": died, "observation": observation})
+            self._finish(
+                events.CaseJudged(outcome=Outcome.CRASH, kind=Kind.CRASHES, reason=died, observation=observation)
+            )
             return True
         if self.case:
-            self._finish({"outcome": Outcome.ERROR, "reason": "pytest was stopped during this case"})
-        if self.troubled:
+            self._finish(events.CaseJudged(outcome=Outcome.ERROR, reason="pytest was stopped during this case"))
+        if self.had_problem:
             return False
         if status != reported:
-            when = "before any case" if not self.outcomes else "outside any case" if self._remaining() else "at its end"
-            self._problem(f"{died} {when}", self.output.text())
+            self._problem(f"{died} {self._moment()}", self.output.text())
         elif status in _PYTEST_TROUBLE:
             self._problem(f"pytest {_PYTEST_TROUBLE[status]}", self.output.text())
-        elif status not in (0, 5) and not any(outcome.unexpected for outcome in self.outcomes.values()):
+        elif status not in _NO_FAILURE and not self._any_failed():
             self._problem(f"pytest exited with {status} although no case failed", self.output.text())
         return False
 
-    def _on_event(self, name: str, event: dict[str, Any]) -> None:
-        self.since = time.monotonic()
-        if name == "started":
-            self.case, self.output = event | {"began": self.since}, Excerpt(_CASE_HEAD, _CASE_TAIL)
-        elif name == "finished":
-            self._finish(event)
-        elif name == "uncollected" and event["id"] not in self.outcomes:
-            self._record(event)
-        elif name == "problem":
-            self._problem(event["message"], self.output.text())
-        elif name in ("environment", "ready", "collected") and self.collected is None:  # from the first worker
-            self.collected = event.get("ids")
-            self._emit(name, **event)
+    def _moment(self) -> str:
+        if not self.outcomes:
+            return "before any case"
+        if self._remaining():
+            return "outside any case"
+        return "at its end"
 
-    def _finish(self, fields: dict[str, Any]) -> None:
+    def _on_event(self, event: events.Event) -> None:
+        first_worker = self.collected is None
+        match event:
+            case events.CaseEnded():
+                # A file that cannot be collected. Every worker reports it.
+                if event.label not in self.outcomes:
+                    self._record(event)
+            case events.CaseStarted():
+                self.case = event
+                self.case_began = time.monotonic()
+                self.output = Excerpt(_CASE_HEAD, _CASE_TAIL)
+            case events.CaseJudged():
+                self._finish(event)
+            case events.Problem():
+                self.had_problem = True
+                self._emit(dataclasses.replace(event, output=self.output.text()))
+            case events.Environment() | events.Ready() if first_worker:
+                self._emit(event)
+            case events.Collected() if first_worker:
+                self.collected = event
+                self._emit(event)
+
+    def _finish(self, judged: events.CaseJudged) -> None:
         assert self.case
-        case = self.case | fields
-        case["duration"] = round(time.monotonic() - case.pop("began"), 4)
-        if Outcome(case["outcome"]).unexpected:
-            case["output"] = self.output.text()
-        self.case, self.output = None, Excerpt(_CASE_HEAD, _CASE_TAIL)
-        self._record(case)
+        ended = events.CaseEnded(
+            **vars(self.case),
+            **vars(judged),
+            duration=round(time.monotonic() - self.case_began, 4),
+            output=self.output.text() if judged.outcome.unexpected else None,
+        )
+        self.case = None
+        self.output = Excerpt(_CASE_HEAD, _CASE_TAIL)
+        self._record(ended)
 
-    def _record(self, case: dict[str, Any]) -> None:
-        name = label(case["id"], case.get("mode"))
-        if name in self.outcomes:
-            self._problem(f"two cases are both named {name}; give each its own id")
-        self.outcomes[name] = Outcome(case["outcome"])
-        self._emit("case", **case)
+    def _record(self, case: events.CaseEnded) -> None:
+        if case.label in self.outcomes:
+            self._problem(f"two cases are both named {case.label}; give each its own id")
+        self.outcomes[case.label] = case.outcome
+        self._emit(case)
 
     def _problem(self, message: str, output: str = "") -> None:
-        self.troubled = True
-        self._emit("problem", message=message, output=output)
+        self.had_problem = True
+        self._emit(events.Problem(message=message, output=output))
 
     def _on_output(self, data: bytes) -> None:
         self.output.add(data)
@@ -158,11 +196,11 @@ class Supervisor:
         sys.stdout.buffer.write(data)
         sys.stdout.buffer.flush()
 
-    def _emit(self, event: str, **fields: Any) -> None:
+    def _emit(self, event: events.Event) -> None:
         if self.job.events:
-            print(EVENT_PREFIX + json.dumps({"event": event, **fields}), file=sys.stderr, flush=True)
-        elif event == "problem":
-            print(fields["message"], file=sys.stderr, flush=True)
+            print(events.PREFIX + events.dumps(event), file=sys.stderr, flush=True)
+        elif isinstance(event, events.Problem):
+            print(event.message, file=sys.stderr, flush=True)
 
 
 def _signal_name(number: int) -> str:

@@ -62,7 +62,7 @@ def test_an_a3_chip_is_a_whole_pair_of_nodes(ascend):
 
 
 def test_an_ascend_card_comes_with_what_exists_and_no_host_number(ascend, tmp_path):
-    access = NPU.access(NPU.cards(CELL, ascend())[1], CELL, ascend())
+    access = NPU.access(NPU.cards(CELL, ascend())[1:2], CELL, ascend())
     assert access.nodes == tuple(f"{tmp_path}/dev/{n}:/dev/{n}" for n in ("davinci3", "davinci_manager", "hisi_hdc"))
     assert access.mounts == (Mount(f"{tmp_path}/usr/local/sbin/npu-smi", "/usr/local/sbin/npu-smi", read_only=True),)
     assert not any("VISIBLE" in name for name in access.container_env)
@@ -71,7 +71,7 @@ def test_an_ascend_card_comes_with_what_exists_and_no_host_number(ascend, tmp_pa
 
 def test_the_ascend_runtime_is_left_to_mount_the_card(ascend):
     host = ascend(runtimes={"runc", "ascend"})
-    access = NPU.access(NPU.cards(CELL, host)[1], CELL, host)
+    access = NPU.access(NPU.cards(CELL, host)[1:2], CELL, host)
     assert (access.runtime, access.nodes, access.mounts) == ("ascend", (), ())
     assert access.container_env["ASCEND_VISIBLE_DEVICES"] == "3"
 
@@ -79,7 +79,7 @@ def test_the_ascend_runtime_is_left_to_mount_the_card(ascend):
 def test_a_cells_own_mounts_and_nodes_replace_the_guesses(ascend, tmp_path):
     cell = dataclasses.replace(CELL, mounts=("/opt/driver:/driver", "/var/log/npu:rw"), nodes=("/dev/new",))
     host = ascend(runtimes={"ascend"})
-    access = NPU.access(NPU.cards(cell, host)[0], cell, host)
+    access = NPU.access(NPU.cards(cell, host)[0:1], cell, host)
     assert access.nodes == (f"{tmp_path}/dev/davinci2:/dev/davinci2", "/dev/new:/dev/new")
     assert access.mounts == (Mount("/opt/driver", "/driver"), Mount("/var/log/npu", "/var/log/npu", read_only=False))
 
@@ -88,7 +88,7 @@ def test_a_remote_engines_cards_are_taken_on_trust(ascend):
     host = dataclasses.replace(ascend(cards=("6", "7")), remote=True)
     cards = NPU.cards(CELL, host)
     assert names(cards) == "6 7"
-    assert NPU.access(cards[0], CELL, host).groups == ("1000",)
+    assert NPU.access(cards[:1], CELL, host).groups == ("1000",)
 
 
 @pytest.fixture
@@ -120,7 +120,7 @@ def test_hidden_gpus_are_absent(nvidia, value):
 
 
 def test_exactly_the_leased_gpu_is_asked_for(nvidia):
-    access = CUDA.access(CUDA.cards(CELL, nvidia())[1], CELL, nvidia())
+    access = CUDA.access(CUDA.cards(CELL, nvidia())[1:2], CELL, nvidia())
     launch = Launch(
         cell=CELL, environment=Environment(location="image", cache="cache"), payload=Payload({}), access=access
     )

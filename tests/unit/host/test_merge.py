@@ -195,7 +195,11 @@ def shard(number, suite="same", count=3):
         ([shard(3), shard(1), shard(2)], Status.PASSED, None),
         ([shard(1), shard(3)], Status.MISSING, "no result came for shard 2/3"),
         ([shard(2)], Status.MISSING, "no result came for shard 1/3, 3/3"),
-        ([shard(1), shard(2), shard(3, "edited")], Status.ERROR, "the shards ran different suites"),
+        (
+            [shard(1), shard(2), shard(3, "edited")],
+            Status.ERROR,
+            "refused to join the shards 1/3 and 3/3, which differ in suite",
+        ),
     ],
 )
 def test_shards_make_one_cell_if_all_are_there(shards, status, reason):
@@ -240,7 +244,7 @@ def test_bad_input_is_refused_with_its_cause(tmp_path, monkeypatch, capsys):
 )
 def test_the_exit_code_and_the_junit_file_agree_on_red(cells, code):
     results = merge(cells)
-    root = parsed(b"".join(junit(results)))
+    root = parsed(junit(results))
     assert results.exit_code == code
     assert (root.get("failures") + root.get("errors") != "00") == (code != 0 or any(c.experimental for c in cells))
 
@@ -258,7 +262,7 @@ def test_merging_loses_and_doubles_no_case_in_any_order(cases, seed):
 
     results = merge(shuffled)
 
-    assert results == merge(cells) == decode(b"".join(encode(results)), "round trip")
+    assert results == merge(cells) == decode(encode(results), "round trip")
     assert {cell.id: cell.cases for cell in results.cells} == cases
-    written = [(each.get("classname"), each.get("name")) for each in parsed(b"".join(junit(results))).iter("testcase")]
+    written = [(each.get("classname"), each.get("name")) for each in parsed(junit(results)).iter("testcase")]
     assert len(set(written)) == len(written) == sum(len(c.cases) + (c.status is Status.ERROR) for c in cells)

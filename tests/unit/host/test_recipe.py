@@ -2,7 +2,7 @@ import dataclasses
 
 import pytest
 
-from hookmatrix.engines.containers.images import base_name
+from hookmatrix.engines.containers.names import base_name
 from hookmatrix.engines.containers.recipe import Recipe
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.settings import Settings

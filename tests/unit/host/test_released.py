@@ -27,7 +27,7 @@ def holds(new, old):
 
 def test_results_keep_every_value():
     stored = (FIRST / "results.json").read_bytes()
-    rewritten = json.loads(b"".join(encode(decode(stored, "results.json"))))
+    rewritten = json.loads(encode(decode(stored, "results.json")))
     assert holds(rewritten, json.loads(stored))
     jsonschema.validate(rewritten, json.loads((ROOT / "docs/schemas/results.schema.json").read_text()))
 

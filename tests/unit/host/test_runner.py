@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from hookmatrix_cell.protocol.job import EVENT_PREFIX, Job
+from hookmatrix_cell.protocol.events import PREFIX
+from hookmatrix_cell.protocol.job import Job
 from support import ROOT
 
 
@@ -24,7 +25,7 @@ class Ran:
 
     @property
     def cases(self):
-        return {case["id"].rpartition("::")[2]: case for case in self.of("case")}
+        return {case["id"].rpartition("::")[2]: case for case in self.of("CaseEnded")}
 
     @property
     def outcomes(self):
@@ -32,7 +33,7 @@ class Ran:
 
     @property
     def problem(self):
-        return "\n".join(event["message"] for event in self.of("problem"))
+        return "\n".join(event["message"] for event in self.of("Problem"))
 
 
 @pytest.fixture
@@ -48,7 +49,7 @@ def supervise(tmp_path):
         done = subprocess.run(command, cwd=ROOT / "src", env=environ, capture_output=True, text=True, timeout=120)
         return Ran(
             done.returncode,
-            [json.loads(line.removeprefix(EVENT_PREFIX)) for line in done.stderr.splitlines()],
+            [json.loads(line.removeprefix(PREFIX)) for line in done.stderr.splitlines()],
             done.stdout,
         )
 
@@ -96,7 +97,7 @@ def test_pytests_outcomes_become_ours(supervise):
     failed = ran.cases["test_fails"]
     assert (failed["reason"], failed["file"], failed["line"]) == ("assert 1 == 2", "test_it.py", 9)
     assert "a clue" in failed["output"]
-    assert (ran.status, ran.problem, ran.of("collected")[0]["filtered"]) == (1, "", False)
+    assert (ran.status, ran.problem, ran.of("Collected")[0]["narrowed"]) == (1, "", False)
 
 
 def test_a_death_or_a_hang_costs_one_case(supervise):
@@ -168,7 +169,7 @@ def test_shards_divide_the_cases_between_them(supervise):
     source = "@pytest.mark.parametrize('n', range(7))\ndef test_a(n): pass"
     shards = [supervise(source, shard=[index, 3]) for index in (1, 2, 3)]
     assert sorted(name for shard in shards for name in shard.outcomes) == [f"test_a[{n}]" for n in range(7)]
-    assert len({shard.of("collected")[0]["digest"] for shard in shards}) == 1
+    assert len({shard.of("Collected")[0]["digest"] for shard in shards}) == 1
 
 
 @pytest.mark.parametrize(
@@ -176,4 +177,4 @@ def test_shards_divide_the_cases_between_them(supervise):
 )
 def test_a_filter_is_reported(supervise, job):
     ran = supervise("def test_a(): pass\ndef test_b(): pass", **job)
-    assert (list(ran.outcomes), ran.of("collected")[0]["filtered"]) == (["test_a"], True)
+    assert (list(ran.outcomes), ran.of("Collected")[0]["narrowed"]) == (["test_a"], True)

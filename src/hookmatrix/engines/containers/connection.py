@@ -23,7 +23,6 @@ from hookmatrix.engines.base import NoEngineError
 from hookmatrix.engines.containers.spec import ContainerSpec
 from hookmatrix.errors import CellError
 from hookmatrix.system.platforms import Platform
-from hookmatrix.system.redaction import redact
 
 _CONNECT_SECONDS = 10
 _REQUEST_SECONDS = 300
@@ -95,9 +94,6 @@ class Connection:
         return str(self.api.create_container(**spec.container_options(), host_config=host_config)["Id"])
 
     def remove(self, container: str) -> None:
-        # Podman's forced removal first waits ten seconds for an orderly stop.
-        with contextlib.suppress(APIError):
-            self.api.kill(container)
         with contextlib.suppress(NotFound):
             self.api.remove_container(container, force=True, v=True)
 
@@ -109,8 +105,8 @@ class PodmanConnection(Connection):
 
     def _client(self) -> docker.DockerClient:
         runtime = os.environ.get("XDG_RUNTIME_DIR", f"/run/user/{os.getuid()}") if os.getuid() else "/run"
-        if address := os.environ.get("CONTAINER_HOST"):
-            return _podman_client(address)
+        if os.environ.get("CONTAINER_HOST"):
+            return _podman_client(os.environ["CONTAINER_HOST"])
         # With settings of the user's own, the system's service could be another Podman than the command's.
         if not any(name.startswith("CONTAINERS_") for name in os.environ):
             with contextlib.suppress(DockerException):
@@ -152,11 +148,20 @@ class PodmanConnection(Connection):
         """Through the command, because Podman's Docker API takes CDI devices only in its newest releases."""
         return self._call(["create", *self.arguments(spec)]).split()[-1]
 
+    def remove(self, container: str) -> None:
+        # Podman's forced removal first waits ten seconds for an orderly stop.
+        with contextlib.suppress(APIError):
+            self.api.kill(container)
+        super().remove(container)
+
     def _call(self, arguments: Sequence[str]) -> str:
         done = subprocess.run([self.program, *arguments], capture_output=True, encoding="utf-8", errors="replace")
         if done.returncode:
             raise CellError(f"podman: {done.stderr.strip()}")
         return done.stdout
+
+
+CONNECTIONS: dict[str, type[Connection]] = {"docker": Connection, "podman": PodmanConnection}
 
 
 def _podman_client(address: str) -> docker.DockerClient:
@@ -172,4 +177,4 @@ def _stop_service(service: subprocess.Popen[bytes], folder: Path) -> None:
 def _innermost(error: BaseException) -> str:
     while cause := error.__cause__ or error.__context__:
         error = cause
-    return redact(getattr(error, "strerror", None) or str(error) or type(error).__name__)
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__

@@ -8,19 +8,22 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from docker.errors import NotFound
 
-from hookmatrix.engines.base import GRACE_SECONDS, Environment, Exit, Launch, Leftover
-from hookmatrix.engines.containers import housekeeping, transfer
+from hookmatrix.engines.base import GRACE_SECONDS, EngineInfo, Environment, Exit, Launch
+from hookmatrix.engines.containers import transfer
 from hookmatrix.engines.containers.connection import Connection
+from hookmatrix.engines.containers.housekeeping import ContainerHousekeeper
 from hookmatrix.engines.containers.images import Images
 from hookmatrix.engines.containers.ownership import Owner
+from hookmatrix.engines.containers.planner import ContainerPlanner
 from hookmatrix.engines.containers.recipe import Recipe
 from hookmatrix.engines.containers.spec import PYTHON, ROOT, ContainerSpec
+from hookmatrix.engines.containers.sweeper import sweeper_if_slow
 from hookmatrix.errors import CellError
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.payload.installs import Overlay
@@ -31,36 +34,36 @@ from hookmatrix.system.task import Task
 
 
 class ContainerEngine:
-    isolated = True
-
     def __init__(self, connection: Connection, settings: Settings) -> None:
         self.connection = connection
         self.settings = settings
-        self.name = connection.program
-        self.platform = settings.platform or connection.platform
-        self.native = connection.platform
-        self.remote = connection.remote
-        self.description = f"{self.name} {connection.version['Version']} on {connection.platform}"
+        platform = settings.platform or connection.platform
+        self.info = EngineInfo(
+            name=connection.program,
+            description=f"{connection.program} {connection.version['Version']} on {connection.platform}",
+            platform=platform,
+            native=connection.platform,
+            remote=connection.remote,
+        )
         self._owner = Owner(shared_folder(settings.lock_dir))
-        self._images = Images(connection, settings, self.platform, self._owner)
-
-    @property
-    def runtimes(self) -> frozenset[str]:
-        return frozenset(self.connection.info.get("Runtimes") or ())
-
-    @property
-    def store(self) -> Path | None:
-        return None if self.remote else Path(self.connection.info["DockerRootDir"])
+        self.planner = ContainerPlanner(
+            kind=type(connection), connection=connection, settings=settings, platform=platform, owner=self._owner.token
+        )
+        self._images = Images(connection, self.planner, self._owner.locks)
+        self._housekeeper = ContainerHousekeeper(connection, self._owner)
+        self.containers = _Host(connection, self._images, self._housekeeper)
 
     def check(self, cell: Cell) -> None:
         if not cell.image:
-            Recipe.of(cell, self.platform)
+            Recipe.of(cell, self.info.platform)
 
-    def environment(self, cell: Cell, overlay: Overlay, task: Task) -> AbstractContextManager[Environment]:
-        return self._images.environment(cell, overlay, task)
-
-    def push(self, cell: Cell, task: Task) -> None:
-        self._images.push(cell, task)
+    @contextlib.contextmanager
+    def environment(self, cell: Cell, overlay: Overlay, task: Task) -> Iterator[Environment]:
+        with (
+            sweeper_if_slow(task.cancellation, self.info.name, self._owner.locks, self.settings.cache),
+            self._images.environment(cell, overlay, task) as environment,
+        ):
+            yield environment
 
     def execute(self, launch: Launch, task: Task, out: Lines, err: Lines) -> Exit:
         api = self.connection.api
@@ -84,7 +87,8 @@ class ContainerEngine:
                 err.close()
             task.cancellation.check()
             try:
-                if (status := api.wait(container)["StatusCode"]) == 0:
+                status = api.wait(container)["StatusCode"]
+                if status == 0:
                     return Exit(status=0)
                 out_of_memory = api.inspect_container(container)["State"]["OOMKilled"]
             except NotFound:
@@ -99,40 +103,15 @@ class ContainerEngine:
             launch, labels, self.settings.platform, command(ROOT, PYTHON), terminal=sys.stdin.isatty()
         )
         with self._container(spec, launch) as container:
-            return subprocess.call([self.name, "start", "--attach", "--interactive", container])
-
-    def image_id(self, image: str) -> str | None:
-        return (self.connection.inspect_image(image) or {}).get("Id")
-
-    def installed(self, cell: Cell) -> dict[str, str] | None:
-        return None
+            return subprocess.call([self.info.name, "start", "--attach", "--interactive", container])
 
     def forget_cache(self, environment: Environment) -> None:
         with self.connection.errors():
             self.connection.api.remove_volume(environment.cache)
 
-    def neighbours(self) -> list[Mapping[str, Any]]:
-        self._remove_abandoned()
-        inspected = []
-        with self.connection.errors():
-            for listed in self.connection.api.containers():
-                with contextlib.suppress(NotFound):
-                    inspected.append(self.connection.api.inspect_container(listed["Id"]))
-        # A runner that is itself a container has the cards in order to hand them on.
-        return [container for container in inspected if container["Config"]["Hostname"] != socket.gethostname()]
-
-    def abandoned(self) -> Iterator[Leftover]:
-        with self.connection.errors():
-            yield from housekeeping.abandoned_containers(self.connection, self._owner)
-            yield from housekeeping.abandoned_images(self.connection, self._owner)
-
-    def outdated(self, keep: Sequence[Cell]) -> Iterator[Leftover]:
-        with self.connection.errors():
-            yield from housekeeping.outdated(self.connection, self._owner, keep, self.platform)
-
     @contextlib.contextmanager
     def _container(self, spec: ContainerSpec, launch: Launch) -> Iterator[str]:
-        self._remove_abandoned()
+        _remove_abandoned(self._housekeeper)
         with self.connection.errors():
             container = self.connection.create(spec)
             try:
@@ -148,7 +127,39 @@ class ContainerEngine:
         with contextlib.suppress(CellError), self.connection.errors():
             self.connection.remove(container)
 
-    def _remove_abandoned(self) -> None:
-        with contextlib.suppress(CellError), self.connection.errors():
-            for leftover in housekeeping.abandoned_containers(self.connection, self._owner):
-                leftover.remove()
+
+@dataclass(frozen=True)
+class _Host:
+    connection: Connection
+    images: Images
+    housekeeper: ContainerHousekeeper
+
+    @property
+    def runtimes(self) -> frozenset[str]:
+        return frozenset(self.connection.info.get("Runtimes") or ())
+
+    @property
+    def store(self) -> Path | None:
+        return None if self.connection.remote else Path(self.connection.info["DockerRootDir"])
+
+    def running(self) -> list[Mapping[str, Any]]:
+        _remove_abandoned(self.housekeeper)
+        inspected = []
+        with self.connection.errors():
+            for listed in self.connection.api.containers():
+                with contextlib.suppress(NotFound):
+                    inspected.append(self.connection.api.inspect_container(listed["Id"]))
+        # A runner that is itself a container has the cards in order to hand them on.
+        return [container for container in inspected if container["Config"]["Hostname"] != socket.gethostname()]
+
+    def image_id(self, image: str) -> str | None:
+        return (self.connection.inspect_image(image) or {}).get("Id")
+
+    def push(self, cell: Cell, task: Task) -> None:
+        self.images.push(cell, task)
+
+
+def _remove_abandoned(housekeeper: ContainerHousekeeper) -> None:
+    with contextlib.suppress(CellError):
+        for leftover in housekeeper.abandoned_containers():
+            leftover.remove()

@@ -3,79 +3,56 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from hookmatrix.engines.base import Environment
-from hookmatrix.engines.containers.build import Build, Planner
+from hookmatrix.engines.base import Build, Environment
 from hookmatrix.engines.containers.connection import Connection
-from hookmatrix.engines.containers.ownership import Owner
-from hookmatrix.engines.containers.recipe import LOCAL_REGISTRY, PREFIX, Recipe
-from hookmatrix.engines.containers.spec import CACHE
+from hookmatrix.engines.containers.names import BUILD_LABEL, image_name, use_lock
+from hookmatrix.engines.containers.planner import ContainerPlanner
+from hookmatrix.engines.containers.recipe import Recipe
 from hookmatrix.errors import CellError, UsageError
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.payload.installs import Overlay
-from hookmatrix.settings import Settings
-from hookmatrix.system import resources
-from hookmatrix.system.files import file_hash, short_hash
+from hookmatrix.system.files import short_hash
 from hookmatrix.system.locks import locked
-from hookmatrix.system.platforms import Platform
 from hookmatrix.system.processes import run_step
 from hookmatrix.system.scratch import scratch_folder
 from hookmatrix.system.task import Task
 
-BUILD_LABEL = "hookmatrix.build"
-VOLUME_PREFIX = f"{PREFIX}cache-"
 # Some registries answer "denied" for a repository that does not exist yet.
 _ABSENT = re.compile(r"not found|manifest unknown|name unknown|does not exist|denied|unauthorized", re.IGNORECASE)
 
 
-def image_name(cell: Cell, platform: Platform) -> str:
-    return cell.filled(arch=platform.machine).image or Recipe.of(cell, platform).image()
-
-
-def base_name(cell: Cell, settings: Settings) -> str:
-    mirrored = settings.base_registry and not settings.base_image
-    return f"{settings.base_registry}/{cell.base_image}" if mirrored else str(cell.base_image)
-
-
-def volume_name(cell: Cell, image_id: str) -> str:
-    """Files in the volume belong to the user who wrote them, so each user has a volume."""
-    user = f"-{short_hash(cell.user)[:6]}" if cell.user else ""
-    return f"{VOLUME_PREFIX}{image_id.removeprefix('sha256:')[:12]}{user}"
-
-
-def use_lock(locks: Path, image: str) -> Path:
-    return locks / f"use-{short_hash(image)}.lock"
-
-
 class Images:
-    def __init__(self, connection: Connection, settings: Settings, platform: Platform, owner: Owner) -> None:
+    def __init__(self, connection: Connection, planner: ContainerPlanner, locks: Path) -> None:
         self.connection = connection
-        self.settings = settings
-        self.platform = platform
-        self.owner = owner
+        self.planner = planner
+        self.settings = planner.settings
+        self.platform = planner.platform
+        self.locks = locks
 
     @contextlib.contextmanager
     def environment(self, cell: Cell, overlay: Overlay, task: Task) -> Iterator[Environment]:
         name = image_name(cell, self.platform)
-        with contextlib.ExitStack() as held:
-            held.enter_context(locked(use_lock(self.owner.locks, name), shared=True))
-            image = self._ensure(name, task, lambda: self._obtain(cell, name, task))
-            location = held.enter_context(self._overlaid(cell, name, image, overlay, task)) if overlay else name
-            digests = [digest for digest in image.get("RepoDigests") or () if not digest.startswith("localhost/")]
-            digests.sort(key=lambda digest: not digest.startswith(f"{self.settings.registry}/"))
-            yield Environment(
-                location=location,
-                cache=volume_name(cell, image["Id"]),
-                cache_mount=CACHE,
-                image=name,
-                image_id=image["Id"],
-                image_digest=next(iter(digests), None),
-            )
+        with self._in_use(name, task, lambda: self._obtain(cell, name, task)):
+            base = self.planner.base(cell)
+            if not overlay:
+                yield base
+                return
+            overlaid = self.planner.overlaid(cell, base, overlay)
+            plan = functools.partial(self.planner.build_overlay, cell, base, overlay)
+            try:
+                with self._in_use(overlaid.location, task, lambda: self._build(overlaid.location, plan, task)):
+                    yield overlaid
+            finally:
+                if overlay.installs:
+                    with contextlib.suppress(CellError), self.connection.errors():
+                        self.connection.api.remove_image(overlaid.location)
 
     def push(self, cell: Cell, task: Task) -> None:
         if not self.settings.registry:
@@ -98,19 +75,24 @@ class Images:
             return bool(self.connection.api.inspect_distribution(image))
         return False
 
-    def _ensure(self, name: str, task: Task, make: Callable[[], None]) -> dict[str, Any]:
-        if image := self.connection.inspect_image(name):
-            task.say(f"reusing {name}")
-            return image
-        wait = task.waiter(f"waiting for another run to make {name}")
-        with locked(self.owner.locks / f"make-{short_hash(name)}.lock", wait):
-            if self.connection.inspect_image(name):
-                task.say(f"reusing {name}")
-            else:
-                make()
-        if image := self.connection.inspect_image(name):
-            return image
-        raise CellError(f"the engine lacks {name} after making it; check that `docker build` stores images in it")
+    @contextlib.contextmanager
+    def _in_use(self, name: str, task: Task, make: Callable[[], None]) -> Iterator[None]:
+        """Make the image unless the engine has it, and keep it from `clean`."""
+        with locked(use_lock(self.locks, name), shared=True):
+            if not self._reused(name, task):
+                wait = task.waiter(f"waiting for another run to make {name}")
+                with locked(self.locks / f"make-{short_hash(name)}.lock", wait):
+                    if not self._reused(name, task):
+                        make()
+                if not self.connection.inspect_image(name):
+                    raise CellError(f"the engine lacks {name} after making it; check that `docker build` stores in it")
+            yield
+
+    def _reused(self, name: str, task: Task) -> bool:
+        if not self.connection.inspect_image(name):
+            return False
+        task.say(f"reusing {name}")
+        return True
 
     def _obtain(self, cell: Cell, name: str, task: Task) -> None:
         if cell.image:
@@ -126,28 +108,7 @@ class Images:
                 if not _ABSENT.search(str(error)):
                     raise CellError(f"{error}\nCheck the registry, or leave out --registry to build here") from None
                 task.say(f"the registry does not give this image ({error})")
-        base = self.connection.qualified(base_name(cell, self.settings))
-        self._build(task, lambda *place: Planner(cell, self.platform, self.settings).image(place[0], base, place[1]))
-
-    @contextlib.contextmanager
-    def _overlaid(self, cell: Cell, name: str, image: dict[str, Any], overlay: Overlay, task: Task) -> Iterator[str]:
-        """An image with only a suite's requirements is kept. One with the user's own build serves one run."""
-        inputs = [image["Id"], overlay.support, file_hash(resources.DOCKER / "overlay.py")]
-        tag = f"own-{self.owner.token}-{short_hash(cell.id)}" if overlay.installs else f"with-{short_hash(inputs)}"
-        overlaid = f"{LOCAL_REGISTRY}/{PREFIX}{cell.name}:{tag}"
-        base = self.connection.qualified(name)
-
-        def plan(context: Path, build_id: str) -> Build:
-            return Planner(cell, self.platform, self.settings).overlay(context, base, build_id, overlay, overlaid)
-
-        try:
-            with locked(use_lock(self.owner.locks, overlaid), shared=True):
-                self._ensure(overlaid, task, lambda: self._build(task, plan))
-                yield overlaid
-        finally:
-            if overlay.installs:
-                with contextlib.suppress(CellError), self.connection.errors():
-                    self.connection.api.remove_image(overlaid)
+        self._build(name, functools.partial(self.planner.build_base, cell), task)
 
     def _pull(self, name: str, task: Task) -> None:
         task.enter("pull")
@@ -169,19 +130,19 @@ class Images:
         with self.connection.errors():
             self.connection.api.tag(image, *name.rsplit(":", 1))
 
-    def _build(self, task: Task, plan: Callable[[Path, str], Build]) -> None:
+    def _build(self, name: str, plan: Callable[[Path], Build], task: Task) -> None:
         task.enter("build")
-        build_id = f"{self.owner.token}-{os.urandom(4).hex()}"
-        with scratch_folder(self.settings.cache) as context:
-            build = plan(context, build_id)
-            task.say(f"building {build.image}")
+        with scratch_folder(self.settings.cache) as folder:
+            build = plan(folder)
+            task.say(f"building {name}")
             for note in build.notes:
                 task.say(note)
-            environ = os.environ | build.carried | {"BUILDKIT_PROGRESS": "plain"}
             try:
-                run_step("the build", build.command(self.connection.program), task, environ)
+                for step in build.steps:
+                    run_step("the build", step, os.environ | {"BUILDKIT_PROGRESS": "plain"}, task)
             finally:
                 # The classic builder leaves the stage that holds the wheels, as large again as the image.
+                label = f"{BUILD_LABEL}={self.planner.build_id(folder)}"
                 with contextlib.suppress(CellError), self.connection.errors():
-                    for stage in self.connection.api.images(filters={"label": f"{BUILD_LABEL}={build_id}"}, quiet=True):
+                    for stage in self.connection.api.images(filters={"label": label}, quiet=True):
                         self.connection.api.remove_image(stage)

@@ -25,7 +25,7 @@ def copy_in(api: Any, container: str, payload: Payload) -> None:
 
 
 def prepare_ready_made(api: Any, container: str) -> None:
-    """Give a stranger's image what ours have: a name for the user, and a cache that the user can write to."""
+    """Give a ready-made image what ours have: a name for the user, and a cache that the user can write to."""
     passwd = b"".join(data for _, data in _files(api, container, "/etc/passwd"))
     if f":{UID}:".encode() not in passwd:
         passwd = passwd.rstrip(b"\n") + f"\n{USER}:x:{UID}:{UID}::{ROOT}/{HOME}:/bin/bash\n".encode()

@@ -3,169 +3,108 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
-import functools
-import importlib.util
 import os
 import shutil
 import site
 import subprocess
-import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-from hookmatrix.engines.base import MOST_LOG_BYTES, Environment, Exit, Launch, Leftover, runner_command
+from hookmatrix.engines.base import GRACE_SECONDS, MOST_LOG_BYTES, Build, EngineInfo, Environment, Exit, Launch
 from hookmatrix.engines.local.needs import missing_modules
+from hookmatrix.engines.local.planner import HostPlanner
 from hookmatrix.errors import CellError, UsageError
 from hookmatrix.matrix.cell import Cell
-from hookmatrix.mirrors.discovery import user_sources
-from hookmatrix.mirrors.sources import Sources, without_installer_settings
-from hookmatrix.mirrors.wheels import Target, local_packages, with_vendor_indexes
-from hookmatrix.payload.contents import ENTER, LIBRARY, LOGS
+from hookmatrix.mirrors.sources import without_installer_settings
+from hookmatrix.payload.contents import ENTER, LOGS
 from hookmatrix.payload.installs import Overlay
 from hookmatrix.settings import Settings
-from hookmatrix.system.files import short_hash, size_of, source_files
+from hookmatrix.system.files import source_files
 from hookmatrix.system.platforms import Platform
 from hookmatrix.system.processes import Lines, follow, run_step
-from hookmatrix.system.scratch import abandoned_folders, scratch_folder
+from hookmatrix.system.scratch import scratch_folder
 from hookmatrix.system.task import Task
 
 
 class HostEngine:
-    name = "host"
-    isolated = False
-    remote: str | None = None
-    store: Path | None = None
-    runtimes: frozenset[str] = frozenset()
+    containers = None
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.python = str(settings.host_python or sys.executable)
-        self.platform = self.native = Platform.host()
-        if settings.platform not in (None, self.platform):
-            raise UsageError(f"the {self.name} engine cannot run {settings.platform} here; use docker or podman")
-
-    @property
-    def description(self) -> str:
-        return f"the interpreter {self.python}"
+        self.planner = HostPlanner(settings)
+        self.info = local_info("host", f"the interpreter {self.planner.python}", settings)
 
     def check(self, cell: Cell) -> None:
         """What the interpreter lacks may come with --install, so `environment` looks for it."""
 
     @contextlib.contextmanager
     def environment(self, cell: Cell, overlay: Overlay, task: Task) -> Iterator[Environment]:
-        with self._base(cell, overlay, task) as base, contextlib.ExitStack() as held:
-            if overlay:
-                folder = held.enter_context(scratch_folder(self.settings.cache))
-                base = dataclasses.replace(base, location=self._overlay(cell, base, overlay, folder, task))
-            yield base
-
-    @contextlib.contextmanager
-    def _base(self, cell: Cell, overlay: Overlay, task: Task) -> Iterator[Environment]:
-        if not overlay and (missing := missing_modules(self.python, "pytest", "numpy")):
-            remedy = f"{self.python} -m pip install {missing}"
-            raise CellError(f"the host engine installs nothing unasked, and the suite needs {missing}; run: {remedy}")
-        yield self.located(cell)
-
-    def located(self, cell: Cell) -> Environment:
-        cache = self.settings.cache / "host" / f"{cell.name}-{short_hash(self.python)}"
-        return Environment(location=self.python, cache=str(cache))
-
-    def setup_commands(self, cell: Cell) -> list[list[str]]:
-        return []
-
-    def _overlay(self, cell: Cell, base: Environment, overlay: Overlay, folder: Path, task: Task) -> str:
-        task.enter("build")
-        task.say("installing " + ", ".join([*(install.spec for install in overlay.installs), *overlay.support]))
-        overlay.stage(folder)
-        for note in user_sources().notes:
-            task.say(note)
-        variables, command = self.overlay_command(cell, base, overlay, folder)
-        run_step("the install", command, task, self._inherited() | variables)
-        return str(folder / "env/bin/python")
-
-    def overlay_command(
-        self, cell: Cell, base: Environment, overlay: Overlay, folder: Path
-    ) -> tuple[dict[str, str], list[str]]:
-        """With pip, which sees the packages behind an overlay. uv would install them all again."""
-        pip = importlib.util.find_spec("pip")
-        assert pip
-        variables = self.sources(cell, overlay.resolving(cell.requirements)).pip_variables()
-        variables["PIP_CONFIG_FILE"] = os.devnull
-        variables["OVERLAY_PIP"] = str(Path(str(pip.origin)).with_name("__pip-runner__.py"))
-        return variables, [base.location, *(str(folder / name) for name in ("overlay.py", "env", "specs.json"))]
-
-    def sources(self, cell: Cell, requirements: Iterable[str]) -> Sources:
-        at_hand = local_packages(user_sources(), requirements, Target(self.platform, cell.python))
-        return with_vendor_indexes(user_sources(), cell.indexes, at_hand.values())
-
-    def push(self, cell: Cell, task: Task) -> None:
-        raise UsageError(f"the {self.name} engine makes no images to push; use --engine docker or podman")
+        with self._base(cell, overlay, task) as base:
+            Path(base.cache).mkdir(parents=True, exist_ok=True)
+            if not overlay:
+                yield base
+                return
+            with scratch_folder(self.settings.cache) as folder:
+                task.enter("build")
+                task.say("installing " + ", ".join([*(install.spec for install in overlay.installs), *overlay.support]))
+                self._install(self.planner.build_overlay(cell, base, overlay, folder), task)
+                yield self.planner.overlaid(cell, base, overlay, folder)
 
     def execute(self, launch: Launch, task: Task, out: Lines, err: Lines) -> Exit:
+        limit = launch.cell.cell_timeout
         with scratch_folder(self.settings.cache) as root:
-            command = ["bash", str(root / ENTER), *runner_command(str(root), launch.environment.location)]
-            status = follow(command, task, out, err, self._laid_out(launch, root), cwd=root / LIBRARY)
+            step = self.planner.launch(launch, root)
+            try:
+                status = follow(step, self._inherited(), task, out, err, seconds=limit + GRACE_SECONDS)
+            except TimeoutError:
+                raise CellError(f"the cell did not end at its time limit of {limit:g} s, and was killed") from None
             task.cancellation.check()
-            return Exit(status=128 - status if status < 0 else status, logs=_read_logs(root / LOGS) if status else {})
+            if status == 0:
+                return Exit(status=0)
+            # As a shell and a container engine report a death by signal.
+            return Exit(status=128 - status if status < 0 else status, logs=_read_logs(root / LOGS))
 
     def interact(self, launch: Launch, command: Callable[[str, str], Sequence[str]]) -> int:
         with scratch_folder(self.settings.cache) as root:
-            environ = self._laid_out(launch, root)
-            return subprocess.call(
-                ["bash", root / ENTER, *command(str(root), launch.environment.location)],
-                env=environ,
-                cwd=root / LIBRARY,
-            )
+            step = self.planner.launch(launch, root)
+            arguments = command(str(root), launch.environment.location)
+            environ = {**self._inherited(), **step.variables}
+            return subprocess.call(["bash", root / ENTER, *arguments], env=environ, cwd=step.folder)
 
-    def variables(self, launch: Launch, root: Path) -> dict[str, str]:
-        environment = launch.environment
-        own = launch.variables(str(root), environment.cache, launch.access.process_env)
-        return {"CELL_BIN": str(Path(environment.location).parent)} | own
+    def forget_cache(self, environment: Environment) -> None:
+        shutil.rmtree(environment.cache, ignore_errors=True)
+        Path(environment.cache).mkdir(exist_ok=True)
 
-    def _laid_out(self, launch: Launch, root: Path) -> dict[str, str]:
-        """Write the payload to `root`, and return the whole environment for it."""
-        launch.payload.write(root)
-        Path(launch.environment.cache).mkdir(parents=True, exist_ok=True)
-        return self._inherited() | self.variables(launch, root)
+    @contextlib.contextmanager
+    def _base(self, cell: Cell, overlay: Overlay, task: Task) -> Iterator[Environment]:
+        python = self.planner.python
+        missing = "" if overlay else missing_modules(python, "pytest", "numpy")
+        if missing:
+            remedy = f"{python} -m pip install {missing}"
+            raise CellError(f"the host engine installs nothing unasked, and the suite needs {missing}; run: {remedy}")
+        yield self.planner.base(cell)
+
+    def _install(self, build: Build, task: Task, variables: Mapping[str, str] | None = None) -> None:
+        for note in build.notes:
+            task.say(note)
+        for step in build.steps:
+            run_step("the install", step, {**self._inherited(), **(variables or {})}, task)
 
     def _inherited(self) -> dict[str, str]:
         # The cell has a home of its own, and must still find what `pip install --user` put in the real one.
         return without_installer_settings(os.environ) | {"PYTHONUSERBASE": site.getuserbase()}
 
-    def image_id(self, image: str) -> str | None:
-        return None
 
-    def installed(self, cell: Cell) -> dict[str, str] | None:
-        return None
-
-    def forget_cache(self, environment: Environment) -> None:
-        shutil.rmtree(environment.cache, ignore_errors=True)
-
-    def neighbours(self) -> list[Mapping[str, Any]]:
-        return []
-
-    def abandoned(self) -> Iterator[Leftover]:
-        for folder in abandoned_folders(self.settings.cache):
-            yield leftover_folder("working folder", folder)
-
-    def outdated(self, keep: Sequence[Cell]) -> Iterator[Leftover]:
-        for folder in (self.settings.cache / "dry-run").glob("*"):
-            yield leftover_folder("dry run", folder)
-        for folder in (self.settings.cache / "host").glob("*"):
-            if folder.name.rpartition("-")[0] not in {cell.name for cell in keep}:
-                yield leftover_folder("compile cache", folder)
-
-
-def leftover_folder(what: str, folder: Path) -> Leftover:
-    return Leftover(
-        description=f"{what} {folder}", size=size_of(folder), remove=functools.partial(shutil.rmtree, folder)
-    )
+def local_info(name: str, description: str, settings: Settings) -> EngineInfo:
+    platform = Platform.host()
+    if settings.platform not in (None, platform):
+        raise UsageError(f"the {name} engine cannot run {settings.platform} here; use docker or podman")
+    return EngineInfo(name=name, description=description, platform=platform, native=platform)
 
 
 def _read_logs(folder: Path) -> dict[str, bytes]:
-    logs, room = {}, MOST_LOG_BYTES
+    logs = {}
+    room = MOST_LOG_BYTES
     for name, path in source_files(folder).items():
         with path.open("rb") as file:
             logs[name] = file.read(room)

@@ -8,117 +8,86 @@ import os
 import shlex
 import shutil
 import subprocess
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import uv
 from packaging.utils import canonicalize_name
 
-from hookmatrix.engines.base import Environment, Leftover
-from hookmatrix.engines.local.host import HostEngine, leftover_folder
+from hookmatrix.engines.base import Environment
+from hookmatrix.engines.local.host import HostEngine, local_info
 from hookmatrix.engines.local.needs import check_needs
+from hookmatrix.engines.local.planner import VenvPlanner, python_version
 from hookmatrix.errors import CellError
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.payload.installs import Overlay
-from hookmatrix.system.files import short_hash
-from hookmatrix.system.locks import is_held, locked
-from hookmatrix.system.processes import run_step
-from hookmatrix.system.redaction import without_login
+from hookmatrix.settings import Settings
+from hookmatrix.system.files import replace_files
+from hookmatrix.system.locks import locked
+from hookmatrix.system.scratch import scratch_folder
 from hookmatrix.system.task import Task
 
-_CONSTRAINTS = "constraints.txt"
+USE_LOCK = "use.lock"
 _INVENTORY = "inventory.json"
 """The size of every installed file. It is written last, so it also marks a finished install."""
 
 
 class VenvEngine(HostEngine):
-    name = "venv"
+    planner: VenvPlanner
 
-    @property
-    def description(self) -> str:
-        return f"virtual environments in {self.settings.cache / 'venvs'}"
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.planner = VenvPlanner(settings)
+        self.info = local_info("venv", f"virtual environments in {settings.cache / 'venvs'}", settings)
 
     def check(self, cell: Cell) -> None:
         if not cell.packages:
             raise CellError(f'{cell.id} has only a ready-made image; use a container engine, or give it "packages"')
-        installed = self.folder(cell) / "env/bin/python"
-        check_needs(cell, str(installed) if installed.exists() else _find_python(cell))
-
-    def folder(self, cell: Cell) -> Path:
-        cell = cell.filled(arch=self.platform.machine)
-        sources = [
-            without_login(text) for text in (*cell.requirements, *cell.constraints, *sorted(cell.indexes.values()))
-        ]
-        return self.settings.cache / "venvs" / f"{cell.name}-{short_hash([_python(cell), str(self.platform), sources])}"
-
-    def setup_commands(self, cell: Cell) -> list[list[str]]:
-        program, prefix = uv.find_uv_bin(), self.folder(cell) / "env"
-        options = [f"--python={prefix}", "--compile-bytecode", *self.sources(cell, cell.requirements).uv_arguments()]
-        options += [f"--constraints={self.folder(cell) / _CONSTRAINTS}"] if cell.constraints else []
-        return [
-            [program, "venv", "--no-project", "--clear", f"--python={_python(cell)}", str(prefix)],
-            [program, "pip", "install", *options, *cell.requirements],
-        ]
-
-    def located(self, cell: Cell) -> Environment:
-        folder = self.folder(cell)
-        return Environment(location=str(folder / "env/bin/python"), cache=str(folder / "cache"))
+        python = self.planner.base(cell).location
+        check_needs(cell, python if Path(python).exists() else _find_python(cell))
 
     @contextlib.contextmanager
     def _base(self, cell: Cell, overlay: Overlay, task: Task) -> Iterator[Environment]:
-        folder = self.folder(cell)
-        folder.mkdir(parents=True, exist_ok=True)
-        with locked(folder, shared=True):
-            with locked(folder / "make.lock", task.waiter(f"waiting for another run to make {folder}")):
-                finished = (folder / _INVENTORY).exists()
-                damage = _damage(folder) if finished else None
+        home = self.planner.home(cell)
+        home.mkdir(parents=True, exist_ok=True)
+        with locked(home / USE_LOCK, shared=True):
+            with locked(home / "make.lock", task.waiter(f"waiting for another run to make {home}")):
+                finished = (home / _INVENTORY).exists()
+                damage = _damage(home) if finished else None
                 if finished and not damage:
-                    task.say(f"reusing {folder}")
+                    task.say(f"reusing {home}")
                 else:
-                    self._install(cell, folder, damage, task)
-            yield self.located(cell)
+                    self._make(cell, home, damage, task)
+            yield self.planner.base(cell)
 
-    def _install(self, cell: Cell, folder: Path, damage: str | None, task: Task) -> None:
+    def _make(self, cell: Cell, home: Path, damage: str | None, task: Task) -> None:
         task.enter("build")
-        task.say(f"building {folder}" + (f" again: {damage}" if damage else ""))
-        sources = self.sources(cell, cell.requirements)
-        for note in sources.notes:
-            task.say(note)
-        (folder / _INVENTORY).unlink(missing_ok=True)
-        shutil.rmtree(folder / "env", ignore_errors=True)
-        (folder / _CONSTRAINTS).write_text("\n".join(cell.constraints))
+        task.say(f"building {home} again: {damage}" if damage else f"building {home}")
+        (home / _INVENTORY).unlink(missing_ok=True)
+        shutil.rmtree(home / "env", ignore_errors=True)
         # uv links files from its own cache, so what is damaged here may be damaged there.
-        environ = self._inherited() | sources.uv_variables() | ({"UV_NO_CACHE": "1"} if damage else {})
-        for command in self.setup_commands(cell):
-            run_step("the install", command, task, environ)
-        _add_python_config(folder / "env/bin")
-        draft = folder / f"{_INVENTORY}.draft"
-        draft.write_text(json.dumps(_sizes(folder)))
-        draft.replace(folder / _INVENTORY)
-
-    def installed(self, cell: Cell) -> dict[str, str] | None:
-        folders = self.folder(cell).glob("env/lib/python*/site-packages/*.dist-info")
-        return {canonicalize_name(name): version for name, _, version in (path.stem.partition("-") for path in folders)}
+        variables = {"UV_NO_CACHE": "1"} if damage else {}
+        with scratch_folder(self.settings.cache) as folder:
+            self._install(self.planner.build_base(cell, folder), task, variables)
+        _add_python_config(home / "env/bin")
+        replace_files(home, {_INVENTORY: json.dumps(_sizes(home)).encode()})
 
     def _inherited(self) -> dict[str, str]:
         foreign = ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "CONDA_PREFIX")
         return {name: value for name, value in super()._inherited().items() if name not in foreign}
 
-    def outdated(self, keep: Sequence[Cell]) -> Iterator[Leftover]:
-        yield from super().outdated(keep)
-        current = {self.folder(cell) for cell in keep}
-        for folder in (self.settings.cache / "venvs").glob("*"):
-            if folder not in current and not is_held(folder):
-                yield leftover_folder("environment", folder)
 
-
-def _python(cell: Cell) -> str:
-    return cell.python or f"{sys.version_info.major}.{sys.version_info.minor}"
+def installed_packages(cell: Cell, settings: Settings) -> dict[str, str]:
+    """The packages in the cell's virtual environment, if it has one, read without running it."""
+    packages: dict[str, str] = {}
+    for path in VenvPlanner(settings).home(cell).glob("env/lib/python*/site-packages/*.dist-info"):
+        name, _, version = path.stem.partition("-")
+        packages[canonicalize_name(name)] = version
+    return packages
 
 
 def _find_python(cell: Cell) -> str | None:
-    command = [uv.find_uv_bin(), "python", "find", "--no-project", "--no-config", _python(cell)]
+    command = [uv.find_uv_bin(), "python", "find", "--no-project", "--no-config", python_version(cell)]
     return subprocess.run(command, capture_output=True, text=True).stdout.strip() or None
 
 

@@ -28,6 +28,8 @@ function card(cell) {
     marks.length && bar(marks.map((mark) => [mark.style, cell.counts.get(mark)])),
     marks.length && make("span.tally", tally),
     cell.reason && make("span.reason", firstLine(cell.reason)),
+    cell.notes.map((note) => make("small", note)),
+    cell.failedControls.map(({ title }) => make("span.reason", title)),
     cell.modes_not_run.length && make("small", `Modes not run: ${cell.modes_not_run.join(", ")}`),
     make("small", phases(cell).map(([phase, , text]) => `${phase}\u00a0${text}`).join(", ")),
   );

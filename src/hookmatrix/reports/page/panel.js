@@ -75,6 +75,7 @@ function caveats(cell) {
     !cell.finished && cell.cases.length && `This cell is ${cell.wording}, so its outcomes do not count as a pass.`,
     cell.experimental && !cell.failsRun && "This cell is experimental: it does not fail the run.",
     (cell.partial || cell.shard) && "Only a part of the suite ran in this cell.",
+    ...cell.notes.map((note) => `This cell ${note}.`),
   ];
   return notes.filter(Boolean).map((note) => make("p.caveat", note));
 }
@@ -105,7 +106,8 @@ function aboutSquare({ row, column }) {
     reproduction(cell, result.outcome === "lost" ? null : result),
     result.traceback && folded("Traceback", mark.unexpected, block(result.traceback)),
     result.output && folded("Output", mark.unexpected && !result.traceback, block(result.output)),
-    facts([["Source", source], ["Took", result.duration && `${result.duration.toFixed(3)}s`]]),
+    facts([["Source", source], ["Retries", result.retries && String(result.retries)]]),
+    facts([["Took", result.duration && `${result.duration.toFixed(3)}s`]]),
     environment(cell),
   ];
 }
@@ -121,6 +123,7 @@ function aboutCell(cell) {
     make("h2", { id: "panel-title" }, cell.id),
     caveats(cell),
     cell.reason && section("Why", block(cell.reason)),
+    cell.failedControls.map(({ title, reason }) => section(title, block(reason))),
     outcomes.length && section("Outcomes", make("ul", outcomes)),
     cell.modes_not_run.length && section("Modes not run", make("p", cell.modes_not_run.join(", "))),
     ["failed", "error"].includes(cell.status) && reproduction(cell),

@@ -1,0 +1,97 @@
+"""The folder of tests that a cell runs, and the user's expectation files for it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.specifiers import SpecifierSet
+
+from hookmatrix.errors import UsageError
+from hookmatrix.matrix.cell import Cell
+from hookmatrix.results.layout import is_output
+from hookmatrix.system import redaction, resources
+from hookmatrix.system.files import source_files, tree_hash
+from hookmatrix.system.text import decode_text
+from hookmatrix_cell.protocol import expectation_file
+from hookmatrix_cell.protocol.expectations import ExpectationError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Suite:
+    folder: Path
+    files: Mapping[str, Path]
+    expectations: Mapping[str, Path]
+    """The user's files for the cell's framework, by their names in the payload."""
+
+    @classmethod
+    def of(cls, cell: Cell) -> Suite:
+        folder = (cell.suite or resources.HOOK_SUITE).resolve()
+        expectations = {f"expectations/{index}/{path.name}": path for index, path in enumerate(_expectations(cell))}
+        return cls(folder=folder, files=suite_files(folder), expectations=expectations)
+
+    @property
+    def builtin(self) -> bool:
+        return self.folder == resources.HOOK_SUITE
+
+    @property
+    def place(self) -> str:
+        # The folder keeps its name, which is the name of the package if it is one.
+        return f"suite/{self.folder.name}"
+
+    @property
+    def hash(self) -> str:
+        return tree_hash(self.files)
+
+    @property
+    def expectations_hash(self) -> str | None:
+        return tree_hash(self.expectations) if self.expectations else None
+
+    @property
+    def uses_hook_plugin(self) -> bool:
+        """Other suites go without the plugin, whose options, such as --device, they may define themselves."""
+        sources = (path for name, path in self.files.items() if name.endswith((".py", ".ini")))
+        return self.builtin or any(b"hookmatrix_cell" in path.read_bytes() for path in sources)
+
+    @property
+    def requirements(self) -> tuple[str, ...]:
+        """The lines of the suite's own requirements.txt."""
+        path = self.files.get("requirements.txt")
+        if path is None:
+            return ()
+        text = decode_text(path.read_bytes()).text
+        redaction.remember(text)
+        lines = [re.sub(r"(^|\s)#.*", "", line).strip() for line in text.splitlines()]
+        for number, line in enumerate(lines, 1):
+            if line.startswith(("-", ".", "/")):
+                raise UsageError(f"{path}:{number}: only named requirements are read; pass others with --install")
+        return tuple(filter(None, lines))
+
+    def relative(self, argument: str) -> str:
+        """A pytest argument that names something in the suite from the user's folder, as seen from the suite."""
+        path, separator, rest = argument.partition("::")
+        if path.startswith(("-", "@")) or "/" not in path or not Path(path).resolve().is_relative_to(self.folder):
+            return argument
+        return Path(path).resolve().relative_to(self.folder).as_posix() + separator + rest
+
+
+def suite_files(folder: Path) -> dict[str, Path]:
+    """The folder as it is, apart from caches and the files that hookmatrix itself wrote there."""
+    if not folder.is_dir():
+        raise UsageError(f"the suite {folder} is not a folder; name a folder of pytest files")
+    files = source_files(folder, skip=is_output)
+    if not any(name.endswith(".py") for name in files):
+        raise UsageError(f"the suite {folder} holds no Python file; name a folder of pytest files")
+    return files
+
+
+def _expectations(cell: Cell) -> list[Path]:
+    paths: list[Path] = []
+    for path in cell.expectations:
+        paths += sorted(path.glob("*.toml")) if path.is_dir() else [path]
+    try:
+        return [path for path in paths if expectation_file.read(path, SpecifierSet).framework == cell.framework]
+    except ExpectationError as error:
+        raise UsageError(str(error)) from None

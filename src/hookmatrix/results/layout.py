@@ -1,0 +1,29 @@
+"""The names of the files in an output folder."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from pathlib import Path
+
+RESULTS = "results.json"
+JUNIT = "junit.xml"
+PAGE = "index.html"
+SUMMARY = "summary.md"
+LOG = "log.txt"
+VENDOR_LOGS = "vendor-logs"
+LOCK = ".hookmatrix.lock"
+
+_OURS = (RESULTS, JUNIT, PAGE, SUMMARY, LOG, VENDOR_LOGS)
+_START_OF_RESULTS = re.compile(rb'\{"schema":\d+,"merged":')
+_DRAFT = re.compile(r"\..+\.[0-9a-f]{8}\.draft")
+
+
+def is_output(path: Path) -> bool:
+    """Whether hookmatrix wrote this file or folder. An output folder may lie in a suite, and hold tests too."""
+    if path.name == LOCK or _DRAFT.fullmatch(path.name):
+        return True
+    if path.name in _OURS:
+        with contextlib.suppress(OSError), path.with_name(RESULTS).open("rb") as file:
+            return bool(_START_OF_RESULTS.match(file.read(32)))
+    return False

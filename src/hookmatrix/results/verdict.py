@@ -1,0 +1,168 @@
+"""Hold what ran against what was asked. A cell is green only if it gets through `compare`.
+
+Every result passes through here, whether it comes from a run or from a file.
+"""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import re
+from collections.abc import Iterator
+
+from packaging.version import InvalidVersion, Version
+
+from hookmatrix.matrix.selection import Chosen, strongest
+from hookmatrix.results.model import CellResult, Status, status_of
+from hookmatrix.results.request import Request, asked_terms, differences
+
+NO_RESULT = "planned, but no result came"
+_NAME_SUFFIX = re.compile(r"(?:-(?P<version>(?!py).+?))?(?:-py(?P<python>[\d.]+))?")
+
+
+def compare(request: Request, result: CellResult | None) -> CellResult:
+    """The result, with the status that it has as an answer to the request."""
+    if result is None:
+        return _missing(request, NO_RESULT)
+    if request.framework and not result.framework and result.cases:
+        return _missing(request, "only a JUnit file came, which does not say what ran; keep its results.json too")
+
+    result = dataclasses.replace(result, experimental=request.experimental, chosen=_chosen(request, result))
+    if result.status is Status.NOT_RUN or not result.framework:
+        return _by_cases(result)
+
+    named = {name: value for name in ("framework", "device") if (value := getattr(request, name))}
+    changed = list(differences({**named, **request.terms}, asked_terms(result)))
+    if changed:
+        return as_stale(result, f"it is not what is asked now (asked -> recorded: {'; '.join(changed)})")
+
+    if result.status in (Status.PASSED, Status.FAILED):
+        problems = list(_wrong_thing_ran(result))
+        if problems:
+            return dataclasses.replace(result, status=Status.ERROR, reason="\n".join(problems), notes=[])
+    return _by_cases(result)
+
+
+def as_stale(result: CellResult, cause: str) -> CellResult:
+    reason = f"this result ({result.status.value}) is stale: {cause}; run {result.id} again"
+    return dataclasses.replace(result, stale=True, status=Status.MISSING, reason=reason)
+
+
+def _missing(request: Request, reason: str) -> CellResult:
+    return CellResult(
+        id=request.id,
+        framework=request.framework,
+        device=request.device,
+        chosen=request.chosen,
+        experimental=request.experimental,
+        status=Status.MISSING,
+        reason=reason,
+    )
+
+
+def _chosen(request: Request, result: CellResult) -> Chosen:
+    # A workflow's job always selects its cell by name, so only the plan knows whether an experimental one was named.
+    if request.experimental:
+        return request.chosen
+    return strongest(request.chosen, result.chosen)
+
+
+def _by_cases(result: CellResult) -> CellResult:
+    """A result's word for `passed` is not enough: its cases must bear it out."""
+    lost = _lost_cases(result)
+    result = dataclasses.replace(result, notes=list(_notes(result)))
+    if result.status is Status.FAILED and lost:
+        return dataclasses.replace(result, partial=True)
+    if result.status is not Status.PASSED:
+        return result
+    if result.stale:
+        return as_stale(result, "an earlier merge found it so")
+    status, reason = status_of(result.cases)
+    if lost:
+        status, reason = Status.ERROR, lost
+    return dataclasses.replace(result, status=status, reason=reason or result.reason)
+
+
+def _lost_cases(result: CellResult) -> str | None:
+    if result.collected:
+        lost = collections.Counter(result.collected) - collections.Counter(case.label for case in result.cases)
+        if lost:
+            return f"{lost.total()} collected cases have no outcome, such as {min(lost)}"
+    if result.collected_total is None:
+        return None
+    index, count = map(int, (result.shard or "1/1").split("/"))
+    share = len(range(index - 1, result.collected_total, count))
+    if len(result.collected) != share:
+        return f"the suite has {share} cases for this cell, but the result lists {len(result.collected)}"
+    return None
+
+
+def _wrong_thing_ran(result: CellResult) -> Iterator[str]:
+    if result.definition and not result.framework_version:
+        yield "the preflight did not run, so nothing shows that the framework or the device was used"
+    if result.computed_on not in (None, result.device):
+        yield f"the framework computed on {result.computed_on}, not on {result.device}"
+    # Results without a harness hash are from a release that did not record what was imported.
+    if result.harness and result.installs and not result.installed:
+        yield "nothing that --install names was in the interpreter that ran the tests; check its markers and `source`"
+    for other in _other_versions(result):
+        if not other.allowed:
+            remedy = "give the cell an image or interpreter that holds it, or run the cell of that version"
+            yield f"{result.id} asks for {other.what} {other.asked}, but ran on {other.ran}; {remedy}"
+
+
+def _notes(result: CellResult) -> Iterator[str]:
+    """What every report must say beside the status."""
+    for other in _other_versions(result):
+        if other.allowed:
+            yield f"ran on {other.what} {other.ran}, not on the matrix's {other.asked}"
+    if result.definition and result.cards_leased and result.cards_leased < result.definition.card_count:
+        yield f"ran on {result.cards_leased} of the {result.definition.card_count} cards that the matrix asks for"
+    retried = [case for case in result.cases if case.retries]
+    if retried:
+        others = f" and {len(retried) - 1} more" if len(retried) > 1 else ""
+        yield f"needed a retry: {retried[0].label[:200]}{others}"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _OtherVersion:
+    what: str
+    asked: str
+    ran: str
+    allowed: bool
+
+
+def _other_versions(result: CellResult) -> Iterator[_OtherVersion]:
+    """A version in the cell's name must hold. One from the matrix alone gives way to a pod or a ready-made image."""
+    suffix = _NAME_SUFFIX.fullmatch(result.id.removeprefix(f"{result.framework}_{result.device}"))
+    named = suffix.groupdict() if suffix else {}
+    definition = result.definition
+    built_by_us = definition is not None and definition.ready_made is False and result.engine != "host"
+
+    version = named.get("version") or (definition and definition.version)
+    if version and result.framework_version and not is_release(result.framework_version, version):
+        allowed = _framework_was_named(result) or not (named.get("version") or built_by_us)
+        yield _OtherVersion(what=result.framework, asked=version, ran=result.framework_version, allowed=allowed)
+
+    python = named.get("python") or (definition and definition.python)
+    if python and result.python and not is_release(result.python, python):
+        allowed = not (named.get("python") or built_by_us)
+        yield _OtherVersion(what="Python", asked=python, ran=result.python, allowed=allowed)
+
+
+def _framework_was_named(result: CellResult) -> bool:
+    if result.installed is None:  # an older release, which did not record which packages were installed
+        return bool(result.installs)
+    return any(result.framework in modules for modules in result.installed.values())
+
+
+def is_release(ran: str, asked: str) -> bool:
+    """Whether a build is the release that was asked for: 2.10.1+cpu is 2.10.1 and also 2.10, but 2.10.1rc1 is not."""
+    try:
+        build, release = Version(ran), Version(asked)
+    except InvalidVersion:
+        return ran == asked
+    length = len(release.release)
+    numbers = (*build.release, *[0] * length)[:length]
+    same_stage = (build.pre, build.dev) == (release.pre, release.dev)
+    return numbers == release.release and same_stage and release.local in (None, build.local)

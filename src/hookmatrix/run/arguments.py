@@ -1,0 +1,41 @@
+"""Refuse pytest arguments that contradict the cell."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+from hookmatrix.errors import UsageError, suggest
+from hookmatrix.matrix.cell import Cell
+from hookmatrix.payload.suite import Suite
+from hookmatrix_cell.protocol.frameworks import DEVICES, FRAMEWORKS
+
+
+def check_arguments(arguments: Sequence[str], cell: Cell, suite: Suite) -> None:
+    options = list(_options(arguments, suite))
+    if not options:
+        return
+    ours = suite.uses_hook_plugin
+    modes = cell.modes or FRAMEWORKS[cell.framework].modes
+    for option, value in options:
+        # Another suite may define these options itself, with values that mean nothing to us.
+        kind = value.lower().partition(":")[0]
+        if option == "--device" and kind != cell.device and (ours or kind in DEVICES):
+            raise UsageError(f"--device={value} contradicts {cell.id}; leave it out, and run a cell of that device")
+        if option == "--framework" and kind != cell.framework and (ours or kind in FRAMEWORKS):
+            raise UsageError(f"--framework={value} contradicts {cell.id}; leave it out, and run that framework's cell")
+        if option == "--mode" and ours and value not in modes:
+            raise UsageError(f'--mode: {cell.id} runs no mode "{value}"; {suggest(value, modes)}')
+
+
+def _options(arguments: Sequence[str], suite: Suite) -> Iterator[tuple[str, str]]:
+    """The long options, each with the word that would be its value."""
+    words: list[str] = []
+    for argument in arguments:
+        # pytest reads further arguments from @FILE, one a line.
+        file = suite.files.get(argument.removeprefix("@")) if argument.startswith("@") else None
+        words += file.read_text(errors="replace").splitlines() if file else [argument]
+    for word, following in itertools.zip_longest(words, words[1:], fillvalue=""):
+        option, equals, value = word.partition("=")
+        if option.startswith("--"):
+            yield option, value if equals else following

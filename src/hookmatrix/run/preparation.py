@@ -1,0 +1,126 @@
+"""Read and check all that a cell needs of the user's files, before anything is built or written."""
+
+from __future__ import annotations
+
+import dataclasses
+import datetime
+from dataclasses import dataclass
+from pathlib import Path
+
+from hookmatrix.matrix.cell import Cell
+from hookmatrix.matrix.selection import Choice
+from hookmatrix.payload.contents import Payload, harness_hash
+from hookmatrix.payload.installs import Install, Overlay
+from hookmatrix.payload.suite import Suite
+from hookmatrix.results.model import CellResult, Definition, InstallRecord, Status, SuiteRecord
+from hookmatrix.results.verdict import NO_RESULT
+from hookmatrix.run.arguments import check_arguments
+from hookmatrix.run.options import RunOptions
+from hookmatrix.system.redaction import redact
+from hookmatrix_cell.protocol.frameworks import FRAMEWORKS
+from hookmatrix_cell.protocol.job import Job
+
+
+@dataclass(frozen=True, kw_only=True)
+class PreparedCell:
+    cell: Cell
+    suite: Suite
+    overlay: Overlay
+    job: Job
+    pending: CellResult
+    """What was asked, as the result that stands until the cell has a better one."""
+
+    def payload(self, card_count: int, *, events: bool = True) -> Payload:
+        return Payload.of(self.suite, dataclasses.replace(self.job, card_count=card_count, events=events))
+
+    def read_again(self) -> PreparedCell:
+        """With the suite as it is now. A build can take long enough for the user to edit it."""
+        suite = Suite.of(self.cell)
+        pending = dataclasses.replace(self.pending, suite=_suite_record(suite), harness=harness_hash())
+        job = dataclasses.replace(self.job, expectations=list(suite.expectations))
+        return dataclasses.replace(self, suite=suite, job=job, pending=pending)
+
+
+def prepare(choice: Choice, options: RunOptions) -> PreparedCell:
+    """Raise UsageError for bad input."""
+    cell, settings = choice.cell, options.settings
+    suite = Suite.of(cell)
+    check_arguments(options.pytest_args, cell, suite)
+    overlay = Overlay.of(cell, [Install.parse(spec) for spec in settings.install], suite.requirements)
+    job = Job(
+        framework=cell.framework,
+        device=cell.device,
+        suite=suite.place,
+        hook_plugin=suite.uses_hook_plugin,
+        expectations=list(suite.expectations),
+        modes=list(cell.modes),
+        only=None if options.only is None else list(options.only),
+        shard=[settings.shard.index, settings.shard.count] if settings.shard else None,
+        seed=settings.seed,
+        pytest_args=[suite.relative(argument) for argument in options.pytest_args],
+        case_timeout=cell.case_timeout,
+        cell_timeout=cell.cell_timeout,
+    )
+    all_modes = FRAMEWORKS[cell.framework].modes
+    pending = CellResult(
+        id=cell.id,
+        framework=cell.framework,
+        device=cell.device,
+        status=Status.MISSING,
+        reason=NO_RESULT,
+        chosen=choice.chosen,
+        experimental=cell.experimental,
+        run=str(options.id),
+        started=datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds"),
+        seed=settings.seed,
+        shard=str(settings.shard) if settings.shard else None,
+        pytest_args=list(map(_recordable, job.pytest_args)),
+        only=job.only,
+        definition=_definition(cell),
+        harness=harness_hash(),
+        suite=_suite_record(suite),
+        installs=list(map(_install_record, overlay.installs)),
+        modes_not_run=[mode for mode in all_modes if mode not in (cell.modes or all_modes)],
+    )
+    return PreparedCell(cell=cell, suite=suite, overlay=overlay, job=job, pending=pending)
+
+
+def _definition(cell: Cell) -> Definition:
+    return Definition(
+        hash=cell.entry_hash,
+        version=cell.version,
+        python=cell.python,
+        chip=cell.chip,
+        base_image=cell.base_image,
+        system_packages=list(cell.system_packages),
+        env={name: _recordable(value) for name, value in cell.env.items()},
+        modes=list(cell.modes),
+        memory=cell.memory,
+        cpus=cell.cpus,
+        shm=cell.shm,
+        case_timeout=cell.case_timeout,
+        cell_timeout=cell.cell_timeout,
+        card_count=cell.card_count,
+        ready_made=bool(cell.image),
+    )
+
+
+def _suite_record(suite: Suite) -> SuiteRecord:
+    path = None if suite.builtin else _near(suite.folder)
+    return SuiteRecord(hash=suite.hash, builtin=suite.builtin, path=path, expectations=suite.expectations_hash)
+
+
+def _install_record(install: Install) -> InstallRecord:
+    spec = _recordable(install.spec) if install.kind == "requirement" else _near(Path(install.spec))
+    return InstallRecord(kind=install.kind, spec=spec, hash=install.hash)
+
+
+def _near(path: Path) -> str:
+    """A path from the user's folder, or only its last part: the rest means nothing on another machine."""
+    here = Path.cwd().resolve()
+    return _recordable(str(path.relative_to(here)) if path.is_relative_to(here) else path.name)
+
+
+def _recordable(text: str) -> str:
+    """Without a login, so that what was asked reads the same before and after it is stored."""
+    return redact(text.encode(errors="surrogateescape").decode(errors="replace"))

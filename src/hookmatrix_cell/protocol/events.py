@@ -1,0 +1,110 @@
+"""What a worker tells its supervisor, and the supervisor tells the host. Each event is one line of JSON."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from dataclasses import dataclass
+
+from hookmatrix_cell.protocol.job import label
+from hookmatrix_cell.protocol.outcomes import Identity, Kind, Outcome, Verdict
+
+PREFIX = "@hookmatrix "
+"""Marks an event among the other lines of a cell's standard error."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Environment:
+    """What the interpreter holds, before the framework is imported."""
+
+    python: str
+    packages: dict[str, str]
+    base_packages: dict[str, str] | None
+    """The packages beneath an overlay, if there is one."""
+    installed: dict[str, list[str]]
+    """The modules of each package that --install named."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ready:
+    """The preflight passed: the framework computed on this device."""
+
+    version: str
+    location: str
+    device: str
+    device_name: str | None
+    driver: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Collected:
+    labels: list[str]
+    """The cases of this shard."""
+    total: int
+    digest: str
+    """Like `total`, of the cases of all shards together."""
+    narrowed: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaseStarted(Identity):
+    nodeid: str
+    file: str | None = None
+    line: int | None = None
+
+    @property
+    def label(self) -> str:
+        return label(self.id, self.mode)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaseJudged(Verdict):
+    traceback: str | None = None
+    retries: int = 0
+
+    def __post_init__(self) -> None:
+        # JSON gives these back as plain strings.
+        object.__setattr__(self, "outcome", Outcome(self.outcome))
+        if self.kind is not None:
+            object.__setattr__(self, "kind", Kind(self.kind))
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaseEnded(CaseStarted, CaseJudged):
+    """A case with its outcome, or a file that could not be collected."""
+
+    duration: float = 0.0
+    output: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem:
+    """Something went wrong with the cell, not with one of its cases."""
+
+    message: str
+    output: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Done:
+    """The last event, with the exit status that is to follow."""
+
+    status: int
+
+
+Event = Environment | Ready | Collected | CaseStarted | CaseJudged | CaseEnded | Problem | Done
+_BY_NAME = {kind.__name__: kind for kind in Event.__args__}
+
+
+def dumps(event: Event) -> str:
+    return json.dumps({"event": type(event).__name__, **dataclasses.asdict(event)}, default=repr)
+
+
+def loads(line: str | bytes | bytearray) -> Event:
+    """Raise ValueError if the line is not an event."""
+    fields = json.loads(line)
+    try:
+        event: Event = _BY_NAME[fields.pop("event")](**fields)
+    except (AttributeError, KeyError, TypeError) as error:
+        raise ValueError(f"not an event: {error}") from None
+    return event

@@ -1,0 +1,52 @@
+"""A worker's end of the line to its supervisor."""
+
+from __future__ import annotations
+
+import json
+import os
+import socket
+import sys
+from collections.abc import Callable
+
+from hookmatrix_cell.protocol import events
+
+Send = Callable[[events.Event], None]
+
+
+class Channel:
+    """Each event waits for its answer, which keeps it in step with the output."""
+
+    def __init__(self, descriptor: int) -> None:
+        os.set_inheritable(descriptor, False)
+        self._file = socket.socket(fileno=descriptor).makefile("rwb")
+        self._process = os.getpid()
+        self.finished: set[str] = set(json.loads(self._file.readline()))
+        """The labels of the cases that earlier workers have run."""
+
+    def send(self, event: events.Event) -> None:
+        if os.getpid() != self._process:
+            # A test forked, and its child ran on into pytest. The parent may be waiting for the child's status.
+            os._exit(_exit_status(event))
+        try:
+            self._file.write(events.dumps(event).encode() + b"\n")
+            self._file.flush()
+            answered = self._file.read(1)
+        except OSError:
+            answered = None
+        if not answered:
+            os._exit(1)
+
+
+def _exit_status(event: events.Event) -> int:
+    """What plain pytest would exit with, as far as this event shows."""
+    if isinstance(event, events.CaseJudged):
+        return int(event.outcome.unexpected)
+    if isinstance(event, events.Done):
+        return event.status
+    return int(isinstance(event, events.Problem))
+
+
+def print_problems(event: events.Event) -> None:
+    """Stands in for the channel when the user has the terminal."""
+    if isinstance(event, events.Problem):
+        print(event.message, file=sys.stderr)
