@@ -62,6 +62,13 @@ def faults(session: nox.Session, framework: str) -> None:
 
 
 @nox.session(default=False)
+def campaign(session: nox.Session) -> None:
+    """Inject faults into real runs at random moments: -- [--faults N] [--seed N]. It needs .ci/testbed's engine."""
+    install(session, "--editable=.", "--group=tests", "--compile-bytecode")
+    session.run("python", "-m", "campaign", *session.posargs, env={"PYTHONPATH": str(ROOT / "tests")})
+
+
+@nox.session(default=False)
 def bench(session: nox.Session) -> None:
     """Measure the overhead beside its baselines: -- [NAME...] [--pairs N]."""
     install(session, "--editable=.", "--group=bench", "--compile-bytecode")

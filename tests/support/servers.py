@@ -8,6 +8,7 @@ import socket
 import socketserver
 import subprocess
 import threading
+import time
 from dataclasses import dataclass, field
 
 from support.project import wait_for
@@ -101,22 +102,48 @@ def registry(folder):
             server.kill()
 
 
+class Relay:
+    """What a test can do to the way to the engine."""
+
+    def __init__(self):
+        self.is_cut = False
+        self.silent_until = 0
+
+    def cut(self):
+        self.is_cut = True
+
+    def stall(self, seconds):
+        """Pass nothing on for a while. A request whose sender has gone by then is dropped."""
+        self.silent_until = time.monotonic() + seconds
+
+
 @contextlib.contextmanager
 def relay(path, target):
     """A Unix socket that leads to another, until the block ends and cuts every connection."""
-    cut = threading.Event()
+    control = Relay()
 
     class Handler(socketserver.BaseRequestHandler):
         def handle(self):
             with socket.socket(socket.AF_UNIX) as upstream, contextlib.suppress(ConnectionError):
                 upstream.connect(target)
                 other = {self.request: upstream, upstream: self.request}
-                while not cut.is_set():
+                while not control.is_cut:
                     for end in select.select(list(other), [], [], 0.1)[0]:
-                        if not (data := end.recv(1 << 16)):
+                        data = end.recv(1 << 16)
+                        if not data or not self.outlasts_the_silence():
                             return
                         other[end].sendall(data)
 
+        def outlasts_the_silence(self):
+            if time.monotonic() > control.silent_until:
+                return True
+            while time.monotonic() < control.silent_until and not control.is_cut:
+                time.sleep(0.05)
+            readable = select.select([self.request], [], [], 0)[0]
+            return not readable or bool(self.request.recv(1, socket.MSG_PEEK))
+
     with _serving(socketserver.ThreadingUnixStreamServer(str(path), Handler)):
-        yield
-    cut.set()
+        try:
+            yield control
+        finally:
+            control.cut()
