@@ -99,9 +99,9 @@ class Bench:
         bench = cls(folder, docker.DockerClient(base_url=os.environ["HOOKMATRIX_TEST_ENGINE"], timeout=300))
         project = bench.project("green")
         bench.image = built_image(project.run("build", CELLS[0], "--engine", "docker"))
-        for engine in ("venv", "docker"):
-            bench.write_matrix(project, Plan("run -j", engine, "start", 0, None, None), "no mark")
-            project.run("run", *CELLS, "--engine", engine)
+        bench.write_matrix(project, Plan("run -j", "docker", "start", 0, None, None), "no mark")
+        project.run("build", "--engine", "venv")
+        project.run("run", *CELLS, "--engine", "docker")
         return bench
 
     def project(self, name):

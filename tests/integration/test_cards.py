@@ -133,9 +133,20 @@ def test_six_cells_on_two_cards_never_share_one_even_after_a_holder_is_killed(do
     assert orphan not in our_containers(engine, docked)
 
 
-def test_a_card_in_a_strangers_container_is_passed_over(docked, engine, ascend):
+def test_a_cell_leases_two_cards_at_once_and_says_when_there_is_only_one(docked, ascend):
+    docked.matrix(torch_npu={"image": ascend, "card_count": 2})
+
+    docked.run("run", "torch_npu", code=3)
+    assert logged(docked)["nodes"][:2] == ["/dev/davinci3", "/dev/davinci5"]
+    assert (logged(docked)["env"]["HOOKMATRIX_CARD_COUNT"], docked.cell()["card"]) == ("2", "3 5")
+
+    assert "ran on 1 of the 2 cards" in docked.run("run", "torch_npu", "--cards", "5", code=3)
+    assert logged(docked)["env"]["HOOKMATRIX_CARD_COUNT"] == "1"
+
+
+def test_a_card_in_another_container_is_passed_over(docked, engine, ascend):
     node = f"{docked.env['HOOKMATRIX_DEVICE_ROOT']}/dev/davinci3:/dev/davinci3"
-    stranger = engine.containers.run(
+    other = engine.containers.run(
         docked.env["HOOKMATRIX_BASE_IMAGE"], "sleep 600", devices=[node], network_mode="none", detach=True
     )
     try:
@@ -144,7 +155,7 @@ def test_a_card_in_a_strangers_container_is_passed_over(docked, engine, ascend):
         docked.run("run", "torch_npu", "--cards", "3", "--cell-timeout", "1", code=3)
         assert "other containers have held every card" in docked.cell()["reason"]
     finally:
-        stranger.remove(force=True)
+        other.remove(force=True)
 
 
 def test_a_card_that_reports_itself_busy_is_passed_over(docked, ascend):

@@ -1,15 +1,17 @@
 """Whatever goes wrong: finished results are kept, nothing is left behind, and the run is not green."""
 
+import itertools
 import os
 import signal
+import socket
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 
 from support import servers
 from support.images import built_image, derived_base, hold_all_but, light_matrix, our_containers
+from support.processes import default_signals, marked_processes
 from support.project import HOOKMATRIX, NOX, wait_for
 
 HANGS = """
@@ -20,8 +22,8 @@ HANGS = """
         time.sleep(600)
 """
 CALLS = {
-    "run -j": (HOOKMATRIX, "run", "-j2", "torch_cpu", "torch_cpu-py3.12"),
-    "nox -j": (NOX, "-j2", "-s", "torch_cpu", "torch_cpu-py3.12"),
+    "run -j": (HOOKMATRIX, "run", "-j2", "torch_cpu", "torch_cpu-2.13"),
+    "nox -j": (NOX, "-j2", "-s", "torch_cpu", "torch_cpu-2.13"),
     "nox": (NOX, "-s", "torch_cpu"),
 }
 
@@ -37,32 +39,71 @@ def hanging(engine, project, count=1):
     return found()
 
 
-def processes_with(mark):
-    return subprocess.run(["grep", "-lsa", mark, *Path("/proc").glob("*/environ")], capture_output=True).stdout.split()
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda number: number.name)
-@pytest.mark.parametrize("call", CALLS)
-def test_an_interrupted_run_ends_everything_and_reports_finished_cases(docked, engine, call, number):
-    docked.matrix(torch_cpu={"python": ["3.11", "3.12"], "image": built_image(docked.run("build", "torch_cpu"))})
+def start_hanging(docked, engine, call, **env):
+    docked.matrix(torch_cpu={"version": ["2.13.0", "2.13"], "image": built_image(docked.run("build", "torch_cpu"))})
     docked.suite(HANGS)
     program, *arguments = CALLS[call]
     mark = os.urandom(8).hex()
-    run = docked.start(*arguments, program=program, env={"MARK": mark}, preexec_fn=_default_signals)
+    run = docked.start(*arguments, program=program, env={"MARK": mark, **env}, preexec_fn=default_signals)
     hanging(engine, docked, count=1 if call == "nox" else 2)
+    return run, mark
 
-    run.send_signal(number)
-    wait_for(lambda: not our_containers(engine, docked) and not processes_with(mark), seconds=5)
 
-    assert run.wait() == 130, run.stdout.read()
-    for cell in docked.results()["cells"]:
+def assert_interrupted(project):
+    for cell in project.results()["cells"]:
         assert (cell["status"], cell["reason"]) == ("error", "interrupted")
-        assert docked.outcomes(cell["id"]) == {"test_quick": "pass"}
+        assert project.outcomes(cell["id"]) == {"test_quick": "pass"}
 
 
-def _default_signals():
-    """A test run in a shell's background inherits an ignored SIGINT."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+@pytest.mark.parametrize(
+    ("call", "name"), [*itertools.product(CALLS, ["SIGINT", "SIGTERM"]), ("nox -j", "SIGHUP"), ("nox -j", "SIGKILL")]
+)
+def test_an_interrupted_run_ends_everything_and_reports_finished_cases(docked, engine, call, name):
+    run, mark = start_hanging(docked, engine, call)
+
+    run.send_signal(signal.Signals[name])
+    wait_for(lambda: not our_containers(engine, docked) and not marked_processes(mark), seconds=5)
+
+    assert run.wait() == (-signal.SIGKILL if name == "SIGKILL" else 130), run.stdout.read()
+    assert_interrupted(docked)
+
+
+@pytest.mark.parametrize("call", ["run -j", "nox -j"])
+def test_a_silent_engine_holds_up_neither_the_end_nor_the_finished_cases(docked, engine, tmp_path_factory, call):
+    path = tmp_path_factory.mktemp("s") / "s"
+    with servers.relay(path, docked.env["DOCKER_HOST"].removeprefix("unix://")) as relay:
+        run, mark = start_hanging(docked, engine, call, DOCKER_HOST=f"unix://{path}")
+        time.sleep(0.5)
+        relay.stall(600)
+
+        run.send_signal(signal.SIGINT)
+
+        assert run.wait(5) == 130
+        assert_interrupted(docked)
+        assert len(our_containers(engine, docked)) == 2
+        relay.stall(0)
+        wait_for(lambda: not our_containers(engine, docked) and not marked_processes(mark), seconds=30)
+
+
+@pytest.mark.parametrize("command", ["run", "build", "shell"])
+def test_an_engine_that_never_answers_does_not_hold_up_an_interrupt(project, tmp_path_factory, command):
+    path = tmp_path_factory.mktemp("s") / "s"
+    with socket.create_server(str(path), family=socket.AF_UNIX) as listener:
+        env = {"DOCKER_HOST": f"unix://{path}"}
+        run = project.start(command, "torch_cpu", "--engine=docker", env=env, preexec_fn=default_signals)
+        with listener.accept()[0]:
+            run.send_signal(signal.SIGINT)
+            assert run.wait(5) == 130
+
+
+def test_a_ready_made_image_must_hold_what_the_cells_name_says(docked):
+    image = built_image(docked.run("build", "torch_cpu"))
+    docked.matrix(torch_cpu={"version": ["2.13.0", "2.12.0"], "python": ["3.11", "3.12"], "image": image})
+    docked.suite("def test_it(): pass")
+
+    docked.run("run", "torch_cpu-2.12.0-py3.12", code=3)
+
+    assert "asks for torch 2.12.0, but ran on 2.13.0+cpu" in docked.cell()["reason"]
 
 
 @pytest.mark.parametrize("call", [(HOOKMATRIX, "run"), (NOX, "-j2")], ids=["run", "nox -j"])
@@ -72,10 +113,10 @@ def test_an_interrupted_build_ends_too(docked, engine, call):
     slow = f"RUN echo 'sleep 600' > /slow\nENV MARK={mark}"
     base = derived_base(engine, docked.env["HOOKMATRIX_BASE_IMAGE"], "slow-base", slow)
     run = docked.start(*call[1:], program=call[0], env={"HOOKMATRIX_BASE_IMAGE": base})
-    wait_for(lambda: len(processes_with(mark)) > 1)
+    wait_for(lambda: len(marked_processes(mark)) > 1)
 
     run.terminate()
-    wait_for(lambda: run.poll() is not None and not processes_with(mark), seconds=5)
+    wait_for(lambda: run.poll() is not None and not marked_processes(mark), seconds=5)
 
     assert run.returncode == 130
     assert docked.cell()["reason"] == "interrupted"
@@ -92,9 +133,10 @@ def test_a_killed_runs_container_ends_by_itself_and_only_it_is_cleaned_up(docked
     hanging(engine, docked, count=2)
     strangers = engine.containers.create(docked.env["HOOKMATRIX_BASE_IMAGE"], "true", network_mode="none")
 
+    wait_for(lambda: docked.cell()["cases"])
     killed.kill()
 
-    assert docked.cell()["status"] == "missing"
+    assert (docked.cell()["status"], docked.outcomes()) == ("missing", {"test_quick": "pass"})
     assert engine.api.wait(orphan, timeout=30)["StatusCode"] == 3
     assert f"would remove container {orphan[:12]}" in docked.run("clean", "--keep-images", "--dry-run")
     assert len(our_containers(engine, docked)) == 2
@@ -137,9 +179,9 @@ def test_the_cells_time_limit_is_named(docked):
 
 def test_an_engine_that_goes_away_is_a_cell_error_with_the_finished_cases(docked, engine, tmp_path_factory):
     docked.suite(HANGS)
-    socket = tmp_path_factory.mktemp("s") / "s"
-    with servers.relay(socket, docked.env["DOCKER_HOST"].removeprefix("unix://")):
-        run = docked.start("run", "torch_cpu", env={"DOCKER_HOST": f"unix://{socket}"})
+    path = tmp_path_factory.mktemp("s") / "s"
+    with servers.relay(path, docked.env["DOCKER_HOST"].removeprefix("unix://")):
+        run = docked.start("run", "torch_cpu", env={"DOCKER_HOST": f"unix://{path}"})
         hanging(engine, docked)
         time.sleep(0.5)
 
@@ -224,7 +266,8 @@ def test_gigabytes_of_output_keep_their_head_and_tail_in_bounded_memory(docked):
     docked.matrix(torch_cpu={"limits": {"memory": "600m"}})
     docked.suite(
         """
-        import os
+        import itertools
+import os
         def test_chatty():
             print("the " + "head")
             for _ in range(2048):

@@ -14,6 +14,7 @@ import pytest
 
 from support import ROOT
 from support.images import light_matrix
+from support.processes import marked_processes
 from support.project import wait_for
 from support.servers import PASSWORD
 from support.wheels import fault_wheel
@@ -174,6 +175,19 @@ def test_no_process_outlives_the_run(project, tmp_path, number):
 
     wait_for(lambda: not _lives(worker), seconds=5)
     assert project.cell()["status"] == ("error" if number == signal.SIGTERM else "missing")
+
+
+def test_a_hanging_worker_does_not_outlive_its_killed_supervisor(project, tmp_path):
+    note = tmp_path / "supervisor"
+    # The sum never lets go of the interpreter's lock, so no thread of the worker's own could end it.
+    project.suite(f"import os\ndef test_it(): open('{note}', 'w').write(str(os.getppid())); sum(range(10**15))")
+    run = project.start("run", "paddle_cpu", env={"MARK": note})
+
+    os.kill(int(wait_for(lambda: note.exists() and note.read_text(), seconds=600)), signal.SIGKILL)
+
+    assert run.wait(30) == 3
+    wait_for(lambda: not marked_processes(str(note)), seconds=5)
+    assert "killed by SIGKILL" in project.cell()["reason"]
 
 
 def _lives(pid):

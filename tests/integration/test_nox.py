@@ -1,8 +1,14 @@
 import json
 import re
+import shlex
+import sys
 
 import pytest
 
+from hookmatrix.matrix import load_cells
+from hookmatrix.run.identity import RunId
+from hookmatrix.sessions.invocation import Invocation
+from hookmatrix.settings import Settings
 from support import ROOT
 from support.project import NOX
 
@@ -34,6 +40,54 @@ def test_the_listing_follows_the_matrix(nox, project):
     assert "paddle_cpu-3.2.2" in nox("-l")
     project.matrix(paddle_cpu={"verison": "1"})
     assert 'matrix.yaml:1: unknown key "verison"' in nox("-l", code=2)
+
+
+def test_a_mistake_in_the_matrix_stops_only_what_may_be_a_cell(nox, project):
+    project.matrix(paddle_cpu={"verison": "1"})
+    assert "* lint" in nox("-l", "-s", "lint")
+    for selection in (["-s", "lint", "torch_cpu"], ["-k", "not npu"], ["-s", "report"]):
+        assert 'unknown key "verison"' in nox(*selection, code=2)
+
+
+SELECTIONS = [
+    "",
+    "-s torch_npu paddle_cpu lint",
+    "--sessions=torch_npu",
+    "-xe jittor_cpu",
+    "--sess torch_cpu -s torch_cuda",
+    "-t cuda jittor",
+    "-s torch_cpu -t npu",
+    "-k 'torch and not cpu'",
+    "-k spore -t cpu npu",
+    "-s torch_cpu -k paddle",
+    "-j2 -t cpu -- -k npu -s",
+    "NOXSESSION=torch_cpu,torch_npu",
+    "NOXSESSION=torch_cpu -s paddle_cpu",
+]
+
+
+@pytest.mark.parametrize("selection", SELECTIONS)
+def test_the_cells_taken_as_selected_are_those_that_nox_selects(nox, monkeypatch, selection):
+    arguments = shlex.split(selection)
+    if selection.startswith("NOXSESSION="):
+        monkeypatch.setenv(*arguments.pop(0).split("="))
+    cells = load_cells(Settings(matrix=ROOT / "matrix.yaml"))
+
+    by_nox = {each["session"] for each in json.loads(nox("--list", "--json", *arguments))}
+
+    ours = {cell.id for cell in cells if Invocation.parse(arguments, RunId.new()).selects(cell)}
+    assert set() < ours == by_nox & {cell.id for cell in cells}
+
+
+def test_importing_the_noxfile_changes_no_folder_and_no_signal(project):
+    script = """if True:
+        import os, runpy, signal, sys
+        state = lambda: (os.getcwd(), signal.getsignal(signal.SIGTERM))
+        before = state()
+        runpy.run_path(sys.argv[1])
+        assert state() == before
+    """
+    project.run("-c", script, ROOT / "noxfile.py", program=[sys.executable], env={"_HOOKMATRIX_FOLDER": "/"})
 
 
 @pytest.mark.parametrize("selection", ["-s torch_npu", "-xs torch_npu", "-t npu -j2", "-k npu"])

@@ -36,14 +36,19 @@ class Mirror:
     outages: float = 0
     """How many requests to answer with 503 first."""
     requests: list = field(default_factory=list)
+    password: str = PASSWORD
     url: str = ""
+
+    @property
+    def authorization(self):
+        return "Basic " + base64.b64encode(f"{USER}:{self.password}".encode()).decode()
 
     def answer(self, path, authorization):
         self.requests.append(path)
         if self.outages:
             self.outages -= 1
             return 503, {}, b""
-        if authorization != "Basic " + base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode():
+        if authorization != self.authorization:
             return 401, {"WWW-Authenticate": 'Basic realm="mirror"'}, b""
         if path.startswith("/debian"):
             return 302, {"Location": self.debian + path}, b""
@@ -73,7 +78,7 @@ class Mirror:
                 pass
 
         with _serving(http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)) as server:
-            self.url = f"http://{USER}:{PASSWORD}@127.0.0.1:{server.server_port}"
+            self.url = f"http://{USER}:{self.password}@127.0.0.1:{server.server_port}"
             yield self
 
 

@@ -17,6 +17,7 @@ from hookmatrix.results.model import CellResult, Status, status_of
 from hookmatrix.results.request import Request, asked_terms, differences
 
 NO_RESULT = "planned, but no result came"
+_EVIDENCE = ("definition", "suite", "python", "packages", "computed_on", "collected_hash", "collected_total")
 _NAME_SUFFIX = re.compile(r"(?:-(?P<version>(?!py).+?))?(?:-py(?P<python>[\d.]+))?")
 
 
@@ -100,9 +101,12 @@ def _lost_cases(result: CellResult) -> str | None:
 def _wrong_thing_ran(result: CellResult) -> Iterator[str]:
     if result.definition and not result.framework_version:
         yield "the preflight did not run, so nothing shows that the framework or the device was used"
+    # A result without a harness hash is from a release that recorded less.
+    lacking = [name for name in _EVIDENCE if result.harness and not getattr(result, name)]
+    if lacking and result.status is Status.PASSED:
+        yield f"the result does not record {', '.join(lacking)}, so nothing shows what ran; run the cell again"
     if result.computed_on not in (None, result.device):
         yield f"the framework computed on {result.computed_on}, not on {result.device}"
-    # Results without a harness hash are from a release that did not record what was imported.
     if result.harness and result.installs and not result.installed:
         yield "nothing that --install names was in the interpreter that ran the tests; check its markers and `source`"
     for other in _other_versions(result):

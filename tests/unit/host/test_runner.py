@@ -178,3 +178,33 @@ def test_shards_divide_the_cases_between_them(supervise):
 def test_a_filter_is_reported(supervise, job):
     ran = supervise("def test_a(): pass\ndef test_b(): pass", **job)
     assert (list(ran.outcomes), ran.of("Collected")[0]["narrowed"]) == (["test_a"], True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "conftest", "narrowed"),
+    [
+        (["-v", "-x", "--tb=short", "-p", "no:cacheprovider", "-o", "xfail_strict=true"], "", False),
+        (["-o", "python_functions=test_a"], "", True),
+        (["-p", "no:unittest"], "", True),
+        ([], "def pytest_collection_modifyitems(items): del items[1:]", True),
+    ],
+)
+def test_a_narrowing_that_deselects_nothing_is_reported_too(supervise, arguments, conftest, narrowed):
+    ran = supervise("def test_a(): pass\ndef test_b(): pass", {"conftest.py": conftest}, pytest_args=arguments)
+    assert (ran.status, ran.of("Collected")[0]["narrowed"]) == (0, narrowed)
+
+
+def given_suite(name):
+    return (ROOT / "tests/inputs/suites" / name / "test_it.py").read_text()
+
+
+def test_a_forked_child_that_fails_gives_its_parent_a_failing_status(supervise):
+    assert supervise(given_suite("fork_child_fails")).outcomes == {"test_a": "fail"}
+    runs_on = "def test_a():\n    if pid := os.fork(): assert os.waitpid(pid, 0)[1] == 0"
+    assert supervise(runs_on).outcomes == {"test_a": "pass"}
+
+
+def test_ids_that_change_after_a_crash_are_a_quick_error(supervise):
+    ran = supervise(given_suite("random_ids_crash"))
+    assert (ran.status, list(ran.outcomes.values())) == (3, ["crash"])
+    assert "ids changed" in ran.problem
