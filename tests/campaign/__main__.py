@@ -1,4 +1,4 @@
-"""Inject faults into real runs at random moments: `python -m campaign [--faults N] [--seed N] [--first N]`.
+"""Inject faults into real runs at random moments: `python -m campaign [--faults N] [--seed N] [--jobs N]`.
 
 It needs the engine of .ci/testbed, and exits with 1 after a false green, a lost case or a leftover.
 """
@@ -11,6 +11,7 @@ import random
 import statistics
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from campaign.trial import Bench, Plan, run_trial
@@ -21,6 +22,7 @@ def main():
     parser.add_argument("--faults", type=int, default=300)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--first", type=int, default=0, help="the number of the first trial, to repeat one")
+    parser.add_argument("--jobs", type=int, default=2, help="trials at once")
     options = parser.parse_args()
     if "HOOKMATRIX_TEST_ENGINE" not in os.environ:
         sys.exit('the campaign needs a container engine: eval "$(.ci/testbed start)"')
@@ -29,15 +31,19 @@ def main():
     failures = 0
     with tempfile.TemporaryDirectory(prefix="campaign-") as folder:
         bench = Bench.set_up(Path(folder))
-        for number in itertools.count(options.first):
-            plan = Plan.draw(random.Random(f"{options.seed}-{number}"))
-            trial = run_trial(bench, plan, number)
-            print(f"{number}: {plan}: {trial}", flush=True)
-            failures += bool(trial.problems)
-            if trial.injected:
-                injected.append((plan, trial))
-            if len(injected) == options.faults:
-                break
+        number = options.first
+        with ProcessPoolExecutor(options.jobs) as pool:
+            # A run can end before its fault finds a target. Further trials make up for those.
+            while len(injected) < options.faults:
+                numbers = range(number, number + options.faults - len(injected))
+                plans = [Plan.draw(random.Random(f"{options.seed}-{each}")) for each in numbers]
+                trials = pool.map(run_trial, itertools.repeat(bench), plans, numbers)
+                for each, plan, trial in zip(numbers, plans, trials, strict=True):
+                    print(f"{each}: {plan}: {trial}", flush=True)
+                    failures += bool(trial.problems)
+                    if trial.injected:
+                        injected.append((plan, trial))
+                number = numbers.stop
     summarise(injected)
     print(f"{len(injected)} faults; {failures} trials with a false green, a lost case or a leftover")
     return int(failures > 0)

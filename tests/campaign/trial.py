@@ -89,14 +89,13 @@ class Trial:
 @dataclass
 class Bench:
     folder: Path
-    engine: docker.DockerClient
     image: str = ""
 
     @classmethod
     def set_up(cls, folder):
         """Build the environments, and keep a green report for each trial to start from."""
         folder.chmod(0o755)
-        bench = cls(folder, docker.DockerClient(base_url=os.environ["HOOKMATRIX_TEST_ENGINE"], timeout=300))
+        bench = cls(folder)
         project = bench.project("green")
         bench.image = built_image(project.run("build", CELLS[0], "--engine", "docker"))
         bench.write_matrix(project, Plan("run -j", "docker", "start", 0, None, None), "no mark")
@@ -110,10 +109,14 @@ class Bench:
             "HOOKMATRIX_BASE_IMAGE": os.environ["HOOKMATRIX_TEST_BASE"],
             "HOOKMATRIX_BUILD_NETWORK": "host",
             "HOOKMATRIX_LOCK_DIR": self.folder / name / "locks",
-            "HOOKMATRIX_CACHE_DIR": self.folder / "cache",
+            "HOOKMATRIX_CACHE_DIR": self.folder / name / "cache",
         }
         project = Project(self.folder / name, env)
         project.suite(SUITE)
+        # Trials share the virtual environment, but each has working folders of its own.
+        (self.folder / "venvs").mkdir(exist_ok=True)
+        (project.folder / "cache").mkdir()
+        (project.folder / "cache/venvs").symlink_to(self.folder / "venvs")
         (project.folder / "diary").mkdir()
         (project.folder / "diary").chmod(0o777)
         return project
@@ -171,7 +174,8 @@ class Run:
 
 def run_trial(bench, plan, number):
     fault = FAULTS[plan.fault]
-    run = Run(bench.engine, bench.project(str(number)), mark=os.urandom(8).hex())
+    engine = docker.DockerClient(base_url=os.environ["HOOKMATRIX_TEST_ENGINE"], timeout=300)
+    run = Run(engine, bench.project(str(number)), mark=os.urandom(8).hex())
     project = run.project
     project.env["HOOKMATRIX_LOCK_DIR"].mkdir()
     project.env["HOOKMATRIX_ENGINE"] = plan.engine
@@ -210,18 +214,19 @@ def run_trial(bench, plan, number):
         trial.problems.append("(its output)\n" + (project.folder / "log").read_text()[-3000:])
         project.run("clean", "--keep-images")
     shutil.rmtree(project.folder)
+    engine.close()
     return trial
 
 
 def _inject(run, plan, trial):
     while run.process.poll() is None and not run.has_reached(plan.moment):
-        time.sleep(0.05)
+        time.sleep(0.1)
     time.sleep(plan.delay)
     fault_time = time.time()
     while run.process.poll() is None and not trial.injected:
         fault_time = time.time()
         trial.injected = FAULTS[plan.fault].inject(run)
-        time.sleep(0.02)
+        time.sleep(0.1)
     return fault_time
 
 

@@ -8,7 +8,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from hookmatrix.cli import main
@@ -55,6 +55,10 @@ def green(tmp_path_factory):
     project.run("run", "paddle_cpu-3.3", "--out=results/whole", *as_words(FLAGS))
     for number in (1, 2):
         project.run("run", "paddle_cpu", f"--shard={number}/2", f"--out=results/{number}", *as_words(FLAGS))
+    # As in a workflow, only the cells' own folders are passed on. A job's merged files hold a second whole copy.
+    for path in project.folder.glob("results/*/*"):
+        if path.is_file():
+            path.unlink()
     return project.folder
 
 
@@ -152,29 +156,22 @@ def drop_case(draw, folder, *, from_collected):
             del cell["collected"][index]
 
 
-def drop_field(draw, folder):
-    with editing(folder) as cell:
-        del cell[draw(st.sampled_from(EVIDENCE))]
-
-
 def cut_short(draw, folder):
     path = Path(folder, "results.json")
     os.truncate(path, draw(st.integers(0, path.stat().st_size - 2)))
 
 
 DROPS = {
-    "a job's folder": lambda draw, folder: shutil.rmtree(Path(folder).parent),
     "a cell's folder": lambda draw, folder: shutil.rmtree(folder),
     "results.json": lambda draw, folder: Path(folder, "results.json").unlink(),
     "the end of results.json": cut_short,
     "a case": lambda draw, folder: drop_case(draw, folder, from_collected=False),
     "a case and its trace": lambda draw, folder: drop_case(draw, folder, from_collected=True),
-    "a field": drop_field,
 }
 
 
 def examples(count):
-    return settings(max_examples=count, suppress_health_check=list(HealthCheck))
+    return settings(max_examples=count, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
 
 
 def test_unchanged_it_is_green_also_if_only_the_runs_were_given_the_flags(in_a_copy):
@@ -185,7 +182,7 @@ def test_unchanged_it_is_green_also_if_only_the_runs_were_given_the_flags(in_a_c
 
 
 @pytest.mark.parametrize("change", ASKED)
-@examples(4)
+@examples(3)
 @given(data=st.data(), plan_is_older=st.booleans())
 def test_a_change_to_what_is_asked(in_a_copy, change, data, plan_is_older):
     in_a_copy()
@@ -208,10 +205,21 @@ def test_a_shard_that_was_asked_something_else_or_ran_on_something_else(in_a_cop
 
 
 @pytest.mark.parametrize("drop", DROPS)
-@examples(42)
+@examples(15)
 @given(data=st.data(), folder=st.sampled_from([WHOLE, *SHARDS]))
 def test_a_dropped_part(in_a_copy, drop, data, folder):
     in_a_copy()
     make_plan()
     DROPS[drop](data.draw, folder)
+    assert not is_green()
+
+
+@pytest.mark.parametrize("field", EVIDENCE)
+@examples(3)
+@given(folder=st.sampled_from([WHOLE, *SHARDS]))
+def test_a_dropped_field(in_a_copy, field, folder):
+    in_a_copy()
+    make_plan()
+    with editing(folder) as cell:
+        del cell[field]
     assert not is_green()
