@@ -50,6 +50,8 @@ def pip(prefix: Path, options: list[str], requirements: list[str], held: dict[st
     program = [os.environ["OVERLAY_PIP"]] if "OVERLAY_PIP" in os.environ else ["-m", "pip"]
     command = [prefix / "bin/python", *program, "install", *options, "-r", "requirements.txt", "-c", "held.txt"]
     command += ["--no-cache-dir", "--progress-bar=off", "--no-warn-script-location"]
+    # An old pip would run `setup.py install`, which records a project's sources in place of what it installed.
+    command.append("--use-pep517")
     if subprocess.run([*command, f"--report={report}", f"--log={LOG}"]).returncode:
         sys.exit(explain_failure(LOG.read_text(errors="replace"), held) or 1)
     installed: list[dict[str, Any]] = json.loads(report.read_text(encoding="utf-8"))["install"]

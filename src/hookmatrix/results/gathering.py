@@ -43,7 +43,7 @@ def gather(paths: Sequence[Path], out: Path | None = None, *, keep_stale: bool =
     """
     out = out and out.resolve()
     files = _result_files(paths)
-    above_cells = {file.path.parent.parent for file in files if file.path.name == RESULTS}
+    above_cells = {folder for file in files if file.path.name == RESULTS for folder in file.path.parent.parents}
     out_is_input = out in [path.resolve() for path in paths]
     names = _cell_names([file.path for file in files])
 

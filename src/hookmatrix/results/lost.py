@@ -37,9 +37,9 @@ def _are_no_answer(own: Sequence[CellResult], entry: CellResult) -> bool:
     only_junit = entry.framework and all(cell.cases and not cell.framework for cell in own)
     if only_junit:
         return True
-    if entry.status is not Status.MISSING or not entry.run:
+    if not entry.run:
         return False
-    # A run was killed after it had listed the cell, and before it had replaced an earlier run's files.
+    # An earlier run's files are there, for example, if a run was killed before it had replaced them.
     return all(cell.run != entry.run and (cell.started or "") <= (entry.started or "") for cell in own)
 
 

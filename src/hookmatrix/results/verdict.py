@@ -141,7 +141,7 @@ def _other_versions(result: CellResult) -> Iterator[_OtherVersion]:
     suffix = _NAME_SUFFIX.fullmatch(result.id.removeprefix(f"{result.framework}_{result.device}"))
     named = suffix.groupdict() if suffix else {}
     definition = result.definition
-    built_by_us = definition is not None and definition.ready_made is False and result.engine != "host"
+    built_by_us = _built_by_us(result)
 
     version = named.get("version") or (definition and definition.version)
     if version and result.framework_version and not is_release(result.framework_version, version):
@@ -152,6 +152,12 @@ def _other_versions(result: CellResult) -> Iterator[_OtherVersion]:
     if python and result.python and not is_release(result.python, python):
         allowed = not (named.get("python") or built_by_us)
         yield _OtherVersion(what="Python", asked=python, ran=result.python, allowed=allowed)
+
+
+def _built_by_us(result: CellResult) -> bool:
+    if result.definition is None or result.definition.ready_made is None or result.engine == "host":
+        return False
+    return result.engine == "venv" or not result.definition.ready_made
 
 
 def _framework_was_named(result: CellResult) -> bool:

@@ -35,6 +35,8 @@ def _options(arguments: Sequence[str], suite: Suite) -> Iterator[tuple[str, str]
         # pytest reads further arguments from @FILE, one a line.
         file = suite.files.get(argument.removeprefix("@")) if argument.startswith("@") else None
         words += file.read_text(errors="replace").splitlines() if file else [argument]
+    # -o addopts=... holds further arguments too.
+    words += [part for word in words for part in word.partition("addopts=")[2].split()]
     for word, following in itertools.zip_longest(words, words[1:], fillvalue=""):
         option, equals, value = word.partition("=")
         if option.startswith("--"):

@@ -43,7 +43,7 @@ class Task:
         self.timings: dict[str, float] = collections.defaultdict(float)
         self._progress = progress
         self._log = Excerpt(4 << 20, 2 << 20)
-        self._phase: str | None = None
+        self.phase: str | None = None
         self._since = time.monotonic()
 
     def log(self, line: str) -> None:
@@ -57,14 +57,14 @@ class Task:
         self._progress.announce(self.cell, text)
 
     def show(self, detail: str) -> None:
-        self._progress.show(self.cell, self._phase or "", detail)
+        self._progress.show(self.cell, self.phase or "", detail)
 
     def enter(self, phase: str | None) -> None:
         """Close the current phase, adding up its time, and start the next."""
         now = time.monotonic()
-        if self._phase:
-            self.timings[self._phase] = round(self.timings[self._phase] + now - self._since, 3)
-        self._phase, self._since = phase, now
+        if self.phase:
+            self.timings[self.phase] = round(self.timings[self.phase] + now - self._since, 3)
+        self.phase, self._since = phase, now
         if phase:
             self.show("")
         else:

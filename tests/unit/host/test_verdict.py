@@ -109,7 +109,15 @@ def test_shards_that_differ_are_refused_and_the_difference_is_named(change, name
 
 @pytest.mark.parametrize(
     "arguments",
-    ["--device=cpu", "--device cpu", "--framework=torch", "--mode=inductor", "--mode eager --mode ast", "@more"],
+    [
+        "--device=cpu",
+        "--device cpu",
+        "--framework=torch",
+        "--mode=inductor",
+        "--mode eager --mode ast",
+        "@more",
+        "-o addopts=--device=cpu",
+    ],
 )
 def test_an_argument_that_contradicts_the_cell_is_bad_usage(tmp_path, monkeypatch, capsys, arguments):
     monkeypatch.chdir(tmp_path)

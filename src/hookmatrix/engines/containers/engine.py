@@ -23,7 +23,7 @@ from hookmatrix.engines.containers.ownership import Owner
 from hookmatrix.engines.containers.planner import ContainerPlanner
 from hookmatrix.engines.containers.recipe import Recipe
 from hookmatrix.engines.containers.spec import PYTHON, ROOT, ContainerSpec
-from hookmatrix.engines.containers.sweeper import sweeper_if_slow
+from hookmatrix.engines.containers.sweeper import sweeper_if_needed
 from hookmatrix.errors import CellError
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.payload.installs import Overlay
@@ -60,7 +60,7 @@ class ContainerEngine:
     @contextlib.contextmanager
     def environment(self, cell: Cell, overlay: Overlay, task: Task) -> Iterator[Environment]:
         with (
-            sweeper_if_slow(task.cancellation, self.info.name, self._owner.locks, self.settings.cache),
+            sweeper_if_needed(task, self.info.name, self._owner.locks, self.settings.cache),
             self._images.environment(cell, overlay, task) as environment,
         ):
             yield environment

@@ -6,6 +6,7 @@ A run must end within seconds, and `nox -j` kills it after two. A busy engine ca
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import subprocess
 import sys
@@ -20,23 +21,35 @@ from hookmatrix.engines.containers.housekeeping import ContainerHousekeeper
 from hookmatrix.engines.containers.ownership import Owner
 from hookmatrix.errors import CellError
 from hookmatrix.system import resources
-from hookmatrix.system.cancellation import Cancellation
+from hookmatrix.system.cancellation import in_background
 from hookmatrix.system.scratch import abandoned_folders, remove_scratch_folder
+from hookmatrix.system.task import Task
 
 _SLOW_SECONDS = 1.0
 _PATIENCE_SECONDS = 60
+_PAUSE_SECONDS = 0.3
+_CLEAN_PASSES = 4
+"""One is not enough: the engine may still be making a container or an image that the run had asked for."""
 
 
 @contextlib.contextmanager
-def sweeper_if_slow(cancellation: Cancellation, engine: str, locks: Path, cache: Path) -> Iterator[None]:
-    """Start a sweeper if the block has not ended a second after a cancellation."""
-    timer = threading.Timer(_SLOW_SECONDS, _start, [engine, locks, cache])
-    timer.daemon = True
+def sweeper_if_needed(task: Task, engine: str, locks: Path, cache: Path) -> Iterator[None]:
+    """Start a sweeper if the block is slow to end after a cancellation, or if that came during a build."""
+    ended = threading.Event()
+    start_once = functools.cache(lambda: _start(engine, locks, cache))
+
+    def start_if_slow() -> None:
+        if not ended.wait(_SLOW_SECONDS):
+            start_once()
+
     try:
-        with cancellation.calling(timer.start):
+        with task.cancellation.calling(lambda: in_background(start_if_slow)):
             yield
     finally:
-        timer.cancel()
+        ended.set()
+        # The engine finishes a build's current step after its client has gone, and keeps that step's image.
+        if task.cancellation.requested and task.phase == "build":
+            start_once()
 
 
 def _start(engine: str, locks: Path, cache: Path) -> None:
@@ -58,15 +71,18 @@ def _sweep(engine: str, locks: Path, cache: Path) -> None:
     deadline = time.monotonic() + _PATIENCE_SECONDS
     for folder in abandoned_folders(cache):
         remove_scratch_folder(folder)
-    while time.monotonic() < deadline:
-        with contextlib.suppress(NoEngineError, CellError):
-            housekeeper = ContainerHousekeeper(CONNECTIONS[engine](), Owner(locks))
-            leftovers = list(housekeeper.abandoned())
-            if not leftovers:
-                return
+    clean_passes = 0
+    while clean_passes < _CLEAN_PASSES and time.monotonic() < deadline:
+        try:
+            leftovers = list(ContainerHousekeeper(CONNECTIONS[engine](), Owner(locks)).abandoned())
+        except (NoEngineError, CellError):
+            clean_passes = 0
+        else:
+            clean_passes = 0 if leftovers else clean_passes + 1
             for leftover in leftovers:
-                leftover.remove()
-        time.sleep(0.2)
+                with contextlib.suppress(CellError):  # still in use; the next pass tries again
+                    leftover.remove()
+        time.sleep(_PAUSE_SECONDS)
 
 
 if __name__ == "__main__":
