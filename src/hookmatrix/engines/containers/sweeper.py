@@ -19,7 +19,7 @@ from hookmatrix.engines.base import NoEngineError
 from hookmatrix.engines.containers.connection import CONNECTIONS
 from hookmatrix.engines.containers.housekeeping import ContainerHousekeeper
 from hookmatrix.engines.containers.ownership import Owner
-from hookmatrix.errors import CellError
+from hookmatrix.errors import CellError, HookmatrixError
 from hookmatrix.system import resources
 from hookmatrix.system.cancellation import in_background
 from hookmatrix.system.scratch import abandoned_folders, remove_scratch_folder
@@ -34,7 +34,7 @@ _CLEAN_PASSES = 4
 
 @contextlib.contextmanager
 def sweeper_if_needed(task: Task, engine: str, locks: Path, cache: Path) -> Iterator[None]:
-    """Start a sweeper if the block is slow to end after a cancellation, or if that came during a build."""
+    """Start a sweeper if the block is slow to end after a cancellation, or if a build in it is cut short."""
     ended = threading.Event()
     start_once = functools.cache(lambda: _start(engine, locks, cache))
 
@@ -45,11 +45,13 @@ def sweeper_if_needed(task: Task, engine: str, locks: Path, cache: Path) -> Iter
     try:
         with task.cancellation.calling(lambda: in_background(start_if_slow)):
             yield
+    except HookmatrixError:
+        # The engine finishes a build's current step after its client has gone, and keeps that step's image.
+        if task.phase == "build":
+            start_once()
+        raise
     finally:
         ended.set()
-        # The engine finishes a build's current step after its client has gone, and keeps that step's image.
-        if task.cancellation.requested and task.phase == "build":
-            start_once()
 
 
 def _start(engine: str, locks: Path, cache: Path) -> None:
