@@ -22,8 +22,8 @@ HANGS = """
         time.sleep(600)
 """
 CALLS = {
-    "run -j": (HOOKMATRIX, "run", "-j2", "torch_cpu", "torch_cpu-2.13"),
-    "nox -j": (NOX, "-j2", "-s", "torch_cpu", "torch_cpu-2.13"),
+    "run -j": (HOOKMATRIX, "run", "-j2", "torch_cpu", "torch_cpu-2.13.0"),
+    "nox -j": (NOX, "-j2", "-s", "torch_cpu", "torch_cpu-2.13.0"),
     "nox": (NOX, "-s", "torch_cpu"),
 }
 
@@ -40,7 +40,7 @@ def hanging(engine, project, count=1):
 
 
 def start_hanging(docked, engine, call, **env):
-    docked.matrix(torch_cpu={"version": ["2.13.0", "2.13"], "image": built_image(docked.run("build", "torch_cpu"))})
+    docked.matrix(torch_cpu={"version": ["2.12.0", "2.13.0"], "image": built_image(docked.run("build", "torch_cpu"))})
     docked.suite(HANGS)
     program, *arguments = CALLS[call]
     mark = os.urandom(8).hex()
