@@ -70,6 +70,11 @@ class CaseJudged(Verdict):
 
 
 @dataclass(frozen=True, kw_only=True)
+class IfCrashed(CaseJudged):
+    """The verdict that stands if the worker dies before its next event. It says where in the case that was."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class CaseEnded(CaseStarted, CaseJudged):
     """A case with its outcome, or a file that could not be collected."""
 
@@ -92,7 +97,7 @@ class Done:
     status: int
 
 
-Event = Environment | Ready | Collected | CaseStarted | CaseJudged | CaseEnded | Problem | Done
+Event = Environment | Ready | Collected | CaseStarted | CaseJudged | IfCrashed | CaseEnded | Problem | Done
 _BY_NAME = {kind.__name__: kind for kind in Event.__args__}
 
 

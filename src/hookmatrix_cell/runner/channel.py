@@ -6,6 +6,7 @@ import json
 import os
 import socket
 import sys
+import threading
 from collections.abc import Callable
 
 from hookmatrix_cell.protocol import events
@@ -20,17 +21,21 @@ class Channel:
         os.set_inheritable(descriptor, False)
         self._file = socket.socket(fileno=descriptor).makefile("rwb")
         self._process = os.getpid()
+        self._sending = threading.Lock()
         self.finished: set[str] = set(json.loads(self._file.readline()))
         """The labels of the cases that earlier workers have run."""
 
     def send(self, event: events.Event) -> None:
         if os.getpid() != self._process:
+            if isinstance(event, events.IfCrashed):
+                return
             # A test forked, and its child ran on into pytest. The parent may be waiting for the child's status.
             os._exit(_exit_status(event))
         try:
-            self._file.write(events.dumps(event).encode() + b"\n")
-            self._file.flush()
-            answered = self._file.read(1)
+            with self._sending:  # a case's threads can each make checks
+                self._file.write(events.dumps(event).encode() + b"\n")
+                self._file.flush()
+                answered = self._file.read(1)
         except OSError:
             answered = None
         if not answered:

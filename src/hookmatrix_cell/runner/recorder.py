@@ -50,6 +50,10 @@ class Recorder:
         """Plugins that retry a test set it up again, whether or not they report each attempt."""
         self.attempts += 1
 
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_hookmatrix_if_crashed(self, verdict: Verdict) -> None:
+        self.send(events.IfCrashed(**vars(verdict)))
+
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self.reports.append(report)
 

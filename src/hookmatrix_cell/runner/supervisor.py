@@ -21,6 +21,7 @@ _LOG_HEAD, _LOG_TAIL = 2 << 20, 1 << 20
 _CASE_HEAD, _CASE_TAIL = 4 << 10, 12 << 10
 _SHUTDOWN_SECONDS = 60
 _PYTEST_TROUBLE = {2: "was interrupted", 3: "had an internal error", 4: "could not start"}
+_CRASHED = events.CaseJudged(outcome=Outcome.CRASH, kind=Kind.CRASHES)
 _NO_FAILURE = (0, 5)
 """pytest's exit statuses for "all passed" and "nothing collected"."""
 
@@ -39,6 +40,7 @@ class Supervisor:
         self.had_problem = False
         self.case: events.CaseStarted | None = None
         self.case_began = 0.0
+        self.if_crashed = _CRASHED
 
     def run(self) -> int:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
@@ -82,7 +84,7 @@ class Supervisor:
                     self._on_event(event)
                 if isinstance(event, events.CaseStarted):
                     step_deadline = time.monotonic() + self.job.case_timeout
-                elif isinstance(event, events.CaseJudged | events.Done) and not isinstance(event, events.CaseEnded):
+                elif type(event) in (events.CaseJudged, events.Done):
                     step_deadline = time.monotonic() + max(self.job.case_timeout, _SHUTDOWN_SECONDS)
                 if time.monotonic() > min(self.deadline, step_deadline):
                     worker.dump_stack()
@@ -120,10 +122,7 @@ class Supervisor:
     def _after_exit(self, status: int, reported: int | None, *, out_of_memory: bool) -> bool:
         died = _describe_exit(status, out_of_memory)
         if self.case and reported is None:
-            observation = {"kind": Kind.CRASHES, "signal": _signal_name(-status)} if status < 0 else None
-            self._finish(
-                events.CaseJudged(outcome=Outcome.CRASH, kind=Kind.CRASHES, reason=died, observation=observation)
-            )
+            self._finish(self._crash(status, died))
             return True
         if self.case:
             self._finish(events.CaseJudged(outcome=Outcome.ERROR, reason="pytest was stopped during this case"))
@@ -136,6 +135,15 @@ class Supervisor:
         elif status not in _NO_FAILURE and not self._any_failed():
             self._problem(f"pytest exited with {status} although no case failed", self.output.text())
         return False
+
+    def _crash(self, status: int, died: str) -> events.CaseJudged:
+        verdict = self.if_crashed
+        observation = None
+        if status < 0:
+            observation = {"kind": Kind.CRASHES, **(verdict.observation or {}), "signal": _signal_name(-status)}
+        if verdict.reason:
+            return dataclasses.replace(verdict, observation=observation, traceback=died)
+        return dataclasses.replace(verdict, observation=observation, reason=died)
 
     def _moment(self) -> str:
         if not self.outcomes:
@@ -154,7 +162,10 @@ class Supervisor:
             case events.CaseStarted():
                 self.case = event
                 self.case_began = time.monotonic()
+                self.if_crashed = _CRASHED
                 self.output = Excerpt(_CASE_HEAD, _CASE_TAIL)
+            case events.IfCrashed():
+                self.if_crashed = event
             case events.CaseJudged():
                 self._finish(event)
             case events.Problem():
