@@ -54,6 +54,10 @@ def output_plus_input(module: Any, args: tuple[Tensor], output: Tensor) -> Tenso
     return output + args[0]
 
 
+def output_gradient_plus_one(module: Any, args: tuple[Tensor], output: Tensor) -> None:
+    output.register_hook(plus_one)
+
+
 # Backward pre-hooks. The output's gradients come last, whether or not the framework passes the module before them.
 
 
@@ -93,6 +97,10 @@ def plus_one(tensor: Tensor) -> Tensor:
 
 def doubled(tensor: Tensor) -> Tensor:
     return tensor * 2.0
+
+
+def doubled_unless_none(tensor: Tensor) -> Tensor:
+    return None if tensor is None else tensor * 2.0
 
 
 def minus_three(tensor: Tensor) -> Tensor:

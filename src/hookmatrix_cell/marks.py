@@ -2,6 +2,7 @@
 
 import pytest
 
+from hookmatrix_cell.features import Feature
 from hookmatrix_cell.sites import BACKWARD, BACKWARD_PRE, FORWARD, FORWARD_PRE, PARAMETER, Site
 
 compiled_too = pytest.mark.also_in("compiled")
@@ -10,8 +11,43 @@ compiled_too = pytest.mark.also_in("compiled")
 in_every_mode = pytest.mark.also_in("compiled", "saved")
 """Run in eager mode, in each compiled mode, and after saving and loading."""
 
+in_quick_modes = pytest.mark.also_in("quick")
+"""Run in eager mode and in one cheap compiled mode for each way in which the framework captures hooks."""
+
+in_python_modes = pytest.mark.also_in("python")
+"""Run in eager mode and in those quick modes in which a hook keeps its Python side effects."""
+
+eager_only = pytest.mark.eager_only
+"""For one parameter of a case: leave out the other modes."""
+
+not_in_sot = pytest.mark.not_in("sot")
+"""For a case that Paddle's SOT cannot trace even without hooks, as when the model calls the harness."""
+
+on_two_ranks = pytest.mark.on_two_ranks
+"""Run in two processes that have joined one group. The checks of both count."""
+
 needs_no_hook = pytest.mark.needs_no_hook
 """The case rightly passes when registering a hook does nothing."""
+
+
+def needs(*features: Feature) -> pytest.MarkDecorator:
+    """The case leans on these features. Their controls run before it."""
+    return pytest.mark.needs_features.with_args(*features)
+
+
+def only_on(*frameworks: str) -> pytest.MarkDecorator:
+    """The case exists for these frameworks only, and may use their own API."""
+    return pytest.mark.only_on(*frameworks)
+
+
+def not_on(*frameworks: str) -> pytest.MarkDecorator:
+    """The case does not exist for these frameworks."""
+    return pytest.mark.not_on(*frameworks)
+
+
+def not_in(*modes: str) -> pytest.MarkDecorator:
+    """Leave out these modes, in which the case would show nothing new."""
+    return pytest.mark.not_in(*modes)
 
 
 def at(*sites: Site) -> pytest.MarkDecorator:

@@ -3,59 +3,70 @@
 One process serves them all, since importing a framework takes longer than catching most faults.
 """
 
+import collections
 import contextlib
 import difflib
 import fnmatch
-import importlib
 import os
 import time
+from unittest import mock
 
+import catalogue
 import distortions
 import pytest
 from _pytest.runner import runtestprotocol
 from planting import CannotPlant, Fault
 
 from hookmatrix_cell import adapters
-from hookmatrix_cell.plugin.execution import CHILD_CASE
+from hookmatrix_cell.plugin import CASE_RUNNER, children, collection
 from hookmatrix_cell.protocol.outcomes import Outcome
 
 PLANTED = "HOOKMATRIX_PLANTED_FAULT"
+_PLANTED_IN_CHILD = contextlib.ExitStack()
 
 
 def pytest_addoption(parser):
     parser.addoption("--fault", action="append", default=[])
     parser.addoption("--list-faults", action="store_true")
+    parser.addoption("--combined-faults", action="store_true")
+
+
+def _adapter_and_faults(option):
+    adapter = adapters.load(option.hookmatrix_framework, option.hookmatrix_device)
+    return adapter, catalogue.all_faults(option.hookmatrix_framework, adapter)
+
+
+def pytest_collection_finish(session):
+    """A rank, or the process of a case that is expected to crash, needs the fault too. It keeps it until it ends."""
+    if children.is_child() and PLANTED in os.environ:
+        adapter, faults = _adapter_and_faults(session.config.option)
+        for fault in (*faults, distortions.no_hooks(adapter), distortions.harmless_wrapper(adapter)):
+            if fault.name == os.environ[PLANTED]:
+                _PLANTED_IN_CHILD.enter_context(fault.plant())
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtestloop(session):
+    if children.is_child():
+        return
     option = session.config.option
     if session.testsfailed:
         pytest.exit("the suite could not be collected", returncode=2)
-    adapter = adapters.load(option.hookmatrix_framework, option.hookmatrix_device)
-    edits = importlib.import_module(f"edits.{option.hookmatrix_framework}").FAULTS
-    faults = [*edits, *distortions.faults(adapter)]
+    adapter, faults = _adapter_and_faults(option)
+    if option.combined_faults:
+        faults = catalogue.combined_faults(option.hookmatrix_framework)
     no_hooks, wrapper = distortions.no_hooks(adapter), distortions.harmless_wrapper(adapter)
 
-    if CHILD_CASE in os.environ:
-        # A case that is expected to crash runs in a process of its own, which needs the fault too.
-        with contextlib.ExitStack() as stack:
-            for fault in (*faults, no_hooks, wrapper):
-                if fault.name == os.environ.get(PLANTED):
-                    stack.enter_context(fault.plant())
-            runtestprotocol(session.items[0], log=False)
-        return True
-
     say = session.config.pluginmanager.get_plugin("terminalreporter").write_line
-    chosen = _choose([*faults, no_hooks], option.fault)
+    chosen = _choose(faults if option.combined_faults else [*faults, no_hooks], option.fault)
     if option.list_faults:
         for fault in chosen:
             say(fault.name)
         pytest.exit(f"{len(chosen)} listed", returncode=0)
 
     started = time.monotonic()
-    hunt = Hunt(session.items, say)
-    hunt.establish_baseline(chosen, wrapper)
+    hunt = Hunt(session.items, say, wrapper, session.config.stash[CASE_RUNNER].ranks)
+    hunt.establish_baseline(chosen)
     problems = [fault.name for fault in chosen if not (hunt.none_passes if fault is no_hooks else hunt.catches)(fault)]
     summary = f"{sum(fault is not no_hooks for fault in chosen)} faults in {time.monotonic() - started:.0f} s"
     if problems:
@@ -82,23 +93,13 @@ def _name(item):
     return f"{item.hookmatrix_identity.id} ({item.hookmatrix_identity.mode})"
 
 
-@contextlib.contextmanager
-def _planted(fault: Fault):
-    os.environ[PLANTED] = fault.name
-    try:
-        with fault.plant():
-            yield
-    finally:
-        del os.environ[PLANTED]
-
-
 class Hunt:
-    def __init__(self, items, say):
-        self.items, self.say = items, say
-        self.wrapper_shy = set()
+    def __init__(self, items, say, wrapper, ranks):
+        self.items, self.say, self.wrapper, self.ranks = items, say, wrapper, ranks
+        self.wrapper_shy = {}
 
-    def establish_baseline(self, faults, wrapper):
-        """Require a green suite, and find the cases that any wrapper around a hook turns red."""
+    def establish_baseline(self, faults):
+        """Require a green suite. This also runs every control, so that no fault is taken for a broken feature."""
         modes = {mode for fault in faults for mode in fault.modes}
         verdicts, durations = {}, {}
         for item in self.items:
@@ -110,19 +111,14 @@ class Hunt:
         if red:
             pytest.exit("the suite is not green without a fault; mend these first:\n" + "\n".join(red), returncode=1)
         self.say(f"without a fault: {len(verdicts)} cases as expected")
-        self.items = sorted(verdicts, key=durations.get)
-        if any(fault.wraps_hooks for fault in faults):
-            with _planted(wrapper):
-                self.wrapper_shy = {item for item in self._in_modes(wrapper) if _verdict(item).outcome.unexpected}
+        # Most faults are caught by one of the few cases that are not crossed with anything, so those come first.
+        variants = collections.Counter(item.originalname for item in verdicts)
+        self.items = sorted(verdicts, key=lambda item: (variants[item.originalname] > 40, durations[item]))
 
     def catches(self, fault):
         """Whether some case is red with the fault, and as expected again without it."""
-        items = [item for item in self._in_modes(fault) if not (fault.wraps_hooks and item in self.wrapper_shy)]
         try:
-            with _planted(fault):
-                catcher = next(
-                    (item for item in items if _verdict(item).outcome in {Outcome.FAIL, Outcome.FIXED}), None
-                )
+            catcher = self._first_catcher(fault)
         except CannotPlant as error:
             self.say(f"NOT PLANTED  {fault.name}: {error}")
             return False
@@ -138,12 +134,43 @@ class Hunt:
 
     def none_passes(self, fault):
         items = [item for item in self.items if not item.get_closest_marker("needs_no_hook")]
-        with _planted(fault):
+        with self._planted(fault, on_ranks=True):
             passed = [item for item in items if _verdict(item).outcome in {Outcome.PASS, Outcome.FIXED}]
         for item in passed:
             self.say(f"PASSES       with no hooks: {_name(item)}")
         self.say(f"with no hooks: {len(passed)} of the {len(items)} cases that depend on one pass")
         return not passed
 
-    def _in_modes(self, fault):
-        return [item for item in self.items if item.hookmatrix_identity.mode in fault.modes]
+    def _first_catcher(self, fault):
+        candidates = iter(self._candidates(fault))
+        while True:
+            with self._planted(fault, on_ranks=fault.on_ranks):
+                red = (item for item in candidates if _verdict(item).outcome in {Outcome.FAIL, Outcome.FIXED})
+                catcher = next(red, None)
+            if catcher is None or not (fault.wraps_hooks and self._is_wrapper_shy(catcher)):
+                return catcher
+
+    def _candidates(self, fault):
+        items = [
+            item
+            for item in self.items
+            if item.hookmatrix_identity.mode in fault.modes and collection.runs_on_ranks(item) == fault.on_ranks
+        ]
+        return sorted(items, key=lambda item: item.hookmatrix_identity.topic != fault.topic)
+
+    def _is_wrapper_shy(self, item):
+        """Whether any wrapper around a hook turns the case red."""
+        if item not in self.wrapper_shy:
+            with self._planted(self.wrapper, on_ranks=False):
+                self.wrapper_shy[item] = _verdict(item).outcome.unexpected
+        return self.wrapper_shy[item]
+
+    @contextlib.contextmanager
+    def _planted(self, fault: Fault, *, on_ranks):
+        with contextlib.ExitStack() as stack:
+            if on_ranks:  # ranks take the fault when they start
+                self.ranks.close()
+                stack.callback(self.ranks.close)
+            stack.enter_context(mock.patch.dict(os.environ, {PLANTED: fault.name}))
+            stack.enter_context(fault.plant())
+            yield

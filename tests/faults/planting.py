@@ -23,6 +23,10 @@ class Fault:
     modes: tuple[str, ...] = ("eager",)
     """The modes in which to look for it."""
     wraps_hooks: bool = False
+    topic: str | None = None
+    """For a fault that needs a second feature or a second hook: the topic of the cases that are meant to catch it."""
+    on_ranks: bool = False
+    """Whether to look for it in the cases that run on two ranks, and only there."""
 
 
 def edit(name, target, old, new, *, modes=("eager",)):
@@ -42,18 +46,17 @@ def edit(name, target, old, new, *, modes=("eager",)):
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "planted.py")
             path.write_text(source.replace(old, new, 1) + "\n")
-            module = compile(path.read_text(), str(path), "exec")
-            function.__code__ = next(
-                code
-                for code in module.co_consts
-                if isinstance(code, types.CodeType) and code.co_name == original.co_name
-            )
+            function.__code__ = _code_named(original.co_name, compile(path.read_text(), str(path), "exec"))
             try:
                 yield
             finally:
                 function.__code__ = original
 
     return Fault(name=name, plant=plant, modes=modes)
+
+
+def _code_named(name, module):
+    return next(code for code in module.co_consts if isinstance(code, types.CodeType) and code.co_name == name)
 
 
 def _source_of(function):

@@ -20,13 +20,18 @@ def main():
     parser.add_argument("--framework", required=True, choices=list(FRAMEWORKS))
     parser.add_argument("--device", default="cpu", choices=DEVICES)
     parser.add_argument("--list", action="store_true", help="name the faults and plant none")
+    parser.add_argument("--combined", action="store_true", help="only faults that need a second feature or hook")
     parser.add_argument("faults", nargs="*", metavar="FAULT", help="names or globs (default: all, and no_hooks)")
     options = parser.parse_args()
 
     arguments = [str(CHECKOUT / "tests" / "hooks"), "-p", "hunting", "-p", "no:cacheprovider", "-q", "--no-header"]
     arguments += [f"--framework={options.framework}", f"--device={options.device}"]
     arguments += [f"--fault={name}" for name in options.faults]
-    return pytest.main([*arguments, "--list-faults"] if options.list else arguments)
+    if options.combined:
+        arguments.append("--combined-faults")
+    if options.list:
+        arguments.append("--list-faults")
+    return pytest.main(arguments)
 
 
 if __name__ == "__main__":

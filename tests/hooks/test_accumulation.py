@@ -3,9 +3,10 @@
 from hookmatrix_cell import hooks
 from hookmatrix_cell.adapters.lookup import Hook
 from hookmatrix_cell.inputs import G, X, Y
-from hookmatrix_cell.marks import compiled_too
+from hookmatrix_cell.marks import compiled_too, in_python_modes
 
 
+@in_python_modes
 def test_parameter_hook_sees_each_pass_not_the_running_sum(fw):
     """While gradients accumulate, a hook changes each pass's own gradient before it is added."""
     leaf = fw.scale(3)
@@ -30,6 +31,7 @@ def test_post_accumulate_hook_sees_the_running_sum(fw):
     fw.expect("calls", calls, [(10 * G * X,), (10 * G * (X + Y),)])
 
 
+@in_python_modes
 def test_post_accumulate_hook_receives_the_parameter(fw):
     """Its one argument is the parameter itself, not the gradient."""
     leaf = fw.scale(3)
@@ -40,6 +42,7 @@ def test_post_accumulate_hook_receives_the_parameter(fw):
     fw.expect("calls", calls, [("weight",)])
 
 
+@in_python_modes
 def test_post_accumulate_hooks_run_in_order_after_tensor_hooks(fw):
     """They see what the tensor hook made of the gradient, once for a weight that is used twice."""
     leaf = fw.scale(3)
@@ -52,6 +55,7 @@ def test_post_accumulate_hooks_run_in_order_after_tensor_hooks(fw):
     fw.expect("calls", calls, [(name, 6 * G * X + 1) for name in "abc"])
 
 
+@in_python_modes
 def test_post_accumulate_hook_can_be_removed(fw):
     """Removing one, even twice, leaves the other."""
     leaf = fw.scale(3)

@@ -6,7 +6,7 @@ import pytest
 from hookmatrix_cell import hooks
 from hookmatrix_cell.adapters.lookup import Hook
 from hookmatrix_cell.inputs import G, X, Y
-from hookmatrix_cell.marks import at_backward_sites, compiled_too, in_every_mode, needs_no_hook
+from hookmatrix_cell.marks import at_backward_sites, compiled_too, in_every_mode, in_python_modes, needs_no_hook
 
 
 def two_outputs(x):
@@ -76,6 +76,7 @@ def test_backward_hook_applies_inside_a_sequential_container(fw):
     fw.expect("input gradient", fw.backward(fw.sequential(fw.scale(2), leaf), X).input, 2 * (3 * G + 1))
 
 
+@in_python_modes
 def test_backward_hook_receives_module_and_gradients(fw):
     """It receives the module, then tuples of the gradients of its inputs and of its outputs, fresh in each pass."""
     net, leaf = fw.model()
@@ -86,6 +87,7 @@ def test_backward_hook_receives_module_and_gradients(fw):
     fw.expect("calls", calls, [("leaf", (15 * G,), (5 * G,)), ("leaf", (15 * Y,), (5 * Y,))])
 
 
+@in_python_modes
 def test_backward_pre_hook_receives_module_and_gradients(fw):
     """It receives the module and a tuple of the gradients of its outputs."""
     net, leaf = fw.model()
@@ -114,6 +116,7 @@ def test_backward_pre_hook_reaches_its_own_weights(fw):
     fw.expect("weight gradients", fw.backward(net, X).weights, [30 * G * X, 20 * G * X, 6 * G * X])
 
 
+@in_python_modes
 def test_backward_hook_covers_a_module_of_several_operations(fw):
     """The gradients are those at the module's edges, not those of its last operation."""
     inner = fw.chain(fw.scale(3), fw.scale(7))
@@ -124,6 +127,7 @@ def test_backward_hook_covers_a_module_of_several_operations(fw):
     fw.expect("calls", calls, [("inner", (105 * G,), (5 * G,))])
 
 
+@in_python_modes
 def test_backward_hook_with_several_inputs(fw):
     """Each input has its own gradient, in order, and each can be replaced."""
     leaf = fw.variadic(lambda a, b, c: a * 3.0 + b * 7.0 + c * 5.0)
@@ -139,6 +143,7 @@ def test_backward_hook_with_several_inputs(fw):
     fw.expect("calls", calls, [("leaf", (3 * G, 7 * G, 5 * G), (G,))])
 
 
+@in_python_modes
 def test_backward_hook_with_an_input_that_is_no_tensor(fw):
     """Such an input keeps its place among the gradients, as None."""
     leaf = fw.variadic(lambda factor, x: x * factor)
@@ -158,6 +163,7 @@ def test_backward_hook_with_an_input_that_needs_no_gradient(fw):
     fw.expect("input gradient", fw.backward(net, X).input, Y * G + 1)
 
 
+@in_python_modes
 def test_backward_hook_with_a_keyword_input(fw):
     """Only positional inputs appear among the gradients; a keyword's gradient flows past the hook."""
     leaf = fw.variadic(lambda x, shift: x * 3.0 + shift * 7.0)
@@ -166,6 +172,7 @@ def test_backward_hook_with_a_keyword_input(fw):
     fw.expect("input gradient", fw.backward(fw.parent(lambda child, x: child(x, shift=x), leaf), X).input, 13 * G)
 
 
+@in_python_modes
 def test_backward_hook_with_several_outputs(fw):
     """The hook fires once, with each output's gradient in order."""
     leaf = fw.function(two_outputs)
@@ -189,6 +196,7 @@ def test_backward_pre_hook_with_several_outputs(fw):
     fw.expect("input gradient", fw.backward(fw.parent(use_both, leaf), X).input, 3 * (5 * G + 1) + 7 * 4 * G)
 
 
+@in_python_modes
 def test_unused_output_has_no_gradient(fw):
     """An output that the loss does not use keeps its place, as None."""
     leaf = fw.function(two_outputs)
@@ -199,6 +207,7 @@ def test_unused_output_has_no_gradient(fw):
     fw.expect("calls", calls, [("leaf", (35 * G,), (None, 5 * G))])
 
 
+@in_python_modes
 def test_backward_pre_hook_with_an_unused_output(fw):
     """The unused output keeps its place, as None, and the replacement for the one after it counts."""
     leaf = fw.function(two_outputs)
@@ -221,6 +230,7 @@ def test_backward_hook_fires_whatever_holds_the_output(fw, container, key):
     fw.expect("calls", calls, [("leaf", (15 * G,), (5 * G,))])
 
 
+@in_python_modes
 def test_backward_hook_fires_when_only_weights_need_gradients(fw):
     """On a first layer, whose input needs no gradient, the hook fires with None for it."""
     leaf = fw.scale(3)
@@ -231,6 +241,7 @@ def test_backward_hook_fires_when_only_weights_need_gradients(fw):
     fw.expect("calls", calls, [("leaf", (None,), (G,))])
 
 
+@in_python_modes
 def test_backward_pre_hook_fires_when_only_weights_need_gradients(fw):
     """On a first layer, the pre-hook's result still changes the weight's gradient."""
     leaf = fw.scale(3)
@@ -254,6 +265,7 @@ def test_backward_hook_waits_for_a_backward_pass(fw, site):
     fw.expect("calls after", len(calls), 1)
 
 
+@in_python_modes
 def test_backward_hook_on_a_module_called_twice(fw):
     """Each use of a shared module gets a call with its own gradients, the later use first."""
     leaf = fw.scale(3)
@@ -264,6 +276,7 @@ def test_backward_hook_on_a_module_called_twice(fw):
     fw.expect("calls", calls, [("leaf", (3 * G,), (G,)), ("leaf", (45 * G,), (15 * G,))])
 
 
+@in_python_modes
 def test_backward_hook_on_a_module_in_two_branches(fw):
     """Uses side by side each pair their own input gradient with their own output gradient."""
     leaf = fw.scale(3)
@@ -273,6 +286,7 @@ def test_backward_hook_on_a_module_in_two_branches(fw):
     fw.expect("input gradient", fw.backward(net, X).input, 2 * 3 * (5 * G) ** 2 + 3 * (7 * G) ** 2)
 
 
+@in_python_modes
 def test_backward_hook_sees_only_its_modules_share(fw):
     """With a connection around the module, the hook changes only the gradient that came through it."""
     leaf = fw.scale(3)

@@ -1,14 +1,9 @@
 """Hooks when modules and tensors change device or precision."""
 
 import numpy as np
-import pytest
 
 from hookmatrix_cell import hooks
 from hookmatrix_cell.inputs import G, X
-
-
-def dtype_of(tensor):
-    return str(tensor.dtype).rpartition(".")[2].lower()
 
 
 def test_hooks_survive_moving_a_module(fw):
@@ -40,12 +35,9 @@ def test_hooks_under_mixed_precision(fw):
     # Small whole numbers are exact in bfloat16.
     batch, weight = np.array([[1, 2], [3, -1]], "float32"), np.array([[2, 1], [-1, 3]], "float32")
     layer = fw.linear(weight, [0, 0])
-    with fw.autocast():
-        if dtype_of(fw.forward(layer, batch)) == "float32":
-            pytest.skip("the framework has no mixed precision on this device")
     dtypes = []
-    fw.on_forward_pre(layer, lambda module, args: dtypes.append(dtype_of(args[0])) or (args[0] + 1.0,))
-    fw.on_forward(layer, lambda module, args, output: dtypes.append(dtype_of(output)) or output * 2.0)
+    fw.on_forward_pre(layer, lambda module, args: dtypes.append(fw.dtype_of(args[0])) or (args[0] + 1.0,))
+    fw.on_forward(layer, lambda module, args, output: dtypes.append(fw.dtype_of(output)) or output * 2.0)
 
     with fw.autocast():
         output = fw.forward(layer, batch)

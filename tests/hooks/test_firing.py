@@ -8,7 +8,14 @@ import pytest
 
 from hookmatrix_cell import hooks
 from hookmatrix_cell.inputs import G, X
-from hookmatrix_cell.marks import at_every_site, at_forward_sites, at_module_sites, compiled_too, in_every_mode
+from hookmatrix_cell.marks import (
+    at_every_site,
+    at_forward_sites,
+    at_module_sites,
+    compiled_too,
+    in_every_mode,
+    in_python_modes,
+)
 
 
 @at_every_site
@@ -79,6 +86,7 @@ def test_hook_fires_without_gradients(fw, site):
         fw.expect("output", fw.forward(net, X), site.result(lambda value: value + 1))
 
 
+@in_python_modes
 @at_forward_sites
 def test_forward_hook_fires_once_while_differentiating(fw, site):
     """A backward pass does not run forward hooks again."""
@@ -150,6 +158,7 @@ def test_shared_module_fires_hooks_at_each_use(fw):
     fw.expect("output", fw.forward(fw.chain(leaf, leaf), X), 6 * (6 * (X + 1) + 1))
 
 
+@in_python_modes
 def test_hook_may_call_another_hooked_module(fw):
     """A module that is called from inside a hook runs its own hooks, and is differentiated."""
     net, leaf = fw.model()

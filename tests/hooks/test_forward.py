@@ -6,7 +6,7 @@ import pytest
 from hookmatrix_cell import hooks
 from hookmatrix_cell.adapters.lookup import Hook
 from hookmatrix_cell.inputs import G, X, Y
-from hookmatrix_cell.marks import compiled_too, in_every_mode
+from hookmatrix_cell.marks import compiled_too, in_every_mode, in_python_modes, not_in_sot
 
 
 def mean(x):
@@ -122,6 +122,7 @@ def test_forward_hook_can_read_its_modules_weight(fw):
     fw.expect("output", fw.forward(net, X), 5 * (6 * X + 3))
 
 
+@in_python_modes
 def test_pre_hook_receives_module_and_inputs(fw):
     """A pre-hook receives the module and a tuple of its inputs; returning nothing changes nothing."""
     net, leaf = fw.model()
@@ -132,6 +133,7 @@ def test_pre_hook_receives_module_and_inputs(fw):
     fw.expect("calls", calls, [("leaf", (2 * X,))])
 
 
+@in_python_modes
 def test_forward_hook_receives_module_inputs_and_output(fw):
     """A forward hook receives the module, a tuple of its inputs and its output; returning nothing changes nothing."""
     net, leaf = fw.model()
@@ -221,6 +223,8 @@ def test_pre_hook_may_return_a_plain_tuple(fw):
     fw.expect("output", fw.forward(net, X), 15 * (2 * X + 1))
 
 
+@in_python_modes
+@not_in_sot
 def test_pre_hook_may_return_a_pair_of_tensors(fw):
     """A tuple of two tensors is two inputs, not arguments and keywords."""
     leaf = fw.variadic(weighted_sum)
@@ -322,6 +326,7 @@ def test_forward_hook_may_return_something_false(fw):
     fw.expect("outputs", [fw.forward(leaf, X) for _ in range(5)], [[0, 0], [0], 0, False, ()])
 
 
+@in_python_modes
 def test_forward_hooks_may_change_tensors_in_place(fw):
     """A change made in place to the input or the output takes effect, though the hook returns nothing."""
 

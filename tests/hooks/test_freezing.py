@@ -2,7 +2,7 @@
 
 from hookmatrix_cell import hooks
 from hookmatrix_cell.inputs import G, X
-from hookmatrix_cell.marks import compiled_too, needs_no_hook
+from hookmatrix_cell.marks import compiled_too, in_python_modes, needs_no_hook
 
 
 @compiled_too
@@ -41,6 +41,7 @@ def test_forward_hook_applies_with_a_frozen_weight(fw):
     fw.expect("weight gradients", fw.backward(net, X).weights, [30 * G * X, None, 12 * G * X])
 
 
+@in_python_modes
 def test_backward_hook_fires_with_a_frozen_weight(fw):
     """Gradients still pass through a module that does not learn, and so through its backward hook."""
     net, leaf = fw.model()
@@ -50,6 +51,7 @@ def test_backward_hook_fires_with_a_frozen_weight(fw):
     fw.expect("input gradient", fw.backward(net, X).input, 2 * (15 * G + 1))
 
 
+@in_python_modes
 def test_parameter_hook_survives_freezing(fw):
     """A hook on a weight is silent while the weight is frozen, and applies again afterwards."""
     net, leaf = fw.model()

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from hookmatrix_cell import hooks
+from hookmatrix_cell import controls, hooks
 from hookmatrix_cell.adapters.lookup import Hook
 from hookmatrix_cell.inputs import G, X, Y
-from hookmatrix_cell.marks import compiled_too
+from hookmatrix_cell.marks import compiled_too, needs, only_on
 from hookmatrix_cell.sites import BACKWARD, BACKWARD_PRE, FORWARD, FORWARD_PRE
 
 SIGMOID = 1 / (1 + np.exp(-X))
@@ -23,7 +23,7 @@ of_every_kind = pytest.mark.parametrize(
 )
 
 
-def only_on(leaf, hook):
+def only_for(leaf, hook):
     return lambda module, *args: hook(module, *args) if module is leaf else None
 
 
@@ -88,9 +88,9 @@ def test_global_forward_hooks_receive_each_module(fw):
 def test_global_hooks_run_in_order_before_local_ones(fw, kind, site):
     """Global hooks come first, in their own order, even before an older hook that was prepended."""
     net, leaf = fw.model()
-    fw.register(kind, None, only_on(leaf, site.plus_one))
+    fw.register(kind, None, only_for(leaf, site.plus_one))
     site.register(fw, leaf, site.minus_three, prepend=True)
-    fw.register(kind, None, only_on(leaf, site.doubled))
+    fw.register(kind, None, only_for(leaf, site.doubled))
 
     fw.expect("result", site.measure(fw, net), site.result(lambda value: 2 * (value + 1) - 3))
 
@@ -99,8 +99,8 @@ def test_global_hooks_run_in_order_before_local_ones(fw, kind, site):
 def test_global_hook_is_removed_alone(fw, kind, site):
     """Removing a global hook, even twice, leaves the other global hook and the local one."""
     net, leaf = fw.model()
-    handle = fw.register(kind, None, only_on(leaf, site.plus_one))
-    fw.register(kind, None, only_on(leaf, site.doubled))
+    handle = fw.register(kind, None, only_for(leaf, site.plus_one))
+    fw.register(kind, None, only_for(leaf, site.doubled))
     site.register(fw, leaf, site.minus_three)
 
     fw.expect("hooked", site.measure(fw, net), site.result(lambda value: 2 * (value + 1) - 3))
@@ -113,7 +113,7 @@ def test_global_hook_is_removed_alone(fw, kind, site):
 def test_global_hook_fires_in_evaluation(fw, kind, site):
     """A global hook applies to a model in evaluation mode that has no hook of its own, on every call."""
     net, leaf = fw.model()
-    fw.register(kind, None, only_on(leaf, site.plus_one))
+    fw.register(kind, None, only_for(leaf, site.plus_one))
     fw.set_training(net, False)
 
     fw.expect("results", [site.measure(fw, net) for _ in range(3)], [site.result(lambda value: value + 1)] * 3)
@@ -124,7 +124,7 @@ def test_global_observer_keeps_a_replacement(fw, kind, site):
     """A global hook that returns nothing neither undoes the hook before it nor stops the one after it."""
     net, leaf = fw.model()
     for hook in (site.plus_one, hooks.observe, site.doubled, hooks.observe):
-        fw.register(kind, None, only_on(leaf, hook))
+        fw.register(kind, None, only_for(leaf, hook))
 
     fw.expect("result", site.measure(fw, net), site.result(lambda value: 2 * (value + 1)))
 
@@ -165,7 +165,7 @@ def test_global_hooks_keep_float64(fw, kind, site):
 def test_global_backward_hook_may_return_zeros(fw, kind):
     """A gradient of zeros replaces like any other."""
     net, leaf = fw.model()
-    fw.register(kind, None, only_on(leaf, lambda *args: (args[1][0] * 0.0,)))
+    fw.register(kind, None, only_for(leaf, lambda *args: (args[1][0] * 0.0,)))
 
     fw.expect("input gradient", fw.backward(net, X).input, [0, 0])
 
@@ -205,6 +205,17 @@ def test_global_always_call_hook_runs_when_the_module_raises(fw):
     fw.expect("calls", calls, [("leaf", (X,), None)])
 
 
+@only_on("torch")
+def test_global_always_call_hook_keeps_its_keywords_after_an_error(fw):
+    """A global hook that asked for keywords gets them when the module raises, too."""
+    leaf = fw.variadic(lambda x, shift: hooks.fail())
+    spy, calls = fw.spy(leaf=leaf)
+    fw.register(Hook.GLOBAL_FORWARD, None, spy, always_call=True, with_kwargs=True)
+
+    fw.expect_error("error", lambda: fw.forward(leaf, X, shift=Y), KeyError)
+    fw.expect("calls", calls, [("leaf", (X,), {"shift": Y}, None)])
+
+
 def test_global_always_call_hook_is_not_repeated(fw):
     """One that has run is not run again when a later hook raises."""
     leaf = fw.scale(3)
@@ -216,6 +227,7 @@ def test_global_always_call_hook_is_not_repeated(fw):
     fw.expect("calls", calls, [("leaf", (X,), 3 * X)])
 
 
+@needs(controls.buffer_assignment)
 def test_buffer_registration_hooks_chain_on_assignment(fw):
     """Assigning to a buffer fires them too, each on the result of the one before, and an observer undoes nothing."""
     leaf = fw.scale(3)

@@ -3,8 +3,10 @@
 from hookmatrix_cell import hooks
 from hookmatrix_cell.adapters.lookup import Hook
 from hookmatrix_cell.inputs import G, X, Y
+from hookmatrix_cell.marks import in_python_modes, not_in_sot
 
 
+@in_python_modes
 def test_node_hooks_surround_one_step(fw):
     """After the tensor's hook, a node's pre-hook changes the incoming gradient and its hook the outgoing one."""
 
@@ -19,6 +21,7 @@ def test_node_hooks_surround_one_step(fw):
     fw.expect("input gradient", fw.backward(fw.function(body), X).input, (7 - 1) * 2 * (G + 1))
 
 
+@in_python_modes
 def test_hook_on_several_gradients_fires_when_all_are_ready(fw):
     """It fires once, with the gradients in the order of the tensors and None for an unused one, unless removed."""
     spy, calls = fw.spy()
@@ -50,6 +53,8 @@ def test_hook_on_several_gradients_fires_in_each_pass(fw):
     fw.expect("calls", calls, [(35 * G, 5 * G), (35 * Y, 5 * Y)])
 
 
+@in_python_modes
+@not_in_sot
 def test_retained_gradient_is_the_hooked_one(fw):
     """An intermediate value that keeps its gradient keeps what its hook made of it."""
     kept = []

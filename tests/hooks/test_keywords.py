@@ -3,7 +3,7 @@
 from hookmatrix_cell import hooks
 from hookmatrix_cell.adapters.lookup import Hook
 from hookmatrix_cell.inputs import X, Y
-from hookmatrix_cell.marks import compiled_too, in_every_mode
+from hookmatrix_cell.marks import compiled_too, in_every_mode, in_python_modes, not_in_sot
 
 
 def shifted(x, other=0.0):
@@ -32,6 +32,8 @@ def test_plain_pre_hook_keeps_its_signature(fw):
     fw.expect("output", fw.forward(fw.parent(call_with_keyword, leaf), X), 3 * (X + 1) + 7 * X)
 
 
+@in_python_modes
+@not_in_sot
 def test_plain_hooks_are_not_shown_keywords(fw):
     """Observing hooks fire once on a call with keywords, which reach the module and not the hooks."""
     leaf = fw.variadic(shifted)
@@ -43,6 +45,7 @@ def test_plain_hooks_are_not_shown_keywords(fw):
     fw.expect("calls", calls, [("leaf", (X,)), ("leaf", (X,), 3 * X + Y)])
 
 
+@in_python_modes
 def test_forward_hook_replaces_the_output_of_a_call_with_keywords(fw):
     """A forward hook's result counts when every argument was given by keyword."""
     leaf = fw.variadic(shifted)
@@ -63,6 +66,8 @@ def test_pre_hook_that_is_shown_keywords_can_replace_them(fw):
     fw.expect("output", fw.forward(leaf, X, other=Y, unwanted=1), 3 * (X + 1) + 2 * Y)
 
 
+@in_python_modes
+@not_in_sot
 def test_hooks_with_kwargs_receive_them(fw):
     """With `with_kwargs`, the keywords come after the inputs, as an empty dict if there are none."""
     leaf = fw.variadic(shifted)
@@ -92,6 +97,8 @@ def test_pre_hook_with_kwargs_replaces_both(fw):
     fw.expect("output", fw.forward(fw.parent(call_with_keyword, leaf), X), 3 * (X + 1) + 28 * X)
 
 
+@in_python_modes
+@not_in_sot
 def test_pre_hook_with_kwargs_can_drop_a_keyword(fw):
     """The returned keywords replace the caller's; they are not merged into them."""
     leaf = fw.variadic(shifted)
@@ -100,6 +107,8 @@ def test_pre_hook_with_kwargs_can_drop_a_keyword(fw):
     fw.expect("output", fw.forward(leaf, X, other=Y), 3 * X)
 
 
+@in_python_modes
+@not_in_sot
 def test_pre_hook_may_edit_keywords_in_place(fw):
     """The dict that a pre-hook receives is the one that the module is called with."""
     leaf = fw.variadic(shifted)

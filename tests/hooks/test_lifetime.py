@@ -7,9 +7,17 @@ import weakref
 
 import pytest
 
-from hookmatrix_cell import hooks
+from hookmatrix_cell import controls, hooks
 from hookmatrix_cell.inputs import G, X
-from hookmatrix_cell.marks import at_every_site, at_forward_sites, at_module_sites, compiled_too
+from hookmatrix_cell.marks import (
+    at_every_site,
+    at_forward_sites,
+    at_module_sites,
+    compiled_too,
+    in_python_modes,
+    needs,
+    not_in_sot,
+)
 
 
 def plus_one(value):
@@ -139,6 +147,7 @@ def test_handle_as_a_context_removes_its_hook(fw, site):
     fw.expect("afterwards", site.measure(fw, net), site.result())
 
 
+@in_python_modes
 def test_removal_leaves_forward_hooks_of_the_other_kind(fw):
     """Removing a pre-hook leaves the forward hook, and the reverse."""
     net, leaf = fw.model()
@@ -152,6 +161,7 @@ def test_removal_leaves_forward_hooks_of_the_other_kind(fw):
     fw.expect("pre-hook", fw.forward(net, X), 15 * (2 * X - 3))
 
 
+@in_python_modes
 def test_removal_leaves_hooks_of_the_other_direction(fw):
     """Removing a forward hook leaves the backward hook, and the reverse."""
     net, leaf = fw.model()
@@ -180,6 +190,8 @@ def test_lone_hook_may_remove_itself(fw, site):
     fw.expect("second call", site.measure(fw, net), site.result())
 
 
+@in_python_modes
+@not_in_sot
 @at_module_sites
 def test_hook_may_remove_itself_before_another(fw, site):
     """When the first of two hooks removes itself, the second still runs."""
@@ -196,6 +208,8 @@ def test_hook_may_remove_itself_before_another(fw, site):
     fw.expect("second call", site.measure(fw, net), site.result(lambda value: 2 * value))
 
 
+@in_python_modes
+@not_in_sot
 @at_forward_sites
 def test_hook_removed_by_another_goes_from_the_next_call(fw, site):
     """The hooks of a call are fixed when they begin to run."""
@@ -212,6 +226,8 @@ def test_hook_removed_by_another_goes_from_the_next_call(fw, site):
     fw.expect("second call", site.measure(fw, net), site.result(plus_one))
 
 
+@in_python_modes
+@not_in_sot
 def test_pre_hook_may_add_a_forward_hook(fw):
     """A forward hook that a pre-hook registers applies to that same call."""
     net, leaf = fw.model()
@@ -281,6 +297,7 @@ def test_forward_hooks_do_not_keep_values_alive(fw):
 
 
 @at_module_sites
+@needs(controls.copying)
 def test_deep_copy_has_hooks_of_its_own(fw, site):
     """A deep copy keeps a module's hooks, and removing the original's leaves the copy's."""
     net, leaf = fw.model()
@@ -293,6 +310,7 @@ def test_deep_copy_has_hooks_of_its_own(fw, site):
 
 
 @pytest.mark.parametrize("direction", ["forward", "backward"])
+@needs(controls.copying)
 def test_deep_copys_hook_receives_the_copy(fw, direction):
     """The module that a copied hook receives is the copy, not the original."""
     leaf = fw.scale(3)
@@ -305,6 +323,8 @@ def test_deep_copys_hook_receives_the_copy(fw, direction):
     fw.expect("modules", [names.get(id(module)) for module in modules], ["copy"])
 
 
+@in_python_modes
+@needs(controls.copying)
 def test_deep_copy_keeps_a_hooks_options(fw):
     """In the copy, hooks that asked for keywords still get them, and a prepended one is still first."""
     leaf = fw.scale(3)
@@ -315,6 +335,7 @@ def test_deep_copy_keeps_a_hooks_options(fw):
     fw.expect("output", fw.forward(copy.deepcopy(leaf), X), 2 * (3 * (X + 1) - 3))
 
 
+@needs(controls.copying)
 def test_deep_copy_leaves_parameter_hooks_behind(fw):
     """A hook on a parameter stays with that tensor; the copy's parameter has none."""
     leaf = fw.scale(3)
@@ -326,6 +347,7 @@ def test_deep_copy_leaves_parameter_hooks_behind(fw):
 
 
 @pytest.mark.parametrize("direction", ["forward", "backward"])
+@needs(controls.pickling)
 def test_pickle_keeps_hooks(fw, direction):
     """A module that is pickled and read back still has its hook."""
     net, leaf = fw.model()

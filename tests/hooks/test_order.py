@@ -2,7 +2,15 @@
 
 from hookmatrix_cell import hooks
 from hookmatrix_cell.inputs import G, X
-from hookmatrix_cell.marks import at_backward_sites, at_every_site, at_forward_sites, compiled_too, in_every_mode
+from hookmatrix_cell.marks import (
+    at_backward_sites,
+    at_every_site,
+    at_forward_sites,
+    compiled_too,
+    in_every_mode,
+    in_python_modes,
+    not_in_sot,
+)
 
 
 @compiled_too
@@ -40,6 +48,8 @@ def test_many_hooks_keep_their_order(fw, site):
     fw.expect("order", order, list(range(20)))
 
 
+@in_python_modes
+@not_in_sot
 @at_every_site
 def test_observer_keeps_an_earlier_replacement(fw, site):
     """A hook that returns nothing neither undoes the hook before it nor stops the one after it."""
@@ -89,6 +99,7 @@ def test_prepend_leaves_the_others_in_order(fw, site):
     fw.expect("order", order, ["a", "b", "c", "d"])
 
 
+@in_python_modes
 @at_backward_sites
 def test_prepend_puts_a_backward_hook_first(fw, site):
     """Backward hooks and pre-hooks take `prepend` too."""
@@ -100,6 +111,8 @@ def test_prepend_puts_a_backward_hook_first(fw, site):
     fw.expect("input gradient", fw.backward(net, X).input, site.result(lambda value: 2 * (value + 1) - 3))
 
 
+@in_python_modes
+@not_in_sot
 def test_parents_hooks_enclose_the_childs(fw):
     """The parent's pre-hook runs first and its forward hook last, with the child's two in between."""
     net, leaf = fw.model()
@@ -112,6 +125,7 @@ def test_parents_hooks_enclose_the_childs(fw):
     fw.expect("calls", calls, [("net", (X,)), ("leaf", (2 * X,)), ("leaf", (2 * X,), 6 * X), ("net", (X,), 30 * X)])
 
 
+@in_python_modes
 def test_childs_backward_hook_runs_before_the_parents(fw):
     """Backward hooks run as their input gradients become ready: the child's, then the parent's."""
     net, leaf = fw.model()
@@ -137,6 +151,7 @@ def test_backward_hook_sees_what_the_pre_hook_gave(fw):
     fw.expect("input gradient", fw.backward(net, X).input, 2 * (3 + 1) * (5 * G + 1))
 
 
+@in_python_modes
 def test_backward_hook_encloses_the_forward_hook(fw):
     """The output gradient is that of the output after forward hooks, as the caller had it."""
     net, leaf = fw.model()
@@ -148,6 +163,7 @@ def test_backward_hook_encloses_the_forward_hook(fw):
     fw.expect("calls", calls, [("leaf", (30 * G,), (5 * G,))])
 
 
+@in_python_modes
 def test_backward_hook_excludes_the_pre_hook(fw):
     """The input gradient is that of the input after pre-hooks, as the module had it."""
     net, leaf = fw.model()
@@ -159,6 +175,7 @@ def test_backward_hook_excludes_the_pre_hook(fw):
     fw.expect("calls", calls, [("leaf", (15 * G,), (5 * G,))])
 
 
+@in_python_modes
 def test_tensor_hooks_enclose_module_hooks(fw):
     """A gradient meets the hook on a module's output, then the module's own, then the hook on its input."""
     leaf = fw.scale(3)

@@ -4,7 +4,7 @@ import pytest
 
 from hookmatrix_cell import hooks
 from hookmatrix_cell.inputs import G, X
-from hookmatrix_cell.marks import compiled_too
+from hookmatrix_cell.marks import compiled_too, in_python_modes
 
 in_both_styles = pytest.mark.parametrize("reentrant", [True, False], ids=["reentrant", "non_reentrant"])
 
@@ -34,6 +34,7 @@ def test_forward_hooks_run_again_under_recomputation(fw, reentrant):
     fw.expect("order", order, ["pre", "post"] * 2)
 
 
+@in_python_modes
 @in_both_styles
 def test_backward_hook_fires_once_under_recomputation(fw, reentrant):
     """Computing a module twice does not run its backward hook twice."""
@@ -46,6 +47,7 @@ def test_backward_hook_fires_once_under_recomputation(fw, reentrant):
     fw.expect("calls", calls, [("leaf", (105 * G,), (35 * G,))])
 
 
+@in_python_modes
 @in_both_styles
 def test_parameter_hook_fires_once_under_recomputation(fw, reentrant):
     """Computing a module twice does not run the hook on its weight twice."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from hookmatrix_cell import hooks
 from hookmatrix_cell.inputs import G, X, Y
-from hookmatrix_cell.marks import compiled_too
+from hookmatrix_cell.marks import compiled_too, needs_no_hook, only_on
 
 
 def square(x):
@@ -140,3 +140,29 @@ def test_saved_tensors_keep_float64(fw):
 
     result = fw.backward(fw.function(body), thirds, seed=np.ones(2))
     fw.expect("input gradient", result.input, {"float64": 4 * thirds}, exact=True)
+
+
+@needs_no_hook
+@only_on("torch")
+def test_hooks_on_one_saved_tensor(fw):
+    """A pair of hooks that is put on one saved tensor of a node changes that tensor only."""
+
+    def body(a, b):
+        product = a * b
+        product.grad_fn._raw_saved_other.register_hooks(unchanged, lambda tensor: tensor + 1.0)
+        return product
+
+    fw.expect("input gradients", fw.backward(fw.variadic(body), X, Y).inputs, [(Y + 1) * G, X * G])
+
+
+@only_on("torch", "paddle")
+def test_tensor_hook_on_a_value_that_is_packed(fw):
+    """A value's own hook fires once, though the backward pass works on an unpacked copy of that value."""
+
+    def body(x):
+        y = x * 3.0
+        fw.on_grad(y, hooks.plus_one)
+        with fw.saved_tensors_hooks(fw.numpy, fw.tensor):
+            return y * y
+
+    fw.expect("input gradient", fw.backward(fw.function(body), X).input, 3 * (6 * X * G + 1))

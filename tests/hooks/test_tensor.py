@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 
-from hookmatrix_cell import hooks
+from hookmatrix_cell import controls, hooks
 from hookmatrix_cell.inputs import G, X, Y
-from hookmatrix_cell.marks import compiled_too, in_every_mode
+from hookmatrix_cell.marks import compiled_too, in_every_mode, in_python_modes, needs, not_in_sot
 
 
+@in_python_modes
+@not_in_sot
 def test_tensor_hook_doubles_a_gradient(fw):
     """A hook that doubles the gradient of y = x * [1, 2] gives dx = [2, 4]."""
 
@@ -34,6 +36,8 @@ def test_tensor_hook_inside_a_model_applies(fw):
     fw.expect("input gradients", [first.input, second.input], [6 * (5 * G + 1)] * 2)
 
 
+@in_python_modes
+@not_in_sot
 def test_tensor_hook_receives_the_gradient(fw):
     """A hook on an intermediate value receives its gradient alone, once; returning nothing changes nothing."""
     spy, calls = fw.spy()
@@ -54,6 +58,7 @@ def test_hook_on_an_input_replaces_its_gradient(fw):
     fw.expect("weight gradients", first.weights, [15 * G * X, 10 * G * X, 6 * G * X])
 
 
+@in_python_modes
 def test_observing_hook_on_an_input(fw):
     """A hook on a leaf tensor that returns nothing receives the gradient and leaves it."""
     net, _ = fw.model()
@@ -115,6 +120,8 @@ def test_tensor_hooks_chain_in_registration_order(fw):
     fw.expect("input gradient", fw.backward(fw.function(body), X).input, 3 * (2 * (5 * G + 1) - 3))
 
 
+@in_python_modes
+@not_in_sot
 def test_observer_on_a_tensor_keeps_a_replacement(fw):
     """Observers before and after a replacing hook see the old and the new gradient, and undo nothing."""
     spy, calls = fw.spy()
@@ -150,6 +157,8 @@ def test_tensor_hook_removed_before_the_backward_pass(fw):
     fw.expect("input gradient", fw.backward(fw.function(body), X).input, 3 * (5 * G + 1))
 
 
+@in_python_modes
+@not_in_sot
 def test_hooks_on_sibling_outputs_stay_apart(fw):
     """When one operation has two results, a hook on the second sees only the second's gradient."""
     spy, calls = fw.spy()
@@ -163,6 +172,8 @@ def test_hooks_on_sibling_outputs_stay_apart(fw):
     fw.expect("calls", calls, [([7],)])
 
 
+@in_python_modes
+@not_in_sot
 def test_hook_on_an_unused_value_does_not_fire(fw):
     """Only values on a path to the loss fire their hooks."""
     spy, calls = fw.spy()
@@ -177,6 +188,8 @@ def test_hook_on_an_unused_value_does_not_fire(fw):
     fw.expect("calls", calls, [["used"]])
 
 
+@in_python_modes
+@not_in_sot
 def test_tensor_hook_does_not_change_a_gradient_shared_with_another(fw):
     """A sum hands one gradient to both its terms; replacing it for one term leaves the other's."""
 
@@ -199,6 +212,8 @@ def test_tensor_hook_on_a_broadcast_value(fw):
     fw.expect("calls", calls, [(G * (X + Y),)])
 
 
+@in_python_modes
+@not_in_sot
 def test_tensor_hook_on_a_view(fw):
     """A hook on a view receives a gradient of the view's shape, and changes only what flows through the view."""
     spy, calls = fw.spy()
@@ -213,6 +228,7 @@ def test_tensor_hook_on_a_view(fw):
     fw.expect("calls", calls, [(5 * G.reshape(2, 1),)])
 
 
+@needs(controls.views_of_a_changed_base)
 def test_tensor_hook_on_a_view_whose_base_changed_in_place(fw):
     """A view can be hooked after part of its base was changed in place."""
 
@@ -228,6 +244,8 @@ def test_tensor_hook_on_a_view_whose_base_changed_in_place(fw):
     fw.expect("input gradient", result.input, [6, 6, 2, 2])
 
 
+@in_python_modes
+@not_in_sot
 def test_tensor_hook_stays_with_the_value_before_an_in_place_change(fw):
     """A hook registered before an in-place operation receives the gradient of the earlier value."""
     spy, calls = fw.spy()
@@ -292,6 +310,8 @@ def test_tensor_hook_in_a_second_derivative(fw):
     fw.expect("second derivative", fw.second_derivative(net, X), 24 * X)
 
 
+@in_python_modes
+@not_in_sot
 def test_tensor_hook_registered_by_a_forward_hook(fw):
     """A forward hook can hook the gradient of the output that it observes."""
 

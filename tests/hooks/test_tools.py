@@ -3,6 +3,7 @@
 import numpy as np
 
 from hookmatrix_cell.inputs import G, X, Y
+from hookmatrix_cell.marks import in_python_modes, not_in_sot
 
 BATCH = np.stack([X, Y])
 W1, B1 = np.array([[0.3, -1.2], [-0.8, 0.4]], "float32"), np.array([0.1, -0.2], "float32")
@@ -17,6 +18,8 @@ def perceptron(fw):
     return fw.chain(*layers), layers
 
 
+@in_python_modes
+@not_in_sot
 def test_capturing_activations(fw):
     """One function on every layer collects tensors that a later call, made after removal, does not disturb."""
     net, layers = perceptron(fw)
@@ -82,6 +85,7 @@ def test_per_sample_gradients(fw):
     fw.expect("gradients", per_sample, [[np.outer(x, (W2 @ G) * (h > 0)) for x, h in zip(BATCH, HIDDEN, strict=True)]])
 
 
+@in_python_modes
 def test_clipping_during_training(fw):
     """A hook on a weight clips its gradient in each of three optimiser steps."""
     leaf = fw.scale(3)
@@ -93,6 +97,8 @@ def test_clipping_during_training(fw):
     fw.expect("weight", leaf.weight, 3 - 0.5 * sum((G * x).clip(-1, 1) for x in (X, Y, X)))
 
 
+@in_python_modes
+@not_in_sot
 def test_gradient_reversal_during_training(fw):
     """A tensor hook that turns the gradient round makes the layer before it climb while the one after it descends."""
     first, last = fw.scale(2), fw.scale(5)

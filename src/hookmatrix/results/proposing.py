@@ -9,7 +9,7 @@ from typing import Any
 import tomli_w
 from packaging.utils import canonicalize_name
 
-from hookmatrix_cell.protocol.expectations import FROM_USER_FILE, release_of
+from hookmatrix_cell.protocol.expectations import CONTROL, FROM_USER_FILE, release_of
 from hookmatrix_cell.protocol.frameworks import FRAMEWORKS
 from hookmatrix_cell.protocol.outcomes import Outcome
 
@@ -35,34 +35,46 @@ def propose(framework: str, cells: Sequence[Cell]) -> str | None:
     for cell in cells:
         where = {"devices": [cell["device"]], "versions": _versions(cell, cells) or None}
         for case in cell["cases"]:
+            key, subject, mode = _subject(case)
             for name, fields in _tables(case):
                 # Cells that nothing tells apart may disagree, and two entries must never cover one case.
-                claim = json.dumps([name, case["id"], case["mode"], where])
+                claim = json.dumps([name, key, subject, mode, where])
                 if claim not in claimed:
                     claimed.add(claim)
-                    modes_of.setdefault(json.dumps([name, case["id"], where | fields]), []).append(case["mode"])
+                    modes_of.setdefault(json.dumps([name, key, subject, where | fields]), []).append(mode)
 
-    cases_of: dict[str, list[str]] = {}
-    for key, modes in modes_of.items():
-        name, case_id, fields = json.loads(key)
-        cases_of.setdefault(json.dumps([name, {"modes": sorted(modes)} | fields]), []).append(case_id)
+    subjects_of: dict[str, list[str]] = {}
+    for group, modes in modes_of.items():
+        name, key, subject, fields = json.loads(group)
+        subjects_of.setdefault(json.dumps([name, key, {"modes": sorted(modes)} | fields]), []).append(subject)
     document: dict[str, Any] = {"schema": 1, "framework": framework}
-    for key, case_ids in sorted(cases_of.items(), key=lambda item: sorted(item[1])):
-        name, fields = json.loads(key)
-        table = {"cases": sorted(case_ids)} | {key: value for key, value in fields.items() if value is not None}
+    for group, subjects in sorted(subjects_of.items(), key=lambda item: sorted(item[1])):
+        name, key, fields = json.loads(group)
+        table = {key: sorted(subjects)} | {field: value for field, value in fields.items() if value is not None}
         document.setdefault(name, []).append(table)
     return _HEADER + tomli_w.dumps(document, indent=2)
+
+
+def _control(case: Case) -> Mapping[str, str] | None:
+    return (case.get("observation") or {}).get(CONTROL)
+
+
+def _subject(case: Case) -> tuple[str, str, str]:
+    """What an entry must name: the key, the name and the mode. A failed control is the feature's, not the case's."""
+    if control := _control(case):
+        return "features", control["feature"], control["mode"]
+    return "cases", case["id"], case["mode"]
 
 
 def _departure(case: Case) -> dict[str, Any]:
     observation = case.get("observation") or {}
     if not case.get("mode") or "kind" not in observation:
         return {}
-    return {key: value for key, value in observation.items() if key != FROM_USER_FILE}
+    return {key: value for key, value in observation.items() if key not in {FROM_USER_FILE, CONTROL}}
 
 
 def _is_new(case: Case) -> bool:
-    if case["outcome"] in {Outcome.FAIL, Outcome.CRASH}:
+    if case["outcome"] in {Outcome.FAIL, Outcome.CRASH} or (case["outcome"] == Outcome.ERROR and _control(case)):
         return bool(_departure(case))
     return bool(case["outcome"] == Outcome.FIXED)
 
@@ -71,8 +83,12 @@ def _tables(case: Case) -> Iterator[tuple[str, dict[str, Any]]]:
     """A new entry needs no cancellation beside it: it replaces whatever earlier files say."""
     outcome = Outcome(case["outcome"])
     from_user_file = (case.get("observation") or {}).get(FROM_USER_FILE)
-    if outcome is Outcome.FIXED or (outcome is Outcome.PASS and from_user_file):
+    if outcome is Outcome.FIXED and _control(case):
+        yield "cancel", {"reason": "The feature works here."}
+    elif outcome is Outcome.FIXED or (outcome is Outcome.PASS and from_user_file):
         yield "cancel", {"reason": "The case passes here."}
+    elif _is_new(case) and _control(case):
+        yield "entry", _departure(case) | {"reason": "Fails without any hook. Seen in a run and not yet reviewed."}
     elif _is_new(case):
         yield "entry", _departure(case) | {"reason": "Seen in a run and not yet reviewed."}
     elif outcome in {Outcome.DIFFERS, Outcome.UNSUPPORTED} and from_user_file:

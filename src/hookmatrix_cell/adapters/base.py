@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import abc
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
 from hookmatrix_cell.adapters.drivers import driver_version
-from hookmatrix_cell.adapters.lookup import Hook, look_up
+from hookmatrix_cell.adapters.lookup import Hook, MissingApi, look_up
 
 Tensor = Any
 Module = Any
@@ -59,6 +59,8 @@ class Adapter(abc.ABC):
 
     keyword_options: ClassVar[Mapping[str, Any]] = {"with_kwargs": True}
     """The options with which a pre-hook is shown a call's keywords."""
+    backward_modes: ClassVar[Collection[str]] = ()
+    """Modes that compile only the backward pass."""
 
     def __init__(self, device: str) -> None:
         self.device = device
@@ -160,6 +162,10 @@ class Adapter(abc.ABC):
         """`child(x)`, computed again during the backward pass."""
         return self.parent(look_up(self.package, "recompute"), child)
 
+    def custom_gradient(self, forward: float, backward: float) -> Module:
+        """`x * forward`, with the hand-written gradient `grad * backward`."""
+        raise MissingApi("custom gradients")
+
     def operator(self, name: str, hook: Function) -> Module:
         """A module that applies the in-graph hook operator of that name."""
         return self.function(look_up(self.package, name)(hook))
@@ -192,6 +198,10 @@ class Adapter(abc.ABC):
     def remove(self, kind: Hook, target: Any, handle: Any) -> None:
         look_up(handle, "remove", called=f"{self.hook_names.get(kind, kind.value)}().remove")()
 
+    def tracks_gradient(self, tensor: Tensor) -> bool:
+        """Whether a gradient can reach the tensor, so that it may be hooked."""
+        return bool(tensor.requires_grad)
+
     def replacing_inputs(self, hook: Function) -> Function:
         """Give a pre-hook that returns the new positional inputs the form of result that the framework asks for."""
         return hook
@@ -215,6 +225,14 @@ class Adapter(abc.ABC):
     def compile(self, module: Module, mode: str, example: Sequence[Tensor], folder: Path) -> Function:
         """What runs the module in a mode other than eager. Each real run must add to `compiled_runs`."""
         raise NotImplementedError(f"{type(self).__name__} lists the mode {mode} but does not define compile()")
+
+    def is_tracing(self) -> bool:
+        """Whether a compiler that keeps Python's side effects is recording this call."""
+        return False
+
+    def copied(self, value: Any) -> Any:
+        """The value with each tensor in it copied, in a way that such a compiler can record."""
+        return value
 
     def no_grad(self) -> Any:
         return self.package.no_grad()
@@ -248,3 +266,17 @@ class Adapter(abc.ABC):
 
     @abc.abstractmethod
     def train_step(self, optimizer: Any, call: Function, x: Tensor, seed: Tensor) -> None: ...
+
+    # Several processes
+
+    def card_count(self) -> int:
+        """How many cards of the device this process can use."""
+        return 1
+
+    @contextlib.contextmanager
+    def joined(self, rank: int, meeting_place: Path) -> Iterator[None]:
+        """Be one of two ranks for the length of a case. Both are given the same empty folder."""
+        yield
+
+    def sum_over_ranks(self, tensor: Tensor) -> Tensor:
+        raise MissingApi("all_reduce")

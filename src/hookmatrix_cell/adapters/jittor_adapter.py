@@ -59,6 +59,15 @@ class Parent(nn.Module):
         return self.body(self.child, x)
 
 
+class CustomGradient(jt.Function):
+    def execute(self, x: Tensor, forward: float, backward: float) -> Tensor:
+        self.factor = backward
+        return x * forward
+
+    def grad(self, grad: Tensor) -> Any:
+        return grad * self.factor, None, None
+
+
 class JittorAdapter(Adapter):
     package = jt
     tensor_type = jt.Var
@@ -152,6 +161,9 @@ class JittorAdapter(Adapter):
     def parent(self, body: Function, child: Module) -> Module:
         return Parent(body, child)
 
+    def custom_gradient(self, forward: float, backward: float) -> Module:
+        return Variadic(lambda x: CustomGradient.apply(x, forward, backward))
+
     def remove(self, kind: Hook, target: Any, handle: Any) -> None:
         if kind in _REMOVERS:
             getattr(target, _REMOVERS[kind])()
@@ -172,7 +184,9 @@ class JittorAdapter(Adapter):
         limit = sys.getrecursionlimit()
         sys.setrecursionlimit(2000)
         try:
-            yield
+            # Each new mix of fused operations is compiled for seconds. Unfused, all cases share a few kernels.
+            with jt.flag_scope(no_fuse=1):
+                yield
         finally:
             sys.setrecursionlimit(limit)
 

@@ -6,6 +6,8 @@ import enum
 import inspect
 from typing import Any
 
+from hookmatrix_cell.adapters.blame import AdapterError
+
 
 class Hook(enum.Enum):
     """The kinds of hook. The value is the usual name of the registration; an adapter may give another."""
@@ -42,6 +44,9 @@ class MissingApi(BaseException):
 def look_up(owner: Any, name: str, *options: str, called: str | None = None) -> Any:
     """The attribute of that name, provided that it takes each of the keyword options."""
     found = getattr(owner, name, None)
+    if found is None and name.startswith("_") and not name.endswith("__"):
+        # A private name may change in any release, so its absence says nothing about what the framework can do.
+        raise AdapterError(f"there is no {called or name}")
     if found is None:
         raise MissingApi(called or name)
     if options:

@@ -5,6 +5,8 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import os
+import subprocess
 import sys
 import types
 import weakref
@@ -16,11 +18,14 @@ import mindspore as ms
 from mindspore import nn, ops
 
 from hookmatrix_cell.adapters.base import Adapter, DeviceError, Function, Gradients, Module, Tensor
+from hookmatrix_cell.adapters.blame import private_names
 from hookmatrix_cell.adapters.lookup import Hook, look_up
+from hookmatrix_cell.adapters.loopback import agreed_ports
 from hookmatrix_cell.adapters.observing import counting_calls, native_stderr
 from hookmatrix_cell.protocol.frameworks import EAGER
 
 _TARGETS = {"cpu": "CPU", "cuda": "GPU", "npu": "Ascend"}
+_COLLECTIVES = {"cpu": "mccl", "cuda": "nccl", "npu": "hccl"}
 _API = sys.modules[ms.jit.__module__]
 
 
@@ -80,6 +85,19 @@ class Parent(nn.Cell):
         return self.body(self.child, x)
 
 
+class CustomGradient(nn.Cell):
+    def __init__(self, forward: float, backward: float) -> None:
+        super().__init__()
+        self.forward_factor = forward
+        self.backward_factor = backward
+
+    def construct(self, x: Any) -> Any:
+        return x * self.forward_factor
+
+    def bprop(self, x: Any, output: Any, grad: Any) -> Any:
+        return (grad * self.backward_factor,)
+
+
 class Loaded(nn.GraphCell):
     def __init__(self, path: str) -> None:
         super().__init__(ms.load(path))
@@ -106,6 +124,8 @@ class MindSporeAdapter(Adapter):
     def __init__(self, device: str) -> None:
         super().__init__(device)
         self._hooked: list[weakref.ref[Module]] = []
+        self._joined = False
+        self._scheduler: subprocess.Popen[bytes] | None = None
         # Compiled cells outlive their Python module, and each one's finaliser then prints a traceback.
         atexit.register(setattr, nn.Cell, "__del__", lambda cell: None)
 
@@ -180,6 +200,13 @@ class MindSporeAdapter(Adapter):
         look_up(child, "recompute", *options)(**options)
         return child
 
+    def custom_gradient(self, forward: float, backward: float) -> Module:
+        return CustomGradient(forward, backward)
+
+    def tracks_gradient(self, tensor: Tensor) -> bool:
+        # What is differentiated is chosen later, by grad(), so any tensor may be hooked.
+        return True
+
     def operator(self, name: str, hook: Function) -> Module:
         return Unary(look_up(ops, name)(hook))
 
@@ -237,14 +264,17 @@ class MindSporeAdapter(Adapter):
 
         def captured(*args: Any, **kwargs: Any) -> Any:
             result = compiled(*args, **kwargs)
-            record = ms._c_expression.get_code_extra(run) or {}
-            self.compiled_runs += record.get("stat") == "GRAPH_CALLABLE" and record["compile_count_"] > 0
+            with private_names():
+                record = ms._c_expression.get_code_extra(run)
+                if record and record["stat"] == "GRAPH_CALLABLE" and record["compile_count_"] > 0:
+                    self.compiled_runs += 1
             return result
 
         return captured
 
     def no_grad(self) -> Any:
-        return ms._no_grad()
+        with private_names():
+            return ms._no_grad()
 
     def backward(
         self, call: Function, inputs: Sequence[Tensor], seed: Tensor, weights: Sequence[Tensor], for_inputs: bool
@@ -259,7 +289,12 @@ class MindSporeAdapter(Adapter):
             call, trainable = Loaded(call.path), []
         positions = tuple(range(len(inputs))) if for_inputs else None
         (_, output), grads = ms.value_and_grad(loss, positions, trainable or None, has_aux=True)(*inputs)
-        of_inputs, of_weights = grads if for_inputs and trainable else (grads, ()) if for_inputs else (None, grads)
+        if for_inputs and trainable:
+            of_inputs, of_weights = grads
+        elif for_inputs:
+            of_inputs, of_weights = grads, ()
+        else:
+            of_inputs, of_weights = None, grads
         by_weight = {id(weight): grad for weight, grad in zip(trainable, of_weights, strict=True)}
         return Gradients(
             output=output,
@@ -278,6 +313,41 @@ class MindSporeAdapter(Adapter):
 
     def train_step(self, optimizer: Any, call: Function, x: Tensor, seed: Tensor) -> None:
         optimizer(tuple(self.backward(call, [x], seed, optimizer.parameters, for_inputs=False).weights))
+
+    def card_count(self) -> int:
+        return int(getattr(ms.device_context, _TARGETS[self.device].lower()).device_count())
+
+    @contextlib.contextmanager
+    def joined(self, rank: int, meeting_place: Path) -> Iterator[None]:
+        # MindSpore cannot join a second group, so the first one serves every case.
+        if not self._joined:
+            (port,) = agreed_ports(rank, meeting_place, count=1)
+            os.environ.update(
+                MS_WORKER_NUM="2", MS_SCHED_HOST="127.0.0.1", MS_SCHED_PORT=str(port), MS_WORKER_IP="127.0.0.1"
+            )
+            if rank == 0:
+                self._scheduler = _start_scheduler(self.device)
+            os.environ.update(MS_ROLE="MS_WORKER", MS_NODE_ID=str(rank))
+            if self.device != "cpu":
+                ms.set_device(_TARGETS[self.device], rank)
+            ms.communication.init(_COLLECTIVES[self.device])
+            self._joined = True
+        yield
+
+    def sum_over_ranks(self, tensor: Tensor) -> Tensor:
+        return ops.AllReduce()(tensor)
+
+
+def _start_scheduler(device: str) -> subprocess.Popen[bytes]:
+    """The third process through which MindSpore's ranks find each other. It ends with this one, however that ends."""
+    program = (
+        "import mindspore; "
+        f"mindspore.set_device({_TARGETS[device]!r}); "
+        f"mindspore.communication.init({_COLLECTIVES[device]!r})"
+    )
+    # `read` returns when our end of the pipe closes.
+    command = ["sh", "-c", '"$@" & read _; kill -9 $!', "sh", sys.executable, "-c", program]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, env=os.environ | {"MS_ROLE": "MS_SCHED"})
 
 
 def _home_of_bodies(model: Module) -> str:

@@ -9,16 +9,20 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
+from unittest import mock
 
 import paddle
 from paddle import nn
 
 from hookmatrix_cell.adapters.base import Adapter, DeviceError, Function, Gradients, Module, Tensor
+from hookmatrix_cell.adapters.blame import private_names
 from hookmatrix_cell.adapters.lookup import Hook
+from hookmatrix_cell.adapters.loopback import agreed_ports, use_loopback
 from hookmatrix_cell.adapters.observing import counted, counting_calls
 from hookmatrix_cell.protocol.frameworks import EAGER
 
 _PLACES = {"cpu": "cpu", "cuda": "gpu:0", "npu": "npu:0"}
+_COLLECTIVES = {"cpu": "gloo", "cuda": "nccl", "npu": "xccl"}
 
 
 class Scale(nn.Layer):
@@ -76,6 +80,27 @@ class Parent(nn.Layer):
 
     def forward(self, x: Any) -> Any:
         return self.body(self.child, x)
+
+
+class Product(paddle.autograd.PyLayer):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, forward: float, backward: float) -> Tensor:
+        ctx.factor = backward
+        return x * forward
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        return grad * ctx.factor
+
+
+class CustomGradient(nn.Layer):
+    def __init__(self, forward: float, backward: float) -> None:
+        super().__init__()
+        self.forward_factor = forward
+        self.backward_factor = backward
+
+    def forward(self, x: Any) -> Any:
+        return Product.apply(x, self.forward_factor, self.backward_factor)
 
 
 class PaddleAdapter(Adapter):
@@ -168,6 +193,12 @@ class PaddleAdapter(Adapter):
 
         return Parent(body, child)
 
+    def custom_gradient(self, forward: float, backward: float) -> Module:
+        return CustomGradient(forward, backward)
+
+    def tracks_gradient(self, tensor: Tensor) -> bool:
+        return not tensor.stop_gradient
+
     def load_state_dict(self, owner: Any, state: Any) -> None:
         owner.set_state_dict(state)
 
@@ -197,7 +228,7 @@ class PaddleAdapter(Adapter):
 
         # By default SOT runs a model of fewer than ten operations eagerly.
         runner = "sot_call" if mode == "sot" else "__call__"
-        with min_graph_size_guard(0), counting_calls(self, PartialProgramLayer, runner):
+        with min_graph_size_guard(0), counting_calls(self, PartialProgramLayer, runner), _never_giving_up():
             try:
                 yield
             finally:
@@ -206,7 +237,8 @@ class PaddleAdapter(Adapter):
                 paddle.base.core.clear_executor_cache()
 
     def compile(self, module: Module, mode: str, example: Sequence[Tensor], folder: Path) -> Function:
-        _forget_failed_traces()
+        with private_names():
+            _forget_failed_traces()
         if mode == "saved":
             specs = [paddle.static.InputSpec(x.shape, x.dtype, stop_gradient=x.stop_gradient) for x in example]
             paddle.jit.save(module, str(folder / "model"), input_spec=specs)
@@ -245,6 +277,53 @@ class PaddleAdapter(Adapter):
         self.accumulate(call, x, seed)
         optimizer.step()
         optimizer.clear_grad()
+
+    def card_count(self) -> int:
+        if self.device == "cuda":
+            return int(paddle.device.cuda.device_count())
+        return len(paddle.device.get_available_custom_device())
+
+    @contextlib.contextmanager
+    def joined(self, rank: int, meeting_place: Path) -> Iterator[None]:
+        # Paddle cannot join a second group, so the first one serves every case.
+        if not paddle.distributed.is_initialized():
+            use_loopback()
+            endpoints = [f"127.0.0.1:{port}" for port in agreed_ports(rank, meeting_place, count=2)]
+            os.environ.update(
+                PADDLE_DISTRI_BACKEND=_COLLECTIVES[self.device],
+                PADDLE_TRAINER_ID=str(rank),
+                PADDLE_TRAINERS_NUM="2",
+                PADDLE_CURRENT_ENDPOINT=endpoints[rank],
+                PADDLE_TRAINER_ENDPOINTS=",".join(endpoints),
+                FLAGS_selected_gpus=str(rank),
+                FLAGS_selected_npus=str(rank),
+            )
+            paddle.distributed.init_parallel_env()
+        yield
+
+    def sum_over_ranks(self, tensor: Tensor) -> Tensor:
+        paddle.distributed.all_reduce(tensor)
+        return tensor
+
+
+def _never_giving_up() -> contextlib.AbstractContextManager[Any]:
+    """Keep SOT from skipping one case's code for what it saw in earlier cases.
+
+    SOT stops compiling a code object that ran ten times without being marked as having a graph. It counts by address
+    and never forgets, so new code inherits the count of code that was freed.
+    """
+    from paddle.jit.sot.opcode_translator.executor.executor_cache import OpcodeExecutorCache
+
+    translate = OpcodeExecutorCache.__call__
+    mark = paddle.base.core.sot_setup_codes_with_graph
+
+    def marking(cache: Any, frame: Any, **options: Any) -> Any:
+        translated = translate(cache, frame, **options)
+        with private_names():
+            mark((translated.code or frame.f_code,))
+        return translated
+
+    return mock.patch.object(OpcodeExecutorCache, "__call__", marking)
 
 
 def _forget_failed_traces() -> None:

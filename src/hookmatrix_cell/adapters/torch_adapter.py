@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import contextlib
+import datetime
 import importlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,9 +16,13 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 from hookmatrix_cell.adapters.base import Adapter, DeviceError, Function, Gradients, Module, Tensor
+from hookmatrix_cell.adapters.blame import private_names
 from hookmatrix_cell.adapters.lookup import Hook
+from hookmatrix_cell.adapters.loopback import use_loopback
 from hookmatrix_cell.adapters.observing import counted
 from hookmatrix_cell.protocol.frameworks import EAGER
+
+_COLLECTIVES = {"cpu": "gloo", "cuda": "nccl", "npu": "hccl"}
 
 
 # TorchScript reads annotations, and takes an argument without one to be a tensor.
@@ -77,6 +82,17 @@ class Parent(nn.Module):
         return self.body(self.child, x)
 
 
+class CustomGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, forward: float, backward: float) -> Tensor:
+        ctx.factor = backward
+        return x * forward
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        return grad * ctx.factor, None, None
+
+
 class TorchAdapter(Adapter):
     package = torch
     tensor_type = torch.Tensor
@@ -84,6 +100,7 @@ class TorchAdapter(Adapter):
     forward_method = "forward"
     global_hooks = nn.modules.module
     hook_names: ClassVar[Mapping[Hook, str]] = {Hook.BACKWARD_PRE: "register_full_backward_pre_hook"}
+    backward_modes = ("compiled_autograd",)
 
     def __init__(self, device: str) -> None:
         super().__init__(device)
@@ -113,7 +130,8 @@ class TorchAdapter(Adapter):
         return torch.tensor(array, device=self.device)
 
     def numpy(self, tensor: Tensor) -> Any:
-        return tensor.detach().cpu().numpy()
+        # Sharing memory with NumPy would forbid resizing it, which sharding relies on.
+        return tensor.detach().cpu().clone().numpy()
 
     def variable(self, array: Any) -> Tensor:
         return self.tensor(array).requires_grad_()
@@ -160,6 +178,9 @@ class TorchAdapter(Adapter):
     def recomputed(self, child: Module, reentrant: bool) -> Module:
         return Parent(lambda module, x: checkpoint(module, x, use_reentrant=reentrant), child)
 
+    def custom_gradient(self, forward: float, backward: float) -> Module:
+        return Unary(lambda x: CustomGradient.apply(x, forward, backward))
+
     def global_namespace(self, kind: Hook) -> Any:
         of_optimizers = kind in {Hook.GLOBAL_STEP_PRE, Hook.GLOBAL_STEP_POST}
         return importlib.import_module("torch.optim.optimizer") if of_optimizers else self.global_hooks
@@ -173,13 +194,34 @@ class TorchAdapter(Adapter):
     @contextlib.contextmanager
     def session(self, mode: str, log: list[str]) -> Iterator[None]:
         try:
-            yield
+            with self._compiled_autograd() if mode == "compiled_autograd" else contextlib.nullcontext():
+                yield
         finally:
             if mode != EAGER:
                 torch.compiler.reset()
             if mode == "script":
                 # A class that failed to compile stays half defined, and would be found again for a module like it.
                 torch.jit._recursive.concrete_type_store = torch.jit._recursive.ConcreteTypeStore()
+
+    def _compiled_autograd(self) -> Any:
+        """A context in which each backward pass is compiled, hooks and all."""
+        # Hooks are captured before any back end sees the graph, so the cheapest one serves, with static shapes.
+        compiler = torch.compile(backend=self._backend("eager"), dynamic=False)
+        with private_names():
+            return importlib.import_module("torch._dynamo.compiled_autograd")._enable(compiler, dynamic=False)
+
+    def _backend(self, name: str) -> Function:
+        """torch's back end of that name, with each run of its graphs counted."""
+        with private_names():
+            own = importlib.import_module("torch._dynamo").lookup_backend(name)
+            if name == "inductor":
+                _keep_headers_in_the_cache()
+
+        def backend(graph: Any, inputs: Any) -> Function:
+            return counted(self, own(graph, inputs))
+
+        # torch shares compiled code between models only if they name the very same backend.
+        return self._backends.setdefault(name, backend)
 
     def compile(self, module: Module, mode: str, example: Sequence[Tensor], folder: Path) -> Function:
         path = folder / "model.pt2"
@@ -194,15 +236,28 @@ class TorchAdapter(Adapter):
                 torch.jit.save(torch.jit.trace(module, example, check_trace=False), path)
             return counted(self, torch.jit.load(path))
 
-        if mode == "inductor":
-            _keep_headers_in_the_cache()
-
-        def backend(graph: Any, inputs: Any) -> Function:
-            return counted(self, torch._dynamo.lookup_backend(mode)(graph, inputs))
-
-        # torch shares compiled code between models only if they name the very same backend.
-        compiled: Function = torch.compile(module, backend=self._backends.setdefault(mode, backend))
+        compiled: Function
+        if mode == "compiled_autograd":
+            compiled = module
+        elif mode == "fullgraph":
+            compiled = torch.compile(module, backend=self._backend("aot_eager"), fullgraph=True)
+        else:
+            compiled = torch.compile(module, backend=self._backend(mode))
         return compiled
+
+    def is_tracing(self) -> bool:
+        return bool(torch.compiler.is_dynamo_compiling())
+
+    def copied(self, value: Any) -> Any:
+        if isinstance(value, torch.Tensor):
+            return value.detach().clone()
+        if isinstance(value, dict):
+            return {key: self.copied(item) for key, item in value.items()}
+        if isinstance(value, tuple):
+            return tuple(self.copied(item) for item in value)
+        if isinstance(value, list):
+            return [self.copied(item) for item in value]
+        return value
 
     def autocast(self) -> Any:
         return torch.autocast(self.device, dtype=torch.bfloat16)
@@ -232,6 +287,30 @@ class TorchAdapter(Adapter):
         self.accumulate(call, x, seed)
         optimizer.step()
         optimizer.zero_grad()
+
+    def card_count(self) -> int:
+        return int(getattr(torch, self.device).device_count())
+
+    @contextlib.contextmanager
+    def joined(self, rank: int, meeting_place: Path) -> Iterator[None]:
+        use_loopback()
+        if self.device != "cpu":
+            getattr(torch, self.device).set_device(rank)
+        torch.distributed.init_process_group(
+            _COLLECTIVES[self.device],
+            init_method=(meeting_place / "store").as_uri(),
+            rank=rank,
+            world_size=2,
+            timeout=datetime.timedelta(hours=1),  # the parent keeps the time
+        )
+        try:
+            yield
+        finally:
+            torch.distributed.destroy_process_group()
+
+    def sum_over_ranks(self, tensor: Tensor) -> Tensor:
+        torch.distributed.all_reduce(tensor)
+        return tensor
 
 
 def _keep_headers_in_the_cache() -> None:

@@ -2,31 +2,42 @@
 
 from __future__ import annotations
 
-import math
+import re
 import sys
 from collections.abc import Callable, Mapping
 from types import TracebackType
 from typing import Any
 
-import numpy as np
-
-from hookmatrix_cell.adapters.base import Function, Module
+from hookmatrix_cell.adapters import Adapter
+from hookmatrix_cell.adapters.base import Function, Module, Tensor
+from hookmatrix_cell.adapters.blame import is_adapters_own
+from hookmatrix_cell.harness.describing import Describer, agree, for_the_record, opaque_parts
 from hookmatrix_cell.harness.state import State
-from hookmatrix_cell.verdicts.departure import same
 from hookmatrix_cell.verdicts.trial import Check
+
+# Any warning may quote a file of this package or of the suite.
+_PATH = re.compile(r"\S*(/|hookmatrix)\S*")
 
 
 class Checking(State):
+    def __init__(self, adapter: Adapter, mode: str) -> None:
+        super().__init__(adapter, mode)
+        self._spies: list[tuple[list[Any], Describer]] = []
+
     def expect(self, label: str, observed: Any, expected: Any, *, exact: bool = False) -> None:
         """Check structure, shape, dtype, device and values. Expectations name the check by its label.
 
         A NumPy array in `expected` stands for a float32 tensor, and `{"float64": array}` for one of another dtype.
         """
-        seen, wanted = self._describe(observed, {}), self._describe(expected, None)
-        right = same(seen, wanted, exact=exact)
-        if not exact:
-            seen, wanted = _shortened(seen), _shortened(wanted)
-        self._add(Check(label=label, expected=wanted, observed=seen, right=right))
+        seen = self._describe_observed(observed)
+        wanted = self._describer(self._refuse_tensor, {}).describe(expected)
+        for part in opaque_parts(wanted):
+            self.trial.mistakes.append(
+                f'"{label}" expects {part}, which cannot be compared; '
+                "give numbers, strings, None, NumPy arrays, or lists and dicts of them"
+            )
+        right = agree(seen, wanted, exact=exact)
+        self._add(label, for_the_record(seen, exact=exact), for_the_record(wanted, exact=exact), right=right)
 
     def expect_error(
         self, label: str, action: Callable[[], Any], error: type[Exception] = Exception, saying: str = ""
@@ -36,55 +47,58 @@ class Checking(State):
         try:
             result = action()
         except error as raised:
-            if saying not in str(raised):
+            if saying not in str(raised) or is_adapters_own(raised, type(self.adapter)):
                 raise
-            self._add(Check(label=label, expected=wanted, observed=wanted, right=True))
+            self._add(label, wanted, wanted, right=True)
         else:
-            seen = {"returned": _shortened(self._describe(result, {}))}
-            self._add(Check(label=label, expected=wanted, observed=seen, right=False))
+            self._add(label, {"returned": for_the_record(self._describe_observed(result))}, wanted, right=False)
+
+    def expect_no_warning(self) -> None:
+        """Check that no warning so far has mentioned hooks. The label is "warned"."""
+        texts = [str(warning.message) for warning in self.caught_warnings]
+        warned = any("hook" in _PATH.sub("", text).lower() for text in texts)
+        self._add("warned", warned, False, right=not warned)
 
     def spy(self, **modules: Module) -> tuple[Function, list[Any]]:
         """A hook that only observes, and the list of its calls' arguments. These modules appear by name."""
         calls: list[Any] = []
+        describer = self._describer(self.numpy, modules, mark_lists=True)
+
+        adapter = self.adapter
+
+        def is_named(value: Any) -> bool:
+            return any(value is named for named in modules.values())
 
         def hook(*args: Any) -> None:
-            calls.append(self._describe(args, modules, mark_lists=True))
+            if adapter.is_tracing():
+                # Reading a value would break the graph, so `expect` describes the copies later.
+                calls.append(tuple(arg if is_named(arg) else adapter.copied(arg) for arg in args))
+            else:
+                calls.append(describer.describe(args))
 
+        self._spies.append((calls, describer))
         return hook, calls
 
-    def _add(self, check: Check) -> None:
-        self.trial.add(check)
-        if not check.right and self.scene is None:
+    def dtype_of(self, tensor: Tensor) -> str:
+        """The name of a tensor's dtype, such as "bfloat16"."""
+        return str(tensor.dtype).rpartition(".")[2].lower()
+
+    def _add(self, label: str, observed: Any, expected: Any, *, right: bool) -> None:
+        self.trial.add(Check(label=label, expected=expected, observed=observed, right=right))
+        if not right and self.scene is None:
             case = sys._getframe(2)
             self.scene = TracebackType(None, case, case.f_lasti, case.f_lineno)
 
-    def _describe(self, value: Any, modules: Mapping[str, Any] | None, *, mark_lists: bool = False) -> Any:
-        """JSON data that TOML can hold as well. `modules` is None for an expected value."""
-        for name, module in (modules or {}).items():
-            if value is module:
-                return name
-        if isinstance(value, self.adapter.tensor_type):
-            if modules is None:
-                self.trial.mistakes.append("an expected value came from the framework; compute it with NumPy")
-            array = self.numpy(value)
-            values = self._describe(array, modules)
-            return values if array.dtype == np.float32 else {str(array.dtype): values}
-        if isinstance(value, np.ndarray | np.generic):
-            return self._describe(value.tolist(), modules)
-        if isinstance(value, tuple | list):
-            items = [self._describe(item, modules, mark_lists=mark_lists) for item in value]
-            return {"list": items} if mark_lists and isinstance(value, list) else items
-        if isinstance(value, Mapping):
-            return {str(key): self._describe(item, modules, mark_lists=mark_lists) for key, item in value.items()}
-        if value is None or (isinstance(value, float) and not math.isfinite(value)):
-            return str(value)
-        return value if isinstance(value, str | int | float) else f"some {type(value).__name__}"
+    def _describe_observed(self, value: Any) -> Any:
+        for calls, describer in self._spies:
+            if value is calls:
+                return [describer.describe(call) if isinstance(call, tuple) else call for call in calls]
+        return self._describer(self.numpy, {}).describe(value)
 
+    def _describer(self, read_tensor: Function, names: Mapping[str, Any], *, mark_lists: bool = False) -> Describer:
+        tensor_type = self.adapter.tensor_type
+        return Describer(tensor_type=tensor_type, read_tensor=read_tensor, names=names, mark_lists=mark_lists)
 
-def _shortened(data: Any) -> Any:
-    """Seven digits: all that a float32 holds."""
-    if isinstance(data, dict):
-        return {key: _shortened(item) for key, item in data.items()}
-    if isinstance(data, list):
-        return [_shortened(item) for item in data]
-    return float(f"{data:.7g}") + 0.0 if isinstance(data, float) else data
+    def _refuse_tensor(self, tensor: Tensor) -> Any:
+        self.trial.mistakes.append("an expected value came from the framework; compute it with NumPy")
+        return self.numpy(tensor)

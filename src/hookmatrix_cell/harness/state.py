@@ -3,24 +3,32 @@
 from __future__ import annotations
 
 import contextlib
+import warnings
 from collections.abc import Iterator
 from types import TracebackType
 from typing import Any
 
 import numpy as np
 
+from hookmatrix_cell import controls
 from hookmatrix_cell.adapters import Adapter
 from hookmatrix_cell.adapters.base import Tensor
+from hookmatrix_cell.features import Feature
 from hookmatrix_cell.verdicts.trial import Trial
+
+_DTYPE_FEATURES = {"float16": controls.float16, "float64": controls.float64, "int32": controls.int32}
 
 
 class State:
     def __init__(self, adapter: Adapter, mode: str) -> None:
         self.adapter = adapter
         self.mode = mode
+        self.rank = 0
+        """Which of the two processes this is, in a case that runs on two ranks."""
         self.trial = Trial()
         self.scene: TracebackType | None = None
         """Where the case first went wrong, for a debugger."""
+        self.caught_warnings: list[warnings.WarningMessage] = []
         self._cleanup = contextlib.ExitStack()
 
     @contextlib.contextmanager
@@ -30,24 +38,38 @@ class State:
 
     def tensor(self, array: Any) -> Tensor:
         """A tensor on the cell's device that needs no gradient."""
-        return self.adapter.tensor(as_array(array))
+        return self.adapter.tensor(self._array(array))
 
     def variable(self, array: Any) -> Tensor:
         """A leaf tensor on the cell's device that can be differentiated."""
-        return self.adapter.variable(as_array(array))
+        return self.adapter.variable(self._array(array))
 
     def numpy(self, tensor: Tensor) -> Any:
         """A copy of a tensor's values, once the tensor is shown to lie on the cell's device."""
         self._check_devices(tensor)
         return np.array(self.adapter.numpy(tensor))
 
+    def _lean_on(self, feature: Feature) -> None:
+        """Have the feature's control decide, after the case, whether the case says anything about hooks."""
+        if feature.name not in self.trial.features:
+            self.trial.features.append(feature.name)
+            self.trial.save()
+
+    def _array(self, values: Any) -> Any:
+        array = as_array(values)
+        if array.dtype.name in _DTYPE_FEATURES:
+            self._lean_on(_DTYPE_FEATURES[array.dtype.name])
+        return array
+
     def _check_devices(self, value: Any) -> None:
         if isinstance(value, self.adapter.tensor_type):
             device = self.adapter.device_of(value)
             if device != self.adapter.device:
                 self.trial.invalid.append(f"a tensor lay on {device}, not on {self.adapter.device}")
-        elif isinstance(value, tuple | list | dict):
-            for item in value.values() if isinstance(value, dict) else value:
+        elif isinstance(value, dict):
+            self._check_devices(list(value.values()))
+        elif isinstance(value, tuple | list):
+            for item in value:
                 self._check_devices(item)
 
 

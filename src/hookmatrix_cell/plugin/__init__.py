@@ -3,27 +3,47 @@
 from __future__ import annotations
 
 import dataclasses
-import os
 import random
 from collections import Counter
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from hookmatrix_cell import adapters
 from hookmatrix_cell.adapters import DEVICES, FRAMEWORKS, Adapter
-from hookmatrix_cell.plugin import collection, execution
-from hookmatrix_cell.plugin.case_runner import CaseRunner
+from hookmatrix_cell.adapters.lookup import MissingApi
+from hookmatrix_cell.plugin import children, collection, execution, hookspecs
+from hookmatrix_cell.plugin.case_runner import CaseRunner, Decision
+from hookmatrix_cell.plugin.ranks import Ranks
 from hookmatrix_cell.protocol.expectations import ExpectationError, ExpectationFile
 from hookmatrix_cell.protocol.outcomes import Identity, Outcome, Verdict
-from hookmatrix_cell.verdicts import expectations
+from hookmatrix_cell.verdicts import expectations, judging
+from hookmatrix_cell.verdicts.trial import Trial
+
+if TYPE_CHECKING:
+    from hookmatrix_cell.harness import Harness
+
+_MARKERS = (
+    "also_in(*families): run a case in these families of modes too",
+    "eager_only: run one parameter of a case in eager mode only",
+    "needs_features(*features): run the controls of these features first",
+    "needs_no_hook: the case is right even if no hook is ever registered",
+    "not_in(*modes): leave out these modes",
+    "not_on(*frameworks): the case does not exist for these frameworks",
+    "on_two_ranks: run a case in two processes that have joined one group",
+    "only_on(*frameworks): the case exists for these frameworks only",
+)
 
 _USER_FILES = pytest.StashKey[list[ExpectationFile]]()
-_CASE_RUNNER = pytest.StashKey[CaseRunner]()
+CASE_RUNNER = pytest.StashKey[CaseRunner]()
 _IDENTITY = pytest.StashKey[Identity]()
 _VERDICT = pytest.StashKey[Verdict]()
+
+
+def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    pluginmanager.add_hookspecs(hookspecs)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -40,11 +60,19 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         **repeatable,
     )
     add("--shuffle", dest="hookmatrix_shuffle", metavar="SEED", type=int, help="run the cases in a random order")
+    add(
+        "--rank-timeout",
+        dest="hookmatrix_rank_timeout",
+        metavar="SECONDS",
+        type=float,
+        default=120,
+        help="how long a case may take on two ranks (default: 120)",
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", 'also_in(*families): run a case in the "compiled" or "saved" modes too')
-    config.addinivalue_line("markers", "needs_no_hook: the case is right even if no hook is ever registered")
+    for marker in _MARKERS:
+        config.addinivalue_line("markers", marker)
     framework = config.option.hookmatrix_framework
     for mode in config.option.hookmatrix_modes if framework else ():
         if mode not in FRAMEWORKS[framework].modes:
@@ -60,13 +88,33 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 @pytest.fixture
-def fw(request: pytest.FixtureRequest) -> Adapter:
-    """The framework under test. The case's function receives a Harness for it, made anew for each run."""
-    framework, device = request.config.option.hookmatrix_framework, request.config.option.hookmatrix_device
+def fw(request: pytest.FixtureRequest) -> Iterator[Harness]:
+    """The framework under test, in the mode of the case."""
+    item = request.node
+    if execution.CONDITIONS not in item.stash:
+        pytest.fail("fw was asked for while the test ran; name it as an argument of the test or of a fixture")
+    run = item.stash[execution.RUN] = execution.Run(_load_adapter(request.session), item.stash[execution.CONDITIONS])
+    yield run.fw
+    run.close()
+    del item.stash[execution.RUN]
+    if not children.is_child():  # there the whole trial goes to the parent, after the tear-down
+        _fail_on_late_checks(run.trial, judged=run.checks_at_end)
+
+
+def _fail_on_late_checks(trial: Trial, judged: int) -> None:
+    """A fixture may check something as it is torn down, when the verdict is already made."""
+    if len(trial.checks) > judged:
+        late = Trial(checks=trial.checks[judged:], invalid=trial.invalid, mistakes=trial.mistakes)
+        if problems := judging.account(late):
+            pytest.fail(problems, pytrace=False)
+
+
+def _load_adapter(session: pytest.Session) -> Adapter:
+    framework, device = session.config.option.hookmatrix_framework, session.config.option.hookmatrix_device
     try:
         return adapters.load(framework, device)
     except Exception as error:
-        request.session.shouldfail = (
+        session.shouldfail = (
             f"{framework} cannot be loaded on {device} ({type(error).__name__}: {error}); "
             "install it in this interpreter, or choose another --framework or --device"
         )
@@ -75,12 +123,35 @@ def fw(request: pytest.FixtureRequest) -> Adapter:
 
 @pytest.hookimpl(trylast=True)
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    # pytest has no public way to ask which definition of a fixture a test will get.
-    definitions = metafunc._arg2fixturedefs.get(collection.FIXTURE)
-    if collection.FIXTURE in metafunc.fixturenames and definitions and definitions[-1].func.__module__ == __name__:
+    if collection.FIXTURE in metafunc.fixturenames and _uses_our_fixture(metafunc):
         framework = metafunc.config.option.hookmatrix_framework
         modes = collection.modes_of(metafunc.definition, FRAMEWORKS[framework]) if framework else [adapters.EAGER]
         metafunc.parametrize(collection.FIXTURE, [collection.Mode(mode) for mode in modes], ids=modes, indirect=True)
+
+
+def _uses_our_fixture(metafunc: pytest.Metafunc) -> bool:
+    """Whether the test's `fw` is ours, or one of the user's that builds on ours."""
+    # pytest has no public way to ask which definition of a fixture a test will get.
+    for definition in reversed(metafunc._arg2fixturedefs.get(collection.FIXTURE, ())):
+        if definition.func.__module__ == __name__:
+            return True
+        if collection.FIXTURE not in definition.argnames:
+            break
+    return False
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_pycollect_makeitem(collector: pytest.Collector) -> Generator[None, Any, Any]:
+    """A case for other frameworks is never collected, so a run without it is still a whole run."""
+    nodes = yield
+    framework = collector.config.option.hookmatrix_framework
+    if framework is None or not isinstance(nodes, list):
+        return nodes
+    return [node for node in nodes if not isinstance(node, pytest.Item) or collection.exists_on(node, framework)]
+
+
+def pytest_ignore_collect(collection_path: Path) -> bool | None:
+    return True if children.is_needless(collection_path) else None
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -89,12 +160,9 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         if identity := collection.identify(item):
             item.stash[_IDENTITY] = item.hookmatrix_identity = identity  # type: ignore[attr-defined]
     cases = [item for item in items if _IDENTITY in item.stash]
-    if not cases:
+    if not cases or children.is_child():
         return
-    config.stash[_CASE_RUNNER] = _case_runner(config, cases)
-    if execution.CHILD_CASE in os.environ:
-        items[:] = [item for item in cases if item.nodeid == os.environ[execution.CHILD_CASE]]
-        return
+    config.stash[CASE_RUNNER] = _case_runner(config, cases)
     if modes := config.option.hookmatrix_modes:
         unwanted = {item for item in cases if item.stash[_IDENTITY].mode not in modes}
         config.hook.pytest_deselected(items=[item for item in cases if item in unwanted])
@@ -109,7 +177,7 @@ def _case_runner(config: pytest.Config, cases: list[pytest.Item]) -> CaseRunner:
     framework = config.option.hookmatrix_framework
     if framework is None:
         raise pytest.UsageError(f"the hook cases need --framework; choose among {', '.join(FRAMEWORKS)}")
-    catalogue = collection.catalogue(cases)
+    catalogue = collection.catalogue(cases, FRAMEWORKS[framework])
     try:
         own = [expectations.read(path) for path in collection.own_expectations(cases, framework)]
         for file in (*own, *config.stash[_USER_FILES]):
@@ -118,27 +186,69 @@ def _case_runner(config: pytest.Config, cases: list[pytest.Item]) -> CaseRunner:
             expectations.check_names(file, catalogue)
     except ExpectationError as error:
         raise pytest.UsageError(str(error)) from error
-    return CaseRunner(
-        framework=framework, device=config.option.hookmatrix_device, own=own, user_files=config.stash[_USER_FILES]
-    )
+    ranks = Ranks(config, {case.path for case in cases if collection.runs_on_ranks(case)})
+    config.add_cleanup(ranks.close)
+    device = config.option.hookmatrix_device
+    return CaseRunner(framework=framework, device=device, own=own, user_files=config.stash[_USER_FILES], ranks=ranks)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtestloop(session: pytest.Session) -> None:
+    if children.is_child():
+        children.serve(session, _load_adapter(session))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
+    if _IDENTITY not in item.stash:
+        return (yield)
+    if _VERDICT in item.stash:  # from an earlier run of the same item
+        del item.stash[_VERDICT]
+    with execution.ending_at_a_missing_api(item):
+        yield
+    return None
+
+
+@pytest.hookimpl(specname="pytest_runtest_setup")
+def pytest_runtest_setup_controls(item: pytest.Item) -> None:
+    """Run the controls after pytest has honoured skip marks, and before it sets up any fixture."""
+    if _IDENTITY not in item.stash or not isinstance(item, pytest.Function):
+        return
+    _load_adapter(item.session)
+    case_runner, identity = item.config.stash[CASE_RUNNER], item.stash[_IDENTITY]
+    if decision := case_runner.decide_beforehand(item, identity):
+        _end_with(item, decision)
+    item.stash[execution.CONDITIONS] = case_runner.conditions(item, identity.mode or adapters.EAGER)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_fixture_setup(fixturedef: pytest.FixtureDef[Any], request: Any) -> Generator[None, object, object]:
+    try:
+        return (yield)
+    except MissingApi as missing:
+        # pytest does this itself only for an Exception, and without it would never tear the fixture down.
+        fixturedef.cached_result = (None, fixturedef.cache_key(request), (missing, missing.__traceback__))
+        raise
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> bool | None:
     if _IDENTITY not in pyfuncitem.stash:
         return None
-    case_runner = pyfuncitem.config.stash[_CASE_RUNNER]
-    if execution.CHILD_CASE in os.environ:
-        execution.serve_as_child(pyfuncitem, case_runner.adapter)
-    verdict, details = case_runner.decide(pyfuncitem, pyfuncitem.stash[_IDENTITY])
-    pyfuncitem.stash[_VERDICT] = verdict
+    case_runner = pyfuncitem.config.stash[CASE_RUNNER]
+    _end_with(pyfuncitem, case_runner.decide(pyfuncitem, pyfuncitem.stash[_IDENTITY]))
+    return True
+
+
+def _end_with(item: pytest.Item, decision: Decision) -> None:
+    """Keep the verdict, and tell pytest of any but a pass."""
+    verdict = item.stash[_VERDICT] = decision.verdict
     if verdict.outcome.unexpected:
-        message = "\n\n".join(filter(None, [f"{verdict.outcome.value}: {verdict.reason}", details]))
-        raise pytest.fail.Exception(message, pytrace=False).with_traceback(pyfuncitem.stash.get(execution.SCENE, None))
+        message = "\n\n".join(filter(None, [f"{verdict.outcome.value}: {verdict.reason}", decision.details]))
+        raise pytest.fail.Exception(message, pytrace=False).with_traceback(item.stash.get(execution.SCENE, None))
     if verdict.outcome is not Outcome.PASS:
         kind = f" ({verdict.kind.value})" if verdict.kind else ""
         raise pytest.skip.Exception(f"{verdict.outcome.value}{kind}: {verdict.reason}", _use_item_location=True)
-    return True
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -147,9 +257,21 @@ def pytest_runtest_makereport(
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
     if _IDENTITY in item.stash and (report.when == "call" or not report.passed):
-        verdict = _agreeing_with(report, call, item.stash.get(_VERDICT, None) if report.when == "call" else None)
-        report.hookmatrix_verdict = verdict  # type: ignore[attr-defined]
+        verdict = None if report.when == "teardown" else item.stash.get(_VERDICT, None)
+        if report.when == "setup" and report.skipped and execution.RUN in item.stash:
+            verdict = _after_a_fixtures_skip(report, item.stash[execution.RUN].trial)
+        report.hookmatrix_verdict = _agreeing_with(report, call, verdict)  # type: ignore[attr-defined]
     return report
+
+
+def _after_a_fixtures_skip(report: pytest.TestReport, trial: Trial) -> Verdict | None:
+    """A skip takes back nothing that a fixture found wrong before it."""
+    if not (trial.departure() or trial.invalid or trial.mistakes):
+        return None
+    verdict = judging.judge(trial, None, adapters.EAGER)
+    report.outcome = "failed"
+    report.longrepr = verdict.reason
+    return verdict
 
 
 def _agreeing_with(report: pytest.TestReport, call: pytest.CallInfo[None], verdict: Verdict | None) -> Verdict:

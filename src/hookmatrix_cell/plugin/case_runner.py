@@ -1,23 +1,37 @@
-"""The life of one case: find its expectation, run it, judge it."""
+"""The life of one case: run its controls, find its expectation, run it, judge it."""
 
 from __future__ import annotations
 
 import dataclasses
 import importlib.metadata
+import os
 import platform
-import subprocess
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 
 import pytest
 
 from hookmatrix_cell import adapters
-from hookmatrix_cell.adapters import EAGER, Adapter
-from hookmatrix_cell.plugin import execution
-from hookmatrix_cell.protocol.expectations import FROM_USER_FILE, ExpectationError, ExpectationFile
+from hookmatrix_cell.adapters import EAGER, FRAMEWORKS, Adapter
+from hookmatrix_cell.features import Feature
+from hookmatrix_cell.plugin import children, collection, execution
+from hookmatrix_cell.plugin.children import ChildError, ChildTimeout, Request
+from hookmatrix_cell.plugin.execution import Conditions
+from hookmatrix_cell.plugin.ranks import Ranks
+from hookmatrix_cell.protocol.expectations import FROM_USER_FILE, Entry, ExpectationError, ExpectationFile
 from hookmatrix_cell.protocol.outcomes import Identity, Kind, Outcome, Verdict
 from hookmatrix_cell.verdicts import judging
 from hookmatrix_cell.verdicts.expectations import Situation, find
+from hookmatrix_cell.verdicts.trial import Trial
+
+CARD_COUNT = "HOOKMATRIX_CARD_COUNT"
+
+
+@dataclass(frozen=True)
+class Decision:
+    verdict: Verdict
+    details: str | None = None
+    """The traceback or last output that goes with the verdict."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,36 +40,152 @@ class CaseRunner:
     device: str
     own: Sequence[ExpectationFile]
     user_files: Sequence[ExpectationFile]
+    ranks: Ranks
+    _control_trials: dict[tuple[str, str], Trial] = field(default_factory=dict)
+    """By feature and mode. A control runs once in a process."""
 
     @property
     def adapter(self) -> Adapter:
         return adapters.load(self.framework, self.device)
 
-    def decide(self, item: pytest.Function, identity: Identity) -> tuple[Verdict, str | None]:
-        """The verdict, and the traceback or last output that goes with it."""
+    def decide_beforehand(self, item: pytest.Function, identity: Identity) -> Decision | None:
+        """The decision, if the case is not to run at all."""
         mode = identity.mode or EAGER
         try:
-            verdict, details = self._try(item, identity.id, mode)
-            if verdict.outcome is Outcome.DIFFERS and mode != EAGER:
-                control, details = self._try(item, identity.id, EAGER)
-                verdict = judging.with_eager_control(verdict, control)
-        except (ExpectationError, execution.ChildError) as error:
-            return Verdict(outcome=Outcome.ERROR, reason=str(error)), None
-        except subprocess.TimeoutExpired as error:
-            return Verdict(outcome=Outcome.TIMEOUT, reason=f"expected to crash, but hung for {error.timeout} s"), None
-        return verdict, details
+            if collection.runs_on_ranks(item) and (cards := self._too_few_cards()):
+                return Decision(Verdict(outcome=Outcome.SKIPPED, reason=cards))
+            blocked = self._first_blocking(item, self._declared_features(item, mode), mode)
+            if blocked and blocked.verdict.outcome is Outcome.ERROR and self._entry(identity.id, mode):
+                return None  # the case's own entry may yet account for it
+        except (ExpectationError, ChildError, ChildTimeout) as error:
+            return _of_error(error)
+        return blocked
 
-    def _try(self, item: pytest.Function, case: str, mode: str) -> tuple[Verdict, str | None]:
-        situation = Situation(case=case, mode=mode, device=self.device, version_of=self._version_of)
-        entry = find([*self.own, *self.user_files], situation)
-        if entry and entry.kind == Kind.CRASHES:
-            trial = execution.run_in_child(item, mode)
+    def decide(self, item: pytest.Function, identity: Identity) -> Decision:
+        """Run a case whose fixtures are set up."""
+        mode = identity.mode or EAGER
+        try:
+            decision = self._try(item, identity.id, mode, afresh=False)
+            if decision.verdict.outcome is Outcome.DIFFERS and mode != EAGER:
+                eager = self._try(item, identity.id, EAGER, afresh=True)
+                verdict = judging.with_eager_verdict(decision.verdict, eager.verdict)
+                decision = Decision(verdict, eager.details)
+        except (ExpectationError, ChildError, ChildTimeout) as error:
+            return _of_error(error)
+        return decision
+
+    def conditions(self, item: pytest.Item, mode: str) -> Conditions:
+        """For a run in this process."""
+
+        def announce(trial: Trial) -> None:
+            item.ihook.pytest_hookmatrix_if_crashed(verdict=judging.if_crashed(trial))
+
+        return Conditions(mode=mode, on_progress=announce)
+
+    # Cases
+
+    def _try(self, item: pytest.Function, case: str, mode: str, *, afresh: bool) -> Decision:
+        entry = self._entry(case, mode)
+        request = Request(nodeid=item.nodeid, mode=mode)
+        if collection.runs_on_ranks(item):
+            item.stash[execution.RUN].close()
+            trial = self.ranks.run(request)
+        elif entry and entry.kind == Kind.CRASHES:
+            item.stash[execution.RUN].close()
+            trial = children.run_alone(item, request)
+        elif afresh:
+            trial = execution.run_case_afresh(item, self.conditions(item, mode))
         else:
-            trial = execution.run_here(item, self.adapter, mode)
-        verdict = judging.judge(trial, entry, mode)
+            trial = execution.run_case(item)
+        verdict = self._noting_user_files(judging.judge(trial, entry, mode), self._situation(case, mode))
+        if trial.mistakes:
+            return Decision(verdict, trial.traceback)
+
+        used = [collection.feature_named(name, item) for name in trial.features]
+        blocked = self._first_blocking(item, [*self._declared_features(item, mode), *used], mode)
+        as_recorded = verdict.outcome in {Outcome.DIFFERS, Outcome.UNSUPPORTED}
+        # An exact entry for the case still holds, unless there is one for the feature too.
+        if blocked and not (as_recorded and blocked.verdict.outcome is Outcome.ERROR):
+            return blocked
+        return Decision(verdict, trial.traceback)
+
+    def _too_few_cards(self) -> str | None:
+        if self.device == "cpu":
+            return None
+        count = int(os.environ.get(CARD_COUNT) or self.adapter.card_count())
+        if count >= 2:
+            return None
+        return f"two ranks need two cards, and this cell has {count}; set card_count: 2 in the matrix"
+
+    # Controls
+
+    def _declared_features(self, item: pytest.Item, mode: str) -> list[Feature]:
+        return collection.declared_features(item, FRAMEWORKS[self.framework], mode)
+
+    def _first_blocking(
+        self, item: pytest.Item, features: Iterable[Feature], mode: str, dependants: Sequence[str] = ()
+    ) -> Decision | None:
+        """What becomes of a case that leans on these features, or None if all of them work."""
+        for feature in features:
+            if decision := self._judge_control(item, feature, mode, dependants):
+                return decision
+        return None
+
+    def _judge_control(
+        self, item: pytest.Item, feature: Feature, case_mode: str, dependants: Sequence[str]
+    ) -> Decision | None:
+        mode = case_mode if feature.in_each_mode else EAGER
+        situation = self._situation(feature.name, mode, of_feature=True)
+        entry = find([*self.own, *self.user_files], situation)
+        trial = self._control_trial(item, feature, mode, entry)
+        verdict = judging.judge_control(feature, trial, entry, mode)
+        if verdict is None:
+            return None
+
+        # The cause may lie deeper, in a feature that the control itself leans on.
+        dependants = [*dependants, feature.name]
+        used = [collection.feature_named(name, item) for name in trial.features if name not in dependants]
+        if entry is None and feature in collection.mode_features(FRAMEWORKS[self.framework], mode):
+            if self._first_blocking(item, used, EAGER, dependants):
+                return None  # the mode is not the cause, and the case may not use the feature that is
+        elif entry is None and (deeper := self._first_blocking(item, used, mode, dependants)):
+            return deeper
+        details = "\n".join(filter(None, [f"The control, in {mode} mode:", judging.account(trial), trial.traceback]))
+        return Decision(self._noting_user_files(verdict, situation), details)
+
+    def _control_trial(self, item: pytest.Item, feature: Feature, mode: str, entry: Entry | None) -> Trial:
+        key = feature.name, mode
+        if key not in self._control_trials:
+            try:
+                self._control_trials[key] = self._run_control(item, feature, mode, entry)
+            except (ChildError, ChildTimeout) as error:
+                self._control_trials[key] = Trial(invalid=[str(error)])
+        return self._control_trials[key]
+
+    def _run_control(self, item: pytest.Item, feature: Feature, mode: str, entry: Entry | None) -> Trial:
+        request = Request(nodeid=item.nodeid, mode=mode, control=feature.name)
+        if feature.on_ranks:
+            return self.ranks.run(request)
+        if entry and entry.kind == Kind.CRASHES:
+            return children.run_alone(item, request)
+
+        def announce(trial: Trial) -> None:
+            item.ihook.pytest_hookmatrix_if_crashed(verdict=judging.if_control_crashed(feature, trial, mode))
+
+        return execution.run_control(feature, self.adapter, Conditions(mode=mode, on_progress=announce))
+
+    # Expectations
+
+    def _entry(self, case: str, mode: str) -> Entry | None:
+        return find([*self.own, *self.user_files], self._situation(case, mode))
+
+    def _situation(self, name: str, mode: str, *, of_feature: bool = False) -> Situation:
+        return Situation(case=name, of_feature=of_feature, mode=mode, device=self.device, version_of=self._version_of)
+
+    def _noting_user_files(self, verdict: Verdict, situation: Situation) -> Verdict:
         if any(situation.is_in(scope) for file in self.user_files for scope in file.scopes):
-            verdict = dataclasses.replace(verdict, observation=(verdict.observation or {}) | {FROM_USER_FILE: True})
-        return verdict, trial.traceback
+            return dataclasses.replace(verdict, observation=(verdict.observation or {}) | {FROM_USER_FILE: True})
+        return verdict
 
     def _version_of(self, name: str) -> str | None:
         if name == self.framework:
@@ -66,3 +196,8 @@ class CaseRunner:
             return importlib.metadata.version(name)
         except importlib.metadata.PackageNotFoundError:
             return None
+
+
+def _of_error(error: Exception) -> Decision:
+    outcome = Outcome.TIMEOUT if isinstance(error, ChildTimeout) else Outcome.ERROR
+    return Decision(Verdict(outcome=outcome, reason=str(error)))

@@ -2,27 +2,90 @@
 
 from __future__ import annotations
 
+import importlib
 import inspect
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 
-from hookmatrix_cell.adapters import EAGER, Framework
+from hookmatrix_cell.adapters import EAGER, FRAMEWORKS, Framework
+from hookmatrix_cell.features import Feature
 from hookmatrix_cell.protocol.outcomes import Identity
+from hookmatrix_cell.verdicts.expectations import Catalogue
 
 FIXTURE = "fw"
 
 
 def modes_of(definition: pytest.Item, framework: Framework) -> list[str]:
     """Every case runs in eager mode, and in the families of modes that its `also_in` mark names."""
-    families = {"compiled": framework.compiled, "saved": framework.saved}
+    families = {
+        "compiled": framework.compiled,
+        "saved": framework.saved,
+        "quick": framework.quick,
+        "python": framework.python,
+    }
     mark = definition.get_closest_marker("also_in")
     wanted = mark.args if mark else ()
     for family in wanted:
         if family not in families:
-            raise pytest.UsageError(f'{definition.nodeid}: also_in("{family}") is unknown; use "compiled" or "saved"')
-    return [EAGER, *(mode for family, modes in families.items() if family in wanted for mode in modes)]
+            choices = ", ".join(families)
+            raise pytest.UsageError(f'{definition.nodeid}: also_in("{family}") is unknown; choose among {choices}')
+    others = {mode for family in wanted for mode in families[family]}
+    return [mode for mode in framework.modes if mode == EAGER or mode in others]
+
+
+def exists_on(item: pytest.Item, framework: str) -> bool:
+    """Whether the item's marks leave it in the suite of this framework."""
+    only_on = [mark.args for mark in item.iter_markers("only_on")]
+    not_on = [mark.args for mark in item.iter_markers("not_on")]
+    for name in itertools.chain(*only_on, *not_on):
+        if name not in FRAMEWORKS:
+            raise pytest.UsageError(f'{item.nodeid}: unknown framework "{name}"; choose among {", ".join(FRAMEWORKS)}')
+    if any(framework not in names for names in only_on) or any(framework in names for names in not_on):
+        return False
+    if any(_mode_of(item) in mark.args for mark in item.iter_markers("not_in")):
+        return False
+    return not item.get_closest_marker("eager_only") or _mode_of(item) in {EAGER, None}
+
+
+def runs_on_ranks(item: pytest.Item) -> bool:
+    return item.get_closest_marker("on_two_ranks") is not None
+
+
+def mode_features(framework: Framework, mode: str) -> list[Feature]:
+    return _controls().of_mode(framework, mode)  # type: ignore[no-any-return]
+
+
+def declared_features(item: pytest.Item, framework: Framework, mode: str) -> list[Feature]:
+    """What a case is known to lean on before it runs, the most basic first."""
+    features = mode_features(framework, mode)
+    if runs_on_ranks(item):
+        features.append(_controls().ranks)
+    return features + _marked_features(item)
+
+
+def feature_named(name: str, item: pytest.Item) -> Feature:
+    """One of the features of a case, or of `fw`."""
+    framework = FRAMEWORKS[item.config.option.hookmatrix_framework]
+    declared = declared_features(item, framework, _mode_of(item) or EAGER)
+    features: dict[str, Feature] = _controls().BY_NAME | {feature.name: feature for feature in declared}
+    return features[name]
+
+
+def _marked_features(item: pytest.Item) -> list[Feature]:
+    features = [feature for mark in item.iter_markers("needs_features") for feature in mark.args]
+    for feature in features:
+        if not isinstance(feature, Feature):
+            raise pytest.UsageError(f"{item.nodeid}: needs({feature!r}) is no feature; give a function with @control")
+    return features
+
+
+def _controls() -> ModuleType:
+    """The controls need NumPy, which a suite that does not use `fw` may lack."""
+    return importlib.import_module("hookmatrix_cell.controls")
 
 
 class Mode(str):
@@ -31,12 +94,18 @@ class Mode(str):
     __slots__ = ()
 
 
-def identify(item: pytest.Item) -> Identity | None:
+def _mode_of(item: pytest.Item) -> str | None:
     callspec = getattr(item, "callspec", None)
-    if not isinstance(item, pytest.Function) or callspec is None or not isinstance(callspec.params.get(FIXTURE), Mode):
+    if callspec is None or not isinstance(callspec.params.get(FIXTURE), Mode):
         return None
-    mode = str.__str__(callspec.params[FIXTURE])
-    parameters = callspec.id.removesuffix(mode).removesuffix("-")
+    return str.__str__(callspec.params[FIXTURE])
+
+
+def identify(item: pytest.Item) -> Identity | None:
+    mode = _mode_of(item)
+    if mode is None or not isinstance(item, pytest.Function):
+        return None
+    parameters = item.callspec.id.removesuffix(mode).removesuffix("-")
     return Identity(
         id=item.originalname.removeprefix("test_") + (f"[{parameters}]" if parameters else ""),
         mode=mode,
@@ -45,8 +114,9 @@ def identify(item: pytest.Item) -> Identity | None:
     )
 
 
-def catalogue(cases: Sequence[pytest.Item]) -> dict[str, list[str]]:
-    """The modes of every case in the folders of these cases, whether or not it was asked for."""
+def catalogue(cases: Sequence[pytest.Item], framework: Framework) -> Catalogue:
+    """Every case and feature in the folders of these cases, whether or not it was asked for."""
+    features: dict[str, Feature] = dict(_controls().BY_NAME)
     modes: dict[str, list[str]] = {}
     homes: dict[str, str] = {}
     for item in _whole_suite(cases):
@@ -56,7 +126,13 @@ def catalogue(cases: Sequence[pytest.Item]) -> dict[str, list[str]]:
             if homes.setdefault(identity.id, home) != home:
                 raise pytest.UsageError(f'{homes[identity.id]} and {home} share the id "{identity.id}"; rename one')
             modes.setdefault(identity.id, []).append(identity.mode)
-    return modes
+            for feature in _marked_features(item):
+                if features.setdefault(feature.name, feature) != feature:
+                    raise pytest.UsageError(f'{home}: two features share the name "{feature.name}"; rename one')
+
+    control_modes = {name: framework.modes if feature.in_each_mode else (EAGER,) for name, feature in features.items()}
+    control_modes |= {mode: (mode,) for mode in framework.compiled}
+    return Catalogue(cases=modes, features=control_modes | {"saving": framework.saved})
 
 
 def own_expectations(cases: Sequence[pytest.Item], framework: str) -> list[Path]:

@@ -1,109 +1,163 @@
-"""Running a case's function: in this process, or in a child when it is expected to die."""
+"""Running a case's function, or a control, in this process."""
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import inspect
-import os
-import resource
-import signal
-import subprocess
-import sys
-import tempfile
+import time
 import traceback
+import unittest
 import warnings
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from types import TracebackType
-from typing import NoReturn
+from typing import TYPE_CHECKING
 
 import pytest
 
 from hookmatrix_cell.adapters import Adapter
+from hookmatrix_cell.adapters.blame import AdapterError, is_adapters_own, private_names
 from hookmatrix_cell.adapters.lookup import MissingApi
+from hookmatrix_cell.features import Feature
 from hookmatrix_cell.verdicts.trial import Trial
 
-CHILD_CASE = "HOOKMATRIX_CHILD_CASE"
-CHILD_MODE = "HOOKMATRIX_CHILD_MODE"
-CHILD_JOURNAL = "HOOKMATRIX_CHILD_JOURNAL"
-CHILD_TIMEOUT = 600
+if TYPE_CHECKING:
+    from hookmatrix_cell.harness import Harness
+
+_SKIPS = (pytest.skip.Exception, pytest.xfail.Exception, unittest.SkipTest)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conditions:
+    """How one run of a case or a control is made."""
+
+    mode: str
+    rank: int = 0
+    on_progress: Callable[[Trial], None] | None = None
+    """Told of each check as it is made, since the process may die at any moment."""
+
+
+class Run:
+    """One harness, from the start of its session to its trial."""
+
+    def __init__(self, adapter: Adapter, conditions: Conditions) -> None:
+        # The harness needs NumPy, which a suite that does not use `fw` may lack.
+        from hookmatrix_cell.harness import Harness
+
+        # The last case's garbage goes now, not in the middle of this one. Freezing the rest keeps the whole framework
+        # out of each later collection, of which some cases make one and Paddle's SOT several.
+        gc.collect()
+        gc.freeze()
+        self.fw = Harness(adapter, conditions.mode)
+        self.fw.rank = conditions.rank
+        self.trial = self.fw.trial
+        self.trial.on_progress = conditions.on_progress
+        self.scene: TracebackType | None = None
+        self.checks_at_end = 0
+        """How many checks had been made when the session closed."""
+        self._closed = False
+        self._session = contextlib.ExitStack()
+        with self._recording(), private_names():
+            self._session.enter_context(self.fw.session())
+
+    def call(self, function: Callable[[Harness], object]) -> Trial:
+        """Run the function, unless the run has already ended, and close the session."""
+        with warnings.catch_warnings(record=True) as self.fw.caught_warnings:
+            warnings.simplefilter("always")
+            self.trial.save()
+            try:
+                if not self.trial.mistakes and not self.trial.missing:
+                    with self._recording():
+                        function(self.fw)
+            finally:
+                self.close()
+        self.trial.warnings[:0] = [str(warning.message) for warning in self.fw.caught_warnings]
+        if self.fw.scene and not self.trial.traceback:
+            self.trial.traceback = "".join(traceback.format_tb(self.fw.scene))
+        self.scene, self.fw.scene = self.fw.scene, None
+        self.trial.ended_at = time.monotonic()
+        self.trial.save()
+        return self.trial
+
+    def close(self) -> None:
+        if self._closed:
+            return
+        self._closed = True
+        self.checks_at_end = len(self.trial.checks)
+        with self._recording(), private_names():
+            self._session.close()
+
+    @contextlib.contextmanager
+    def _recording(self) -> Iterator[None]:
+        """Write into the trial whatever ends the block early."""
+        try:
+            yield
+        except MissingApi as missing:
+            self.trial.missing = str(missing)
+        except _SKIPS as skip:
+            self.trial.skipped = str(skip) or "the case skipped itself"
+        except (Exception, AdapterError) as error:
+            self._record_error(error)
+
+    def _record_error(self, error: BaseException) -> None:
+        self.trial.traceback = traceback.format_exc(limit=-30)
+        self.fw.scene = self.fw.scene or error.__traceback__
+        adapter_class = type(self.fw.adapter)
+        if is_adapters_own(error, adapter_class):
+            self.trial.mistakes.append(
+                f"{adapter_class.__name__} does not fit this version of the framework ({error}); "
+                "bring the adapter up to date"
+            )
+        else:
+            self.trial.exception = type(error).__name__
+            self.trial.message = str(error)
+
+
+CONDITIONS = pytest.StashKey[Conditions]()
+"""How the `fw` fixture is to be made."""
+RUN = pytest.StashKey[Run]()
+"""What the `fw` fixture made."""
 SCENE = pytest.StashKey[TracebackType]()
 """Under --pdb, where the debugger should open."""
 
-# glibc then overwrites memory as it is freed, so that a use after free crashes on every run and not by chance.
-_SCRIBBLE = {"MALLOC_PERTURB_": "165", "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
 
-
-class ChildError(Exception):
-    """The child process never reached the case."""
-
-
-def run_here(item: pytest.Function, adapter: Adapter, mode: str, journal: str | None = None) -> Trial:
-    from hookmatrix_cell.harness import Harness
-
-    # The last case's garbage goes now, not in the middle of this one. Freezing the rest keeps the whole framework out
-    # of each later collection, of which some cases make one and Paddle's SOT several.
-    gc.collect()
-    gc.freeze()
-    fw = Harness(adapter, mode)
-    trial = fw.trial
-    trial.journal = journal
-    arguments = {name: item.funcargs[name] for name in inspect.signature(item.obj).parameters if name in item.funcargs}
-    with warnings.catch_warnings(record=True) as caught, fw.session():
-        warnings.simplefilter("always")
-        trial.save()
-        try:
-            item.obj(**arguments | {"fw": fw})
-        except MissingApi as missing:
-            trial.missing = str(missing)
-        except Exception as error:
-            trial.exception, trial.message = type(error).__name__, str(error)
-            trial.traceback = traceback.format_exc(limit=-30)
-            fw.scene = fw.scene or error.__traceback__
-    if fw.scene and not trial.traceback:
-        trial.traceback = "".join(traceback.format_tb(fw.scene))
-    if fw.scene and item.config.getoption("usepdb", False):
-        item.stash.setdefault(SCENE, fw.scene)
-    fw.scene = None  # it would keep the case's models alive
-    trial.warnings[:0] = [str(warning.message) for warning in caught]
-    trial.finished = True
-    trial.save()
+def run_case(item: pytest.Function) -> Trial:
+    """Call a case whose fixtures are set up."""
+    names = inspect.signature(item.obj).parameters
+    run = item.stash[RUN]
+    trial = run.call(lambda fw: item.obj(**{name: item.funcargs[name] for name in names if name in item.funcargs}))
+    if run.scene and item.config.getoption("usepdb", False):
+        item.stash.setdefault(SCENE, run.scene)
+    run.scene = None  # it would keep the case's models alive
     return trial
 
 
-def run_in_child(item: pytest.Function, mode: str) -> Trial:
-    """Repeat this run's command line in a fresh interpreter that runs the one case.
-
-    Not a fork: torch and MindSpore hang in a child that was forked after they had done work.
-    """
-    invocation = item.config.invocation_params
-    command = [sys.executable, "-m", "pytest", *invocation.args]
-    if item.config.pluginmanager.hasplugin("xdist"):
-        command.append("-n0")
-    with tempfile.TemporaryDirectory(prefix="hookmatrix-") as folder:
-        journal = Path(folder, "trial.json")
-        variables = {CHILD_CASE: item.nodeid, CHILD_MODE: mode, CHILD_JOURNAL: str(journal)}
-        child = subprocess.run(
-            [*command, "--capture=no"] if "--" not in command else command,
-            cwd=invocation.dir,
-            env=_SCRIBBLE | os.environ | variables | {"PYTHONPATH": os.pathsep.join(path for path in sys.path if path)},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            timeout=CHILD_TIMEOUT,
-            check=False,
-        )
-        output = child.stdout.decode(errors="replace")[-8000:]
-        if not journal.exists():
-            raise ChildError(f"the child process ended with status {child.returncode} before the case began:\n{output}")
-        trial = Trial.load(journal)
-    if not trial.finished:
-        trial.signal = signal.Signals(-child.returncode).name if child.returncode < 0 else f"exit {child.returncode}"
-        trial.traceback = output
-    return trial
+def run_case_afresh(item: pytest.Function, conditions: Conditions) -> Trial:
+    """Give a case new fixtures, and call it. pytest has no public way to set a test up again."""
+    tear_down(item)
+    item.stash[CONDITIONS] = conditions
+    item._initrequest()
+    with ending_at_a_missing_api(item):
+        item.session._setupstate.setup(item)
+    return run_case(item)
 
 
-def serve_as_child(item: pytest.Function, adapter: Adapter) -> NoReturn:
-    """Run the case, then leave at once: the reports and caches of this command line are the parent's to write."""
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    run_here(item, adapter, os.environ[CHILD_MODE], os.environ[CHILD_JOURNAL])
-    os._exit(0)
+def tear_down(item: pytest.Function) -> None:
+    """End the fixtures of whichever test was set up last, and keep those that this one shares with its file."""
+    item.session._setupstate.teardown_exact(item.parent)  # type: ignore[arg-type]
+
+
+@contextlib.contextmanager
+def ending_at_a_missing_api(item: pytest.Item) -> Iterator[None]:
+    """An API that a fixture does not find counts as it does in the case itself."""
+    try:
+        yield
+    except MissingApi as missing:
+        if RUN not in item.stash:
+            raise
+        item.stash[RUN].trial.missing = str(missing)
+
+
+def run_control(feature: Feature, adapter: Adapter, conditions: Conditions) -> Trial:
+    return Run(adapter, conditions).call(feature.control)

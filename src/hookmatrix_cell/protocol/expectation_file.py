@@ -19,7 +19,7 @@ else:
     import tomli as tomllib
 
 _FILE_KEYS = {"schema": int, "framework": str, "entry": list, "cancel": list}
-_SCOPE_KEYS = {"cases": list, "modes": list, "devices": list, "versions": dict}
+_SCOPE_KEYS = {"cases": list, "features": list, "modes": list, "devices": list, "versions": dict}
 _COMMON_KEYS = {"kind": str, "reason": str, "intended": bool, "link": str, "observed": dict}
 _KIND_KEYS = dict.fromkeys(("warning", "exception", "message", "after", "signal", "missing"), str)
 _NEEDED = {
@@ -60,40 +60,54 @@ def read(path: str | os.PathLike[str], parse_range: Callable[[str], object]) -> 
 
 
 def _entry(where: str, table: Any, framework: str) -> Entry:
-    _check_table(where, table, _SCOPE_KEYS | _COMMON_KEYS | _KIND_KEYS, needed=("cases", "kind", "reason"))
+    _check_table(where, table, _SCOPE_KEYS | _COMMON_KEYS | _KIND_KEYS, needed=("reason",))
+    scope = _scope(where, table, framework)
+    if scope.cases or table.keys() & {"kind", "observed", *_KIND_KEYS}:
+        _check_departure(where, table)
+    if not table["reason"].strip() or "\n" in table["reason"]:
+        raise ExpectationError(f'{where}: "reason" must be one line; say why the framework behaves so')
+    fields = {key: value for key, value in table.items() if key not in {*_SCOPE_KEYS, "kind"}}
+    return Entry(scope=scope, kind=table.get("kind"), **fields)
+
+
+def _check_departure(where: str, table: Mapping[str, Any]) -> None:
+    if "kind" not in table:
+        raise ExpectationError(f'{where}: "kind" is missing; add it')
     kind = table["kind"]
     _check_choice(where, "kind", kind, _NEEDED)
     for key in _NEEDED[kind]:
         if not table.get(key):
             raise ExpectationError(f'{where}: kind "{kind}" needs "{key}"; `hookmatrix propose` writes it from a run')
     for key in _KIND_KEYS.keys() & table.keys():
-        if key not in _NEEDED[kind] and (key, kind) != ("after", "raises"):
+        if key not in _NEEDED[kind] and not (key == "after" and kind in {"raises", "crashes"}):
             raise ExpectationError(f'{where}: "{key}" means nothing for kind "{kind}"; remove it or change the kind')
         if key in {"message", "warning"}:
             _check_pattern(where, key, table[key])
-    if not table["reason"].strip() or "\n" in table["reason"]:
-        raise ExpectationError(f'{where}: "reason" must be one line; say why the framework behaves so')
-    fields = {key: value for key, value in table.items() if key not in _SCOPE_KEYS}
-    return Entry(scope=_scope(where, table, framework), **fields)
 
 
 def _cancel(where: str, table: Any, framework: str) -> Scope:
-    _check_table(where, table, _SCOPE_KEYS | {"reason": str}, needed=("cases",))
+    _check_table(where, table, _SCOPE_KEYS | {"reason": str}, needed=())
     return _scope(where, table, framework)
 
 
 def _scope(where: str, table: Mapping[str, Any], framework: str) -> Scope:
-    for key in ("cases", "modes", "devices"):
+    if "cases" in table and "features" in table:
+        raise ExpectationError(f'{where}: "cases" and "features" cannot stand together; give each its own table')
+    if "cases" not in table and "features" not in table:
+        raise ExpectationError(f'{where}: "cases" is missing; add it, or "features"')
+    for key in ("cases", "features", "modes", "devices"):
         if key in table and not (table[key] and all(isinstance(name, str) for name in table[key])):
             raise ExpectationError(f'{where}: "{key}" must list at least one name; write {key} = ["name"]')
-    where = f"{where} ({table['cases'][0]})"
+    names = table.get("cases") or table["features"]
+    where = f"{where} ({names[0]})"
     for mode in table.get("modes", ()):
         _check_choice(where, f"{framework} mode", mode, FRAMEWORKS[framework].modes)
     for device in table.get("devices", ()):
         _check_choice(where, "device", device, DEVICES)
     return Scope(
         origin=where,
-        cases=tuple(table["cases"]),
+        cases=tuple(table.get("cases", ())),
+        features=tuple(table.get("features", ())),
         modes=tuple(table.get("modes", ())),
         devices=tuple(table.get("devices", ())),
         versions=table.get("versions", {}),

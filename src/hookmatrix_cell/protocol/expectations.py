@@ -11,6 +11,9 @@ from typing import Any
 FROM_USER_FILE = "from_overlay"
 """Set in an observation when a user's file had a say in the verdict, so that a proposal can carry that along."""
 
+CONTROL = "control"
+"""Set in an observation that is a control's, to its `feature` and its `mode`."""
+
 
 class ExpectationError(Exception):
     """An expectations file is wrong. The message names the file, the entry, the cause and the next step."""
@@ -30,6 +33,7 @@ class Scope:
 
     origin: str
     cases: tuple[str, ...]
+    features: tuple[str, ...] = ()
     modes: tuple[str, ...] = ()
     devices: tuple[str, ...] = ()
     versions: Mapping[str, str] = field(default_factory=dict)
@@ -39,7 +43,8 @@ class Scope:
 @dataclass(frozen=True, kw_only=True)
 class Entry:
     scope: Scope
-    kind: str
+    kind: str | None
+    """None in an entry for features that accepts any failure of their controls."""
     reason: str
     intended: bool | None = None
     link: str | None = None

@@ -18,6 +18,10 @@ class Framework:
     """Modes that compile the live model."""
     saved: tuple[str, ...] = ()
     """Modes that write the model to a file and run what is read back."""
+    quick: tuple[str, ...] = ()
+    """One cheap compiled mode for each way in which hooks are captured. Cases with many parameters run in these."""
+    python: tuple[str, ...] = ()
+    """The quick modes in which a hook keeps its Python side effects."""
     plugins: tuple[str, ...] = ()
     """Packages that add a device, and so can change how hooks behave."""
 
@@ -29,19 +33,24 @@ class Framework:
 FRAMEWORKS: dict[str, Framework] = {
     "torch": Framework(
         adapter="hookmatrix_cell.adapters.torch_adapter:TorchAdapter",
-        compiled=("aot_eager", "inductor"),
+        compiled=("aot_eager", "inductor", "fullgraph", "compiled_autograd"),
+        quick=("aot_eager", "compiled_autograd"),
+        python=("aot_eager", "compiled_autograd"),
         saved=("export", "script", "trace"),
         plugins=("torch-npu",),
     ),
     "paddle": Framework(
         adapter="hookmatrix_cell.adapters.paddle_adapter:PaddleAdapter",
         compiled=("sot", "ast"),
+        quick=("sot", "ast"),
+        python=("sot",),
         saved=("saved",),
         plugins=("paddle-custom-npu",),
     ),
     "mindspore": Framework(
         adapter="hookmatrix_cell.adapters.mindspore_adapter:MindSporeAdapter",
         compiled=("ast", "bytecode", "graph"),
+        quick=("ast",),
         saved=("mindir",),
     ),
     "jittor": Framework(adapter="hookmatrix_cell.adapters.jittor_adapter:JittorAdapter"),

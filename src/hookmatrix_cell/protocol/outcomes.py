@@ -58,6 +58,8 @@ class Verdict:
 
     `expected` and `observed` hold JSON data. `kind` is how the case departed, whether or not that was expected.
     `observation` holds the fields that an expectation would need in order to record that departure.
+    `failed_control` names the feature that does not work even without a hook, if that is the cause of the outcome.
+    The values and the observation are then those of the feature's control.
     """
 
     outcome: Outcome
@@ -68,3 +70,4 @@ class Verdict:
     expected: Any = None
     observed: Any = None
     observation: dict[str, Any] | None = None
+    failed_control: str | None = None

@@ -23,6 +23,8 @@ def same(left: Any, right: Any, *, exact: bool = False) -> bool:
         return len(left) == len(right) and all(same(a, b, exact=exact) for a, b in zip(left, right, strict=True))
     if isinstance(left, bool) or isinstance(right, bool):
         return left is right
+    if isinstance(left, int) and isinstance(right, int):
+        return left == right
     if isinstance(left, int | float) and isinstance(right, int | float) and not exact:
         return math.isclose(left, right, rel_tol=RELATIVE_TOLERANCE, abs_tol=ABSOLUTE_TOLERANCE)
     return bool(left == right)
@@ -60,7 +62,7 @@ class Departure:
     exception: str | None = None
     message: str | None = None
     after: str | None = None
-    """The last check made before the exception."""
+    """The last check made before the exception or the crash."""
     signal: str | None = None
     missing: str | None = None
 

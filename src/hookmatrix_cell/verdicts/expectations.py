@@ -17,16 +17,21 @@ from hookmatrix_cell.verdicts.departure import Departure, same
 
 @dataclass(frozen=True, kw_only=True)
 class Situation:
-    """One case in one mode of one cell. `version_of` gives None for a package that is not installed."""
+    """One case, or one feature's control, in one mode of one cell.
+
+    `version_of` gives None for a package that is not installed.
+    """
 
     case: str
+    of_feature: bool = False
     mode: str
     device: str
     version_of: Callable[[str], str | None]
 
     def is_in(self, scope: Scope) -> bool:
+        names = scope.features if self.of_feature else scope.cases
         return (
-            self.case in scope.cases
+            self.case in names
             and (not scope.modes or self.mode in scope.modes)
             and (not scope.devices or self.device in scope.devices)
             and all(self._has_version(name, allowed) for name, allowed in scope.versions.items())
@@ -41,20 +46,32 @@ def read(path: Path) -> ExpectationFile:
     return expectation_file.read(path, SpecifierSet)
 
 
-def check_names(file: ExpectationFile, catalogue: Mapping[str, Collection[str]]) -> None:
-    """Check that each entry names cases that exist, in modes in which they run."""
+@dataclass(frozen=True, kw_only=True)
+class Catalogue:
+    """The modes in which each case of a suite runs, and each feature's control."""
+
+    cases: Mapping[str, Collection[str]]
+    features: Mapping[str, Collection[str]]
+
+
+def check_names(file: ExpectationFile, catalogue: Catalogue) -> None:
+    """Check that each entry names cases or features that exist, in modes in which they run."""
     for scope in file.scopes:
         for case in scope.cases:
-            if case not in catalogue:
-                nearest = difflib.get_close_matches(case, catalogue, n=1)
-                advice = f'did you mean "{nearest[0]}"?' if nearest else "take it out of the file"
-                raise ExpectationError(f'{scope.origin}: the suite has no case "{case}"; {advice}')
-            for mode in scope.modes:
-                if mode not in catalogue[case]:
-                    raise ExpectationError(
-                        f'{scope.origin}: "{case}" does not run in mode "{mode}"; '
-                        f"choose among {', '.join(catalogue[case])}"
-                    )
+            _check_name(scope, "case", case, catalogue.cases)
+        for feature in scope.features:
+            _check_name(scope, "feature", feature, catalogue.features)
+
+
+def _check_name(scope: Scope, what: str, name: str, modes_of: Mapping[str, Collection[str]]) -> None:
+    if name not in modes_of:
+        nearest = difflib.get_close_matches(name, modes_of, n=1)
+        advice = f'did you mean "{nearest[0]}"?' if nearest else "take it out of the file"
+        raise ExpectationError(f'{scope.origin}: the suite has no {what} "{name}"; {advice}')
+    for mode in scope.modes:
+        if mode not in modes_of[name]:
+            choices = ", ".join(modes_of[name])
+            raise ExpectationError(f'{scope.origin}: "{name}" does not run in mode "{mode}"; choose among {choices}')
 
 
 def find(layers: Sequence[ExpectationFile], situation: Situation) -> Entry | None:

@@ -6,7 +6,8 @@ import dataclasses
 from typing import Any
 
 from hookmatrix_cell.adapters import EAGER
-from hookmatrix_cell.protocol.expectations import Entry
+from hookmatrix_cell.features import Feature
+from hookmatrix_cell.protocol.expectations import CONTROL, Entry
 from hookmatrix_cell.protocol.outcomes import UNSUPPORTED, Kind, Outcome, Verdict
 from hookmatrix_cell.verdicts import expectations
 from hookmatrix_cell.verdicts.departure import Departure
@@ -24,15 +25,20 @@ def judge(trial: Trial, entry: Entry | None, mode: str) -> Verdict:
     def verdict(outcome: Outcome, reason: str | None, **fields: Any) -> Verdict:
         return dataclasses.replace(values, outcome=outcome, reason=reason, **fields)
 
-    cut_short = trial.exception or trial.missing or trial.signal
     if trial.mistakes:
         return verdict(Outcome.ERROR, trial.mistakes[0])
-    if not trial.checks and not cut_short:
-        return verdict(Outcome.ERROR, "the case made no check; call fw.expect or fw.expect_error")
     if trial.invalid:
         return verdict(Outcome.FAIL, trial.invalid[0])
-    if mode != EAGER and not trial.mode_proven and not cut_short:
-        return verdict(Outcome.ERROR, f"the case ran no model in {mode} mode; call fw.forward or fw.backward")
+    # A skip takes back nothing that went wrong before it.
+    if trial.skipped and departure is None:
+        return verdict(Outcome.SKIPPED, trial.skipped)
+    if not trial.checks and not trial.cut_short:
+        return verdict(Outcome.ERROR, "the case made no check; call fw.expect or fw.expect_error")
+    if mode != EAGER and not trial.mode_proven and not trial.cut_short:
+        if not trial.ran_outside_mode:
+            return verdict(Outcome.ERROR, f"the case ran no model in {mode} mode; call fw.forward or fw.backward")
+        if departure is None:
+            return verdict(Outcome.SKIPPED, f"{mode} mode compiles only backward passes, and the case has none")
 
     if departure is None:
         if entry is None:
@@ -40,24 +46,104 @@ def judge(trial: Trial, entry: Entry | None, mode: str) -> Verdict:
         reason = f"the case passes, but {entry.scope.origin} expects otherwise: {entry.reason} Cancel or narrow it."
         return verdict(Outcome.FIXED, reason, link=entry.link)
 
-    seen = {"kind": None if departure.kind == UNSUPPORTED else Kind(departure.kind)}
-    seen_fields = {**seen, "observation": departure.observation()}
+    seen = {"kind": _kind_of(departure), "observation": departure.observation()}
     if entry is None:
-        return verdict(Outcome.FAIL, _account(trial, departure), **seen_fields)
+        return verdict(Outcome.CRASH if trial.signal else Outcome.FAIL, account(trial), **seen)
     mismatch = expectations.mismatch(entry, departure)
     if mismatch:
-        reason = f"{_account(trial, departure)}\nThat is not what {entry.scope.origin} expects: {mismatch}"
-        return verdict(Outcome.FAIL, reason, **seen_fields)
+        reason = f"{account(trial)}\nThat is not what {entry.scope.origin} expects: {mismatch}"
+        return verdict(Outcome.FAIL, reason, **seen)
     outcome = Outcome.UNSUPPORTED if departure.kind == UNSUPPORTED else Outcome.DIFFERS
-    return verdict(outcome, entry.reason, link=entry.link, intended=entry.intended, **seen_fields)
+    return verdict(outcome, entry.reason, link=entry.link, intended=entry.intended, **seen)
 
 
-def with_eager_control(verdict: Verdict, eager: Verdict) -> Verdict:
+def judge_control(feature: Feature, trial: Trial, entry: Entry | None, mode: str) -> Verdict | None:
+    """The verdict of each case that leans on the feature, or None if the feature works and nothing says otherwise.
+
+    The reason names neither the mode nor a value, so that one cause reads the same wherever it shows.
+    """
+    own = judge(trial, None, mode)
+    has_nothing_to_compile = own.outcome is Outcome.SKIPPED and not trial.skipped
+    if has_nothing_to_compile or (own.outcome is Outcome.PASS and entry is None):
+        return None
+    of_control = {CONTROL: {"feature": feature.name, "mode": mode}}
+    if entry and own.outcome is Outcome.PASS:
+        reason = f'"{feature.name}" works, but {entry.scope.origin} expects otherwise: {entry.reason} Cancel it.'
+        return Verdict(outcome=Outcome.FIXED, reason=reason, link=entry.link, observation=of_control)
+
+    failed = Verdict(
+        outcome=Outcome.ERROR,
+        failed_control=feature.name,
+        expected=own.expected,
+        observed=own.observed,
+        observation=(own.observation or {}) | of_control,
+    )
+    if own.outcome is Outcome.ERROR:  # the control's or the adapter's own fault, which no entry can excuse
+        return dataclasses.replace(failed, reason=f'the control of "{feature.name}" cannot run: {own.reason}')
+    if entry is None or (
+        entry.kind and judge(trial, entry, mode).outcome not in {Outcome.DIFFERS, Outcome.UNSUPPORTED}
+    ):
+        return dataclasses.replace(failed, reason=_reason_for(feature))
+    return dataclasses.replace(
+        failed, outcome=Outcome.UNSUPPORTED, reason=entry.reason, link=entry.link, intended=entry.intended
+    )
+
+
+def with_eager_verdict(verdict: Verdict, eager: Verdict) -> Verdict:
     """A departure is a mode's own only if the same case behaves as expected in eager mode."""
     if eager.outcome in {Outcome.PASS, Outcome.DIFFERS, Outcome.FIXED}:
         return verdict
+    if eager.failed_control or eager.outcome is Outcome.ERROR:
+        return eager
     reason = f"departs as recorded, but that does not count while the case goes wrong in eager mode: {eager.reason}"
     return dataclasses.replace(verdict, outcome=Outcome.FAIL, reason=reason, link=None, intended=None)
+
+
+def if_crashed(trial: Trial) -> Verdict:
+    """The verdict of a case whose process dies at this point."""
+    return Verdict(outcome=Outcome.CRASH, kind=Kind.CRASHES, observation=trial.crash().observation())
+
+
+def if_control_crashed(feature: Feature, trial: Trial, mode: str) -> Verdict:
+    """The verdict of a case whose process dies at this point of a control."""
+    if trial.ended_at is not None:
+        return if_crashed(Trial())
+    observation = trial.crash().observation() | {CONTROL: {"feature": feature.name, "mode": mode}}
+    return Verdict(
+        outcome=Outcome.ERROR, failed_control=feature.name, reason=_reason_for(feature), observation=observation
+    )
+
+
+def account(trial: Trial) -> str:
+    """What went wrong, a line for each thing."""
+    lines = [*trial.mistakes[:1], *trial.invalid[:1]]
+    for check in trial.checks:
+        if not check.right:
+            lines.append(f"{check.label}: expected {check.expected}, observed {check.observed}")
+    departure = trial.departure()
+    if trial.signal:
+        lines.append(f"the process died of {trial.signal}")
+    elif trial.missing:
+        lines.append(f"the framework has no {trial.missing}")
+    elif trial.exception:
+        lines.append(f"raised {_ending(trial)['(raised)']}")
+    elif trial.skipped:
+        lines.append(f"then skipped: {trial.skipped}")
+    elif departure and departure.warning:
+        lines.append(f"warned: {departure.warning.splitlines()[0]}")
+    return "\n".join(lines)
+
+
+def _reason_for(feature: Feature) -> str:
+    return (
+        f'"{feature.name}" fails without any hook, so the case says nothing about hooks. '
+        f"The control checks this: {feature.summary} "
+        f'Mend it, or record it in one entry with features = ["{feature.name}"].'
+    )
+
+
+def _kind_of(departure: Departure) -> Kind | None:
+    return None if departure.kind == UNSUPPORTED else Kind(departure.kind)
 
 
 def _ending(trial: Trial) -> dict[str, str]:
@@ -69,20 +155,3 @@ def _ending(trial: Trial) -> dict[str, str]:
         first_line = (trial.message or "").strip().partition("\n")[0]
         return {"(raised)": f"{trial.exception}: {first_line[:300]}"}
     return {}
-
-
-def _account(trial: Trial, departure: Departure) -> str:
-    lines = [
-        f"{check.label}: expected {check.expected}, observed {check.observed}"
-        for check in trial.checks
-        if not check.right
-    ]
-    if departure.missing:
-        lines.append(f"the framework has no {departure.missing}")
-    elif departure.signal:
-        lines.append(f"the process died of {departure.signal}")
-    elif departure.exception:
-        lines.append(f"raised {_ending(trial)['(raised)']}")
-    elif departure.warning:
-        lines.append(f"warned: {departure.warning.splitlines()[0]}")
-    return "\n".join(lines)

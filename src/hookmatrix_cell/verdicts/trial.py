@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import math
 import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from hookmatrix_cell.protocol.outcomes import UNSUPPORTED, Kind
-from hookmatrix_cell.verdicts.departure import Departure
+from hookmatrix_cell.verdicts.departure import Departure, pattern_for
 
 # Not as part of a path or a name: any warning may quote this package's files or a case's function.
 _HOOK_AS_A_WORD = re.compile(r"(?<![\w/.])hooks?(?![\w/]|\.\w)", re.IGNORECASE)
@@ -29,18 +31,27 @@ class Trial:
     checks: list[Check] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     invalid: list[str] = field(default_factory=list)
-    """Why the run says nothing of this device or mode. No expectation can excuse it."""
+    """Why the run says nothing of this device or mode. No entry for the case can excuse it."""
     mistakes: list[str] = field(default_factory=list)
-    """What is wrong with the case itself."""
+    """What is wrong with the case itself, or with the adapter."""
+    features: list[str] = field(default_factory=list)
+    """The features that the run used through `fw`."""
     mode_proven: bool = False
+    ran_outside_mode: bool = False
+    """Whether a forward pass ran eagerly because the mode compiles only backward passes."""
     exception: str | None = None
     message: str | None = None
     traceback: str | None = None
     missing: str | None = None
     signal: str | None = None
-    finished: bool = False
-    journal: str | None = None
-    """A file that is kept up to date, for a process that may die."""
+    skipped: str | None = None
+    ended_at: float | None = None
+    """By the machine's monotonic clock. None while the run goes on."""
+    on_progress: Callable[[Trial], None] | None = None
+
+    @property
+    def cut_short(self) -> bool:
+        return bool(self.exception or self.missing or self.signal or self.skipped)
 
     def add(self, check: Check) -> None:
         if any(check.label == earlier.label for earlier in self.checks):
@@ -49,24 +60,51 @@ class Trial:
         self.save()
 
     def save(self) -> None:
-        if self.journal:
-            Path(self.journal).write_text(json.dumps(dataclasses.asdict(self)), encoding="utf-8")
+        if self.on_progress:
+            self.on_progress(self)
+
+    def write(self, journal: Path) -> None:
+        """Replace the file in one step, since the process may die at any moment."""
+        data = dataclasses.asdict(dataclasses.replace(self, on_progress=None))
+        draft = journal.with_suffix(".draft")
+        draft.write_text(json.dumps(data), encoding="utf-8")
+        draft.replace(journal)
 
     @classmethod
-    def load(cls, journal: Path) -> Trial:
+    def read(cls, journal: Path) -> Trial:
         data = json.loads(journal.read_text(encoding="utf-8"))
-        return cls(**data | {"checks": [Check(**check) for check in data["checks"]], "journal": None})
+        return cls(**data | {"checks": [Check(**check) for check in data["checks"]]})
+
+    @classmethod
+    def of_ranks(cls, trials: Mapping[int, Trial]) -> Trial:
+        """One trial with every rank's checks. Its ending is that of the rank that failed first."""
+        cause = _first_to_fail(trials)
+        merged = dataclasses.replace(trials[cause], checks=[], warnings=[], invalid=[], mistakes=[], features=[])
+        # The checks of the cause come last, so that the last check is the place of the ending.
+        for rank in sorted(trials, key=lambda rank: (rank == cause, rank)):
+            trial = trials[rank]
+            merged.checks += [dataclasses.replace(check, label=f"rank {rank}: {check.label}") for check in trial.checks]
+            merged.warnings += trial.warnings
+            merged.invalid += trial.invalid
+            merged.mistakes += trial.mistakes
+            merged.features += trial.features
+            merged.skipped = merged.skipped or trial.skipped
+            merged.traceback = merged.traceback or trial.traceback
+        return merged
 
     def departure(self) -> Departure | None:
-        wrong = {check.label: check.observed for check in self.checks if not check.right}
+        wrong = self._wrong_values()
         if self.signal:
-            return Departure(kind=Kind.CRASHES.value, observed=wrong, signal=self.signal)
+            return self.crash()
         if self.missing:
             return Departure(kind=UNSUPPORTED, observed=wrong, missing=self.missing)
         if self.exception:
-            after = self.checks[-1].label if self.checks else None
             return Departure(
-                kind=Kind.RAISES.value, observed=wrong, exception=self.exception, message=self.message, after=after
+                kind=Kind.RAISES.value,
+                observed=wrong,
+                exception=self.exception,
+                message=self.message,
+                after=self._last_label(),
             )
         if not wrong:
             return None
@@ -74,3 +112,29 @@ class Trial:
         if about_hooks:
             return Departure(kind=Kind.WARNS.value, observed=wrong, warning="\n".join(about_hooks))
         return Departure(kind=Kind.SILENT.value, observed=wrong)
+
+    def crash(self) -> Departure:
+        """The departure of a process that died at this point."""
+        wrong = self._wrong_values()
+        return Departure(kind=Kind.CRASHES.value, observed=wrong, signal=self.signal, after=self._last_label())
+
+    def _wrong_values(self) -> dict[str, Any]:
+        return {check.label: check.observed for check in self.checks if not check.right}
+
+    def _last_label(self) -> str | None:
+        return self.checks[-1].label if self.checks else None
+
+
+def _first_to_fail(trials: Mapping[int, Trial]) -> int:
+    """The other rank may then fail too, but only because it has lost its partner."""
+    dead = [rank for rank, trial in trials.items() if trial.signal]
+    raised = [rank for rank, trial in trials.items() if trial.exception or trial.missing]
+    if dead or not raised:
+        return max(dead or trials)
+
+    def error_of(rank: int) -> tuple[str | None, str]:
+        return trials[rank].exception, pattern_for(trials[rank].message or "")
+
+    first = min(raised, key=lambda rank: trials[rank].ended_at or math.inf)
+    # Ranks that fail alike do so in either order, and the verdict must not depend on it.
+    return max(rank for rank in raised if error_of(rank) == error_of(first))

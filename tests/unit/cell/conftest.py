@@ -8,16 +8,22 @@ import pytest
 import hookmatrix_cell.harness  # noqa: F401 - NumPy cannot be imported again after pytester has unloaded it
 
 IMPORTS = """\
-import os, signal, warnings
+import os, signal, time, unittest, warnings
 import pytest
+from hookmatrix_cell.features import control
 from hookmatrix_cell.inputs import X
-from hookmatrix_cell.marks import compiled_too
+from hookmatrix_cell.marks import compiled_too, in_every_mode, needs, not_on, on_two_ranks, only_on
 """
 
 
 class Recorder:
     def __init__(self):
         self.cases = {}
+        self.if_crashed = []
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_hookmatrix_if_crashed(self, verdict):
+        self.if_crashed.append(verdict)
 
     def pytest_runtest_protocol(self, item):
         self.identity = getattr(item, "hookmatrix_identity", None)
@@ -36,6 +42,11 @@ class Suite:
         pytester.makeini("[pytest]")
         pytester.makeconftest(Path(__file__).with_name("toy.py").read_text())
 
+    def adapter(self, source):
+        """Run this source after the toy is defined, to change it."""
+        with (self.pytester.path / "conftest.py").open("a") as conftest:
+            conftest.write("\n" + textwrap.dedent(source))
+
     def cases(self, source, topic="topic"):
         self.pytester.makepyfile(**{f"test_{topic}": IMPORTS + textwrap.dedent(source)})
 
@@ -50,6 +61,7 @@ class Suite:
         recorder = Recorder()
         result = self.pytester.runpytest_inprocess("--framework=torch", *arguments, plugins=[recorder])
         result.cases = recorder.cases
+        result.if_crashed = recorder.if_crashed
         result.outcomes = {key: case["outcome"] for key, case in recorder.cases.items()}
         return result
 

@@ -28,7 +28,8 @@ def test_identity_is_the_same_in_every_mode(suite):
     ''')
 
     cases = suite.run().cases
-    assert set(cases) == {(f"case[{w}]", mode) for w in ("eager", "a-b") for mode in ("eager", "aot_eager", "inductor")}
+    modes = ("eager", "aot_eager", "inductor", "fullgraph", "compiled_autograd")
+    assert set(cases) == {(f"case[{word}]", mode) for word in ("eager", "a-b") for mode in modes}
     assert {(case["topic"], case["summary"]) for case in cases.values()} == {("topic", "The first paragraph.")}
 
 
@@ -119,6 +120,29 @@ def test_shuffle_is_repeatable_and_loses_nothing(suite):
     assert first == again
     assert plain != first != other
     assert sorted(plain) == sorted(first)
+
+
+def test_a_case_can_be_for_some_frameworks_only(suite):
+    suite.cases(f"""
+        @only_on("torch", "paddle")
+        def test_here(fw): {RIGHT}
+        @only_on("paddle")
+        def test_elsewhere(fw): {WRONG}
+        @pytest.mark.parametrize("n", [1, pytest.param(2, marks=not_on("torch"))])
+        def test_partly(fw, n): {RIGHT}
+    """)
+
+    result = suite.run()
+    assert result.outcomes == {("here", "eager"): "pass", ("partly[1]", "eager"): "pass"}
+    result.assert_outcomes(passed=2, deselected=0)
+
+
+def test_a_mark_with_an_unknown_framework_does_not_hide_its_case(suite):
+    suite.cases(f"@only_on('pytorch')\ndef test_case(fw): {RIGHT}")
+
+    result = suite.run()
+    assert result.ret != 0
+    assert 'unknown framework "pytorch"' in result.stdout.str() + result.stderr.str()
 
 
 def test_other_tests_are_left_alone(suite):

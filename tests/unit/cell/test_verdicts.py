@@ -52,11 +52,22 @@ SEGFAULT = "os.kill(os.getpid(), signal.SIGSEGV)"
         ("os.abort()", CRASHES, "fail", "crashes"),
         ("os._exit(0)", CRASHES, "fail", "crashes"),
         (f"{WRONG}; {SEGFAULT}", CRASHES, "fail", "crashes"),
+        (f"{RIGHT}; {SEGFAULT}", CRASHES, "fail", "crashes"),
+        (f"{RIGHT}; {SEGFAULT}", CRASHES + 'after = "value"', "differs", "crashes"),
+        (f"{SEGFAULT}; {RIGHT}", CRASHES + 'after = "value"', "fail", "crashes"),
         (RIGHT, CRASHES, "fixed", None),
         ("pass", "", "error", None),
         (f"{RIGHT}; {RIGHT}", "", "error", None),
         ('fw.expect("value", fw.tensor(X), fw.tensor(X))', "", "error", None),
         ('pytest.skip("not here")', "", "skipped", None),
+        (f'{RIGHT}; pytest.skip("not here")', "", "skipped", None),
+        (f'{WRONG}; pytest.skip("not here")', "", "fail", "silent"),
+        (f'{WRONG}; pytest.skip("not here")', SILENT, "differs", "silent"),
+        (f'{WRONG}; pytest.skip("not here")', CRASHES, "fail", "silent"),
+        (f'{WRONG}; pytest.importorskip("no_such_module")', "", "fail", "silent"),
+        (f'{WRONG}; pytest.xfail("known")', "", "fail", "silent"),
+        (f'{WRONG}; raise unittest.SkipTest("not here")', "", "fail", "silent"),
+        (f'{RIGHT}; {RIGHT}; pytest.skip("not here")', "", "error", None),
         ('pytest.fail("no")', "", "fail", None),
     ],
 )
@@ -81,12 +92,94 @@ def test_outcome(suite, body, entry, outcome, kind):
         ('fw.tensor([float("nan"), 1])', "[1, 1]", "fail"),
         ("None", "0", "fail"),
         ("False", "0", "fail"),
+        ("1_000_001", "1_000_000", "fail"),
+        ("None", '"None"', "fail"),
+        ('"nan"', 'float("nan")', "fail"),
+        ("{1: 2}", '{"1": 2}', "fail"),
+        ("{1: 2, 3: None}", "{3: None, 1: 2}", "pass"),
+        ("fw.tensor(X[:0].reshape(0, 3))", "X[:0].reshape(0, 2)", "fail"),
+        ('{"a"}', '"some set"', "fail"),
+        ('{"a"}', '{"b"}', "error"),
+        ("X.dtype", 'X.astype("float16").dtype', "error"),
+        ('[1, {"key": b"a"}]', '[1, {"key": b"b"}]', "error"),
+        ("1j", "2j", "error"),
+        ("X * 1j", "X * 2j", "error"),
+        ("iter([1])", "iter([2])", "error"),
+        ('{1: 2, "1": 3}', '{1: 4, "1": 3}', "error"),
     ],
 )
 def test_values_are_compared_with_their_shape_and_dtype(suite, observed, expected, outcome):
     suite.cases(f'def test_case(fw): fw.expect("value", {observed}, {expected})')
 
     assert suite.only()["outcome"] == outcome
+
+
+def test_what_a_spy_could_not_describe_cannot_be_expected(suite):
+    suite.cases("""
+        def test_case(fw):
+            (spy, calls), (other_spy, other_calls) = fw.spy(), fw.spy()
+            spy({"a"})
+            other_spy({"b"})
+            fw.expect("calls", calls, other_calls)
+    """)
+
+    case = suite.only()
+    assert case["outcome"] == "error"
+    assert '"calls" expects some set, which cannot be compared' in case["reason"]
+
+
+def test_a_crash_can_be_tied_to_its_place_from_outside(suite):
+    suite.cases(f"def test_case(fw): {WRONG}")
+
+    first, *_, last = suite.run().if_crashed
+    assert first.observation == {"kind": "crashes"}
+    assert last.observation == {"kind": "crashes", "after": "value", "observed": {"value": 2}}
+
+
+@pytest.mark.parametrize(("warning", "outcome"), [("register_full_hook is slow", "fail"), ("in /a/hooks.py", "pass")])
+def test_a_warning_about_hooks_can_be_ruled_out(suite, warning, outcome):
+    suite.cases(f"def test_case(fw): warnings.warn({warning!r}); fw.expect_no_warning()")
+
+    assert suite.only()["outcome"] == outcome
+
+
+PRIVATE_USES = {
+    "a missing attribute": "def function(self, body): return np._no_such_name",
+    "through getattr": "def function(self, body): return getattr(np, '_no_such_name')",
+    "a missing module": "def function(self, body): import numpy._no_such_module",
+    "another signature": "def function(self, body): return time._STRUCT_TM_ITEMS(1)",
+    "a registration": "def function(self, body): return look_up(np, '_register')",
+    "a marked block": "def function(self, body):\n    with private_names(): {}['key']",
+    "the session": "def session(self, mode, log): raise KeyError",
+}
+
+
+@pytest.mark.parametrize("use", ["fw.function(abs)", 'fw.expect_error("error", lambda: fw.function(abs))'])
+@pytest.mark.parametrize("method", PRIVATE_USES.values(), ids=PRIVATE_USES)
+def test_an_adapters_own_error_is_no_departure(suite, method, use):
+    imports = (
+        "from hookmatrix_cell.adapters.blame import private_names\n"
+        "from hookmatrix_cell.adapters.lookup import look_up\n"
+    )
+    name = method.partition("(")[0].removeprefix("def ")
+    suite.adapter(f"{imports}{method}\nToy.{name} = {name}")
+    suite.cases(f"def test_case(fw): {use}; {RIGHT}")
+    suite.expectations(ENTRY + 'kind = "raises"\nexception = "AttributeError"\nmessage = "_no_such_name"')
+
+    case = suite.only()
+    assert (case["outcome"], case["observation"]) == ("error", None)
+    assert "Toy does not fit this version" in case["reason"]
+
+
+def test_a_hooks_use_of_a_private_name_is_not_the_adapters(suite):
+    suite.cases("""
+        def test_case(fw):
+            net = fw.function(lambda x: x)
+            fw.on_forward(net, lambda module, args, output: module._no_such_name)
+            fw.forward(net, X)
+    """)
+
+    assert suite.only()["kind"] == "raises"
 
 
 def test_verdict_carries_the_entry_and_the_values(suite):

@@ -1,7 +1,12 @@
 """A conftest.py that puts a toy in torch's place, so that the plugin can be tested with no framework installed."""
 
+import contextlib
+import functools
+import time
 from dataclasses import dataclass
 from unittest import mock
+
+import numpy as np
 
 from hookmatrix_cell import adapters
 from hookmatrix_cell.adapters.observing import counted
@@ -13,6 +18,13 @@ pytest_plugins = ["hookmatrix_cell.plugin"]
 class Tensor:
     array: object
     device: str = "cpu"
+
+    @property
+    def dtype(self):
+        return self.array.dtype
+
+    def __mul__(self, other):
+        return Tensor(self.array * other.array)
 
 
 class Module:
@@ -37,13 +49,38 @@ class Toy(adapters.Adapter):
         return tensor.device
 
     def tensor(self, array):
-        return Tensor(array)
+        return Tensor(array, self.device)
 
     def numpy(self, tensor):
         return tensor.array
 
     def function(self, body):
         return Module(body)
+
+    def scale(self, weight):
+        return Module(lambda x: Tensor(x.array * weight))
+
+    def linear(self, weight, bias):
+        return Module(lambda x: Tensor(x.array @ weight + bias))
+
+    def pair(self, first, second):
+        return Module(lambda x: second(first(x)))
+
+    def autocast(self):
+        """It casts nothing."""
+        return contextlib.nullcontext()
+
+    @contextlib.contextmanager
+    def joined(self, rank, meeting_place):
+        self.rank, self.meeting_place = rank, meeting_place
+        yield
+
+    def sum_over_ranks(self, tensor):
+        np.save(self.meeting_place / f"{self.rank}.npy", tensor.array)
+        (self.meeting_place / f"{self.rank}.ready").touch()
+        while len(list(self.meeting_place.glob("*.ready"))) < 2:
+            time.sleep(0.01)
+        return Tensor(sum(np.load(path) for path in self.meeting_place.glob("*.npy")))
 
     def compile(self, module, mode, example, folder):
         return module if getattr(module, "falls_back", False) else counted(self, module)
@@ -53,6 +90,6 @@ Toy.__abstractmethods__ = frozenset()
 
 
 def pytest_configure(config):
-    patch = mock.patch.object(adapters, "load", lambda framework, device: Toy(device))
+    patch = mock.patch.object(adapters, "load", functools.cache(lambda framework, device: Toy(device)))
     patch.start()
     config.add_cleanup(patch.stop)
