@@ -10,9 +10,12 @@ from pathlib import Path
 CHECKOUT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(CHECKOUT / "src"))
 
+from hookmatrix_cell.protocol.expectations import CONTROL  # noqa: E402
 from hookmatrix_cell.protocol.frameworks import FRAMEWORKS  # noqa: E402
 
 NOTICE = "<!-- Written by scripts/generate_docs.py. Change the cases or the expectations, not this page. -->"
+# A behaviour with more cases than this is shown by the parts of its parameters, not case by case.
+MANY = 12
 
 CATALOGUE = """\
 # Catalogue of cases
@@ -21,10 +24,12 @@ CATALOGUE = """\
 
 {behaviours} behaviours, which their parameters make {cases} cases. A case's id is the name below, followed by its
 parameter in brackets if it has one: `hooks_chain_in_registration_order[forward]`. Every case runs in eager mode, and
-the last column says where else. The [support table](support.md) gives each framework's results.
+the last columns say where else, and whether it is for some frameworks only. The [support table](support.md) gives each
+framework's results.
 
 Unless a case says otherwise, its model is `5 * leaf(2 * x)` with `leaf(h) = 3 * h`. The parameters `forward_pre`,
-`forward`, `backward_pre`, `backward` and `parameter` say where the leaf is hooked.
+`forward`, `backward_pre`, `backward` and `parameter` say where the leaf is hooked. A crossed case has two parameters,
+joined by a hyphen: `observer_with_aliases[output_is_a_view-forward]`. Its row lists the values of each.
 
 {modes}"""
 
@@ -43,9 +48,12 @@ What each framework did with each [case](catalogue.md), in one run of `hookmatri
 | **silent** | A wrong result, with no error and no warning about hooks. |
 | warns, raises, crashes | A wrong result with a warning; an exception; the death of the process. |
 | no API | The framework has no such hook or option. |
+| fails without hooks | A feature that the case leans on does not work, so the case says nothing about hooks. |
 | skipped | The case does not apply on this device. |
+| (empty) | The case does not exist for this framework. |
 
-Modes after an entry limit it to those; the other modes are right. A number points to the reason, under
+Modes after an entry limit it to those; the other modes are right. A crossed case has a row for each first parameter
+with a departure, and the second parameters that depart are in brackets. A number points to the reason, under
 [departures](#departures)."""
 
 
@@ -109,14 +117,32 @@ def catalogue(cells):
         rows = []
         for name, cases in by_name.items():
             runs = [run for runs in cases.values() for run in runs]
-            parameters = ", ".join(case.partition("[")[2][:-1] for case in cases)
             families = [
                 family
                 for family in ("compiled", "saved")
                 if any(run["mode"] in getattr(FRAMEWORKS[run["cell"]["framework"]], family) for run in runs)
             ]
-            rows.append([f"`{name}`", runs[0]["summary"], parameters, ", ".join(families)])
-        yield f"## {title}\n\n{description}\n\n" + table(["Case", "What it checks", "Parameters", "Also"], rows)
+            frameworks = list(dict.fromkeys(run["cell"]["framework"] for run in runs))
+            only = "" if len(frameworks) == len(FRAMEWORKS) else ", ".join(frameworks)
+            rows.append([f"`{name}`", runs[0]["summary"], parameters_of(cases), ", ".join(families), only])
+        heading = ["Case", "What it checks", "Parameters", "Also", "Only"]
+        yield f"## {title}\n\n{description}\n\n" + table(heading, rows)
+
+
+def parameter_of(case):
+    return case.partition("[")[2][:-1]
+
+
+def is_crossed(cases):
+    return len(cases) > MANY and all("-" in parameter_of(case) for case in cases)
+
+
+def parameters_of(cases):
+    parameters = [parameter_of(case) for case in cases]
+    if not is_crossed(cases):
+        return ", ".join(parameters)
+    firsts, _, seconds = zip(*(parameter.partition("-") for parameter in parameters), strict=True)
+    return f"{', '.join(sorted(set(firsts)))}; each with {', '.join(sorted(set(seconds)))}"
 
 
 def support(cells):
@@ -133,10 +159,7 @@ def support(cells):
     for title, _, by_name in topics(cells):
         rows = []
         for name, cases in by_name.items():
-            entries = {case: [entry(cell, runs, notes[cell["id"]]) for cell in cells] for case, runs in cases.items()}
-            if len({tuple(row) for row in entries.values()}) == 1:
-                entries = {name: next(iter(entries.values()))}
-            rows += [[f"`{case}`", *row] for case, row in entries.items()]
+            rows += (crossed_rows if is_crossed(cases) else plain_rows)(name, cases, cells, notes)
         yield f"## {title}\n\n" + table(["Case", *(cell["id"] for cell in cells)], rows)
 
     yield "## Departures\n\nThe last column is empty where it is not known whether the framework's authors intend it."
@@ -148,17 +171,75 @@ def support(cells):
         yield f"### {cell['id']}\n\n" + table(["No.", "Reason", "Intended"], rows)
 
 
-def entry(cell, runs, notes):
-    runs = [run for run in runs if run["cell"] is cell]
+def plain_rows(name, cases, cells, notes):
+    entries = {case: [entry(cell, {"": runs}, notes) for cell in cells] for case, runs in cases.items()}
+    if len({tuple(row) for row in entries.values()}) == 1:
+        entries = {name: next(iter(entries.values()))}
+    return [[f"`{case}`", *row] for case, row in entries.items()]
+
+
+def crossed_rows(name, cases, cells, notes):
+    """A row for each first parameter with a departure, and one for all the others."""
+    by_first = defaultdict(dict)
+    for case, runs in cases.items():
+        first, _, second = parameter_of(case).partition("-")
+        by_first[first][second] = runs
+    rows, right = [], []
+    for first, by_second in by_first.items():
+        row = [entry(cell, by_second, notes) for cell in cells]
+        if set(row) <= {"✓", ""}:
+            right.append(row)
+        else:
+            rows.append([f"`{name}[{first}-…]`", *row])
+    if right:
+        label = f"`{name}`, the others" if rows else f"`{name}`"
+        rows.append([label, *(max(column) for column in zip(*right, strict=True))])
+    return rows
+
+
+def entry(cell, runs_by_parameter, notes):
+    """One cell's results for one case, or for several that differ in their second parameter."""
+    parameters_with = defaultdict(list)
+    present = []
+    for parameter, runs in runs_by_parameter.items():
+        runs = [run for run in runs if run["cell"] is cell and not has_nothing_to_compile(run)]
+        if runs:
+            present.append(parameter)
+        for text in departures(cell, runs, notes[cell["id"]]):
+            parameters_with[text].append(parameter)
+    if not parameters_with:
+        return "✓" if present else ""
+    return "; ".join(
+        text if parameters == present else f"{text} [{', '.join(parameters)}]"
+        for text, parameters in parameters_with.items()
+    )
+
+
+def has_nothing_to_compile(run):
+    """A case with no backward pass is skipped in a mode that compiles only those."""
+    return run["outcome"] == "skipped" and run["mode"] == "compiled_autograd"
+
+
+def departures(cell, runs, notes):
     modes_of = defaultdict(list)
     for run in sorted(runs, key=lambda run: FRAMEWORKS[cell["framework"]].modes.index(run["mode"])):
-        if run["outcome"] == "differs":
-            number = notes.setdefault((run["reason"], run.get("link"), run.get("intended")), len(notes) + 1)
-            modes_of[f"{'**silent**' if run['kind'] == 'silent' else run['kind']} ({number})"].append(run["mode"])
-        elif run["outcome"] != "pass":
-            modes_of["no API" if run["outcome"] == "unsupported" else "skipped"].append(run["mode"])
-    parts = [text if len(modes) == len(runs) else f"{text}: {', '.join(modes)}" for text, modes in modes_of.items()]
-    return "; ".join(parts) or ("✓" if runs else "not run")
+        if run["outcome"] != "pass":
+            modes_of[word_for(run, notes)].append(run["mode"])
+    return [text if len(modes) == len(runs) else f"{text}: {', '.join(modes)}" for text, modes in modes_of.items()]
+
+
+def word_for(run, notes):
+    observation = run.get("observation") or {}
+    if run["outcome"] == "skipped":
+        return "skipped"
+    if "missing" in observation:
+        return "no API"
+    number = notes.setdefault((run["reason"], run.get("link"), run.get("intended")), len(notes) + 1)
+    if CONTROL in observation:
+        return f"fails without hooks ({number})"
+    if run["kind"] == "silent":
+        return f"**silent** ({number})"
+    return f"{run['kind']} ({number})"
 
 
 if __name__ == "__main__":
