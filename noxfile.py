@@ -34,7 +34,7 @@ def install(session: nox.Session, *arguments: str) -> None:
 def tests(session: nox.Session) -> None:
     """The project's own tests. Those that need a container engine skip without one: see docs/contributing.md."""
     install(session, "--editable=.", "--group=tests")
-    session.run("pytest", *session.posargs)
+    session.run("pytest", "--numprocesses=2", "--dist=loadgroup", *session.posargs)
 
 
 @nox.session(default=False)

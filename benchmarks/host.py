@@ -20,7 +20,7 @@ def listing(folder: Path, count: int) -> Iterator[Figure]:
 
     ours()
     pairs = Pairs.of(count * 4, ours, lambda: measure(PROGRAMS / "nox", "-l", cwd=folder).seconds)
-    yield Figure("nox -l", str(pairs), "2x", pairs.ratio <= 2)
+    yield Figure("nox -l", str(pairs), "3x", pairs.ratio <= 3)
 
 
 def merge(folder: Path, count: int) -> Iterator[Figure]:

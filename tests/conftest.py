@@ -13,6 +13,16 @@ def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="count a skipped test as a failure")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Tests of the Docker engine list and remove its images, so they share one worker. Others go by file."""
+    if not config.pluginmanager.hasplugin("xdist"):
+        return
+    for item in items:
+        uses_docker = "testbed" in item.fixturenames and "podman" not in item.fixturenames
+        item.add_marker(pytest.mark.xdist_group("docker" if uses_docker else item.path.stem))
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     return _unskipped((yield), item.config)

@@ -116,7 +116,12 @@ def test_an_interrupted_build_ends_too(docked, engine, call):
     wait_for(lambda: len(marked_processes(mark)) > 1)
 
     run.terminate()
-    wait_for(lambda: run.poll() is not None and not marked_processes(mark), seconds=5)
+
+    def only_the_sweeper_is_left():
+        return all("sweeper" in command for command in marked_processes(mark).values())
+
+    wait_for(lambda: run.poll() is not None and only_the_sweeper_is_left(), seconds=5)
+    wait_for(lambda: not marked_processes(mark), seconds=60)
 
     assert run.returncode == 130
     assert docked.cell()["reason"] == "interrupted"
