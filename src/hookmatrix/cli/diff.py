@@ -9,11 +9,12 @@ from hookmatrix.reports import changes
 from hookmatrix.results.comparison import Sort, compare_runs
 from hookmatrix.results.merging import read_results
 from hookmatrix.settings import Settings
+from hookmatrix.system.redaction import redact
 
 _FORMATS = {"text": changes.as_text, "markdown": changes.as_markdown, "json": changes.as_json}
 
 
 def run(options: argparse.Namespace, settings: Settings) -> ExitCode:
     comparison = compare_runs(read_results(options.old), read_results(options.new))
-    print(_FORMATS[options.format](comparison))
+    print(redact(_FORMATS[options.format](comparison)))
     return ExitCode.UNEXPECTED if comparison.of_sort(Sort.REGRESSION) else ExitCode.OK

@@ -79,13 +79,20 @@ def discover(environ: Mapping[str, str]) -> Sources:
         no_index=any(str(tool.get("no-index")).lower() in ("1", "true", "yes", "on") for tool in (pip, uv)),
         trusted_hosts=tuple(dict.fromkeys([*uv["allow-insecure-host"], *pip.get("trusted-host", "").split()])),
         ca_bundle=Path(bundle).expanduser().absolute() if bundle else None,
-        proxies=proxies,
+        proxies={name: _with_scheme(name, value) for name, value in proxies.items()},
         timeout=environ.get("UV_HTTP_TIMEOUT") or pip.get("timeout") or pip.get("default-timeout"),
         notes=tuple(notes),
     )
     for address in sources.addresses:
         redaction.remember(address)
     return sources
+
+
+def _with_scheme(variable: str, proxy: str) -> str:
+    """A proxy may be written as user:password@host. Only as a whole address is its login found and masked."""
+    if variable == "no_proxy" or "://" in proxy:
+        return proxy
+    return f"http://{proxy}"
 
 
 def _pip_settings(environ: Mapping[str, str]) -> dict[str, str]:

@@ -23,7 +23,7 @@ _TEXT_SIZE = 16_000
 _MOST_COPIES_OF_A_LOG = 10
 _BY_ATTRIBUTE = {
     **dict.fromkeys(("fail", "failed", "failure"), Outcome.FAIL),
-    **dict.fromkeys(("error", "errored"), Outcome.ERROR),
+    **dict.fromkeys(("error", "errored", "aborted", "crashed", "timeout"), Outcome.ERROR),
     **dict.fromkeys(("notrun", "skipped", "disabled", "suppressed"), Outcome.SKIPPED),
 }
 _FAILURES = ("error", "failure")

@@ -34,8 +34,10 @@ class InstalledCheck:
         """Raise RuntimeError if an import would find another copy."""
         for package, modules in self.packages.items():
             for module, file in modules.items():
-                spec = importlib.util.find_spec(module)
-                _compare(package, module, file, spec.origin if spec else None)
+                # A module in a folder without __init__.py may be a stray script, so it counts only once imported.
+                if "." not in module:
+                    spec = importlib.util.find_spec(module)
+                    _compare(package, module, file, spec.origin if spec else None)
 
     def pytest_collection_finish(self) -> None:
         self._check_imported()

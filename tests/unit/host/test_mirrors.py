@@ -65,6 +65,11 @@ def test_any_login_in_an_address_is_masked(login):
     assert redaction.redact(f"from https://{login}@host/a@b to me@host") == "from https://****@host/a@b to me@host"
 
 
+def test_a_proxy_without_a_scheme_is_masked_too(home):
+    proxies = discover(home | {"https_proxy": "me:pw@proxy.example:3128", "no_proxy": "a.example"}).proxies
+    assert list(map(redaction.redact, proxies.values())) == ["http://****@proxy.example:3128", "a.example"]
+
+
 def test_tests_do_not_inherit_indexes_or_proxies():
     environ = dict.fromkeys(["PIP_INDEX_URL", "UV_INDEX_A_PASSWORD", "HTTPS_PROXY", "UV_CACHE_DIR", "PATH"], "x")
     assert list(without_installer_settings(environ)) == ["UV_CACHE_DIR", "PATH"]
