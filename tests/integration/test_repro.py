@@ -138,7 +138,7 @@ def test_a_results_file_adds_no_mount_variable_or_package(docked):
 def test_without_the_device_the_cpu_cell_is_offered_as_another_test(docked):
     docked.suite(SUITE)
     docked.run("run", "torch_cpu", "--seed", "7", code=1)
-    edited = edit(docked, id="torch_npu", device="npu")
+    edited = edit(docked, id="torch_npu", device="npu", computed_on="npu")
 
     assert "add --on-cpu" in docked.run("repro", edited, code=3)
     assert "came back (on cpu, which is not the same test)" in docked.run("repro", edited, "--on-cpu", code=1)

@@ -105,7 +105,7 @@ def _wrong_thing_ran(result: CellResult) -> Iterator[str]:
     lacking = [name for name in _EVIDENCE if result.harness and not getattr(result, name)]
     if lacking and result.status is Status.PASSED:
         yield f"the result does not record {', '.join(lacking)}, so nothing shows what ran; run the cell again"
-    if result.computed_on not in (None, result.device):
+    if result.computed_on not in (None, result.device) and result.status is Status.PASSED:
         yield f"the framework computed on {result.computed_on}, not on {result.device}"
     if result.harness and result.installs and not result.installed:
         yield "nothing that --install names was in the interpreter that ran the tests; check its markers and `source`"
