@@ -174,7 +174,7 @@ def no_hooks(adapter):
         inert["saved_tensors_hooks"] = lambda pack, unpack: contextlib.nullcontext()
         inert["operator"] = lambda name, hook: adapter.function(_identity)
         # Compilers handle Tensor.register_hook themselves, so it is these hooks that must do nothing.
-        direct = dict.fromkeys(("plus_one", "doubled", "minus_three"), _identity)
+        direct = dict.fromkeys(("plus_one", "doubled", "doubled_unless_none", "minus_three"), _identity)
         with mock.patch.multiple(adapter, **inert), mock.patch.multiple(hooks, **direct):
             yield
 

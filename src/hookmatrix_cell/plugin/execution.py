@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import gc
 import inspect
+import os
 import time
 import traceback
 import unittest
@@ -58,11 +59,19 @@ class Run:
         """How many checks had been made when the session closed."""
         self._closed = False
         self._session = contextlib.ExitStack()
+        standard_error = os.fstat(2)
         with self._recording(), private_names():
             self._session.enter_context(self.fw.session())
+        # A session may redirect standard error to read native warnings. pytest undoes that between set-up and call.
+        self._redirected_error: int | None = None
+        if not os.path.samestat(standard_error, os.fstat(2)):
+            self._redirected_error = os.dup(2)
+            self._session.callback(os.close, self._redirected_error)
 
     def call(self, function: Callable[[Harness], object]) -> Trial:
         """Run the function, unless the run has already ended, and close the session."""
+        if self._redirected_error is not None:
+            os.dup2(self._redirected_error, 2)
         with warnings.catch_warnings(record=True) as self.fw.caught_warnings:
             warnings.simplefilter("always")
             self.trial.save()

@@ -69,6 +69,16 @@ def test_a_fixtures_checks_count(suite, fixture, outcome):
     assert suite.only()["outcome"] == outcome
 
 
+def test_a_session_still_hears_native_warnings_in_the_case(suite):
+    suite.adapter("""
+        from hookmatrix_cell.adapters.observing import native_stderr
+        Toy.session = lambda self, mode, log: native_stderr(log)
+    """)
+    suite.cases(f'def test_case(fw): os.write(2, b"hook dropped"); {WRONG}')
+
+    assert suite.only("--capture=fd")["kind"] == "warns"
+
+
 def test_an_api_that_a_fixture_does_not_find_is_unsupported(suite):
     suite.cases(f"""
         @pytest.fixture
