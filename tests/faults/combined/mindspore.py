@@ -20,7 +20,7 @@ backward_pre_hooks_skipped = unless("self._backward_pre_hook")
 
 FAULTS = [
     backward_pre_hooks_skipped("combinations", "backward_pre_hook_lost_beside_a_pre_hook", "self._forward_pre_hook"),
-    forward_hooks_skipped("custom_gradients", "forward_hook_lost_with_bprop", "self.has_bprop"),
+    pre_hooks_skipped("custom_gradients", "pre_hook_lost_with_bprop", "self.has_bprop"),
     pre_hooks_skipped("recomputed_parts", "pre_hook_lost_on_a_recomputed_cell", "self._recompute_cell is not None"),
     forward_hooks_skipped("differentiation", "forward_hook_lost_with_set_grad", "self.requires_grad"),
     pre_hooks_skipped("tensor_kinds", "pre_hook_lost_in_float16", "self.mixed_precision_type is not None"),

@@ -50,7 +50,7 @@ FAULTS = [
         "combinations",
         "post_accumulate_hook_drops_tensor_hooks",
         "torch:Tensor.register_post_accumulate_grad_hook",
-        "return handle",
+        "self._post_accumulate_grad_hooks[handle.id] = hook",
         "self._backward_hooks and self._backward_hooks.clear()",
     ),
     # Built-in layers
@@ -129,12 +129,12 @@ FAULTS = [
         "return self",
         "self._backward_pre_hooks.clear()",
     ),
-    before(
+    meeting(
         "transformations",
         "copy_forgets_which_pre_hooks_take_keywords",
-        f"{MODULE}.__setstate__",
-        "self.__dict__.update(state)",
-        "state = state | {'_forward_pre_hooks_with_kwargs': {}}",
+        f"{MODULE}.__getstate__",
+        "return state",
+        "return state | {'_forward_pre_hooks_with_kwargs': {}}",
     ),
     backward_pre_hooks_skipped(
         "transformations", "backward_pre_hook_lost_on_containers", "isinstance(self, torch.nn.Sequential)"
