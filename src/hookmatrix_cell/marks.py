@@ -12,10 +12,10 @@ in_every_mode = pytest.mark.also_in("compiled", "saved")
 """Run in eager mode, in each compiled mode, and after saving and loading."""
 
 in_quick_modes = pytest.mark.also_in("quick")
-"""Run in eager mode and in one cheap compiled mode for each way in which the framework captures hooks."""
+"""Run in eager mode and in the cheapest compiled modes."""
 
 in_python_modes = pytest.mark.also_in("python")
-"""Run in eager mode and in those quick modes in which a hook keeps its Python side effects."""
+"""Run in eager mode and in the cheap compiled modes in which a hook keeps its Python side effects."""
 
 eager_only = pytest.mark.eager_only
 """For one parameter of a case: leave out the other modes."""

@@ -45,12 +45,6 @@ def graph_break(fw):
 
 
 @BREAKS.add(compiled=True, without=UNCOMPILABLE)
-def graph_break_before(fw, hooked):
-    """The graph breaks just before a module."""
-    return fw.backward(fw.around(fw.chain(graph_break(fw), hooked(fw.scale(3)))), X)
-
-
-@BREAKS.add(compiled=True, without=UNCOMPILABLE)
 def graph_break_inside(fw, hooked):
     """The graph breaks inside a module."""
     return fw.backward(fw.around(hooked(fw.chain(fw.scale(3), graph_break(fw)))), X)

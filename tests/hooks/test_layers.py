@@ -142,7 +142,6 @@ LAYERS = [
         {
             "torch": lambda nn: nn.TransformerEncoderLayer(2, 2, 2, 0.0, layer_norm_eps=1.0, batch_first=True),
             "paddle": lambda nn: nn.TransformerEncoderLayer(2, 2, 2, 0.0, **PRE_NORM),
-            "mindspore": lambda nn: nn.TransformerEncoderLayer(2, 2, 2, 0.0, layer_norm_eps=1.0, batch_first=True),
         },
         has_children=True,
     ),

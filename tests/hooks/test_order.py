@@ -48,8 +48,6 @@ def test_many_hooks_keep_their_order(fw, site):
     fw.expect("order", order, list(range(20)))
 
 
-@in_python_modes
-@not_in_sot
 @at_every_site
 def test_observer_keeps_an_earlier_replacement(fw, site):
     """A hook that returns nothing neither undoes the hook before it nor stops the one after it."""

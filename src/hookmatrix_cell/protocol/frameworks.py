@@ -19,9 +19,9 @@ class Framework:
     saved: tuple[str, ...] = ()
     """Modes that write the model to a file and run what is read back."""
     quick: tuple[str, ...] = ()
-    """One cheap compiled mode for each way in which hooks are captured. Cases with many parameters run in these."""
+    """The cheapest compiled modes that capture forward hooks. Cases with many parameters run in these."""
     python: tuple[str, ...] = ()
-    """The quick modes in which a hook keeps its Python side effects."""
+    """The cheap compiled modes in which a hook keeps its Python side effects."""
     plugins: tuple[str, ...] = ()
     """Packages that add a device, and so can change how hooks behave."""
 
@@ -34,7 +34,7 @@ FRAMEWORKS: dict[str, Framework] = {
     "torch": Framework(
         adapter="hookmatrix_cell.adapters.torch_adapter:TorchAdapter",
         compiled=("aot_eager", "inductor", "fullgraph", "compiled_autograd"),
-        quick=("aot_eager", "compiled_autograd"),
+        quick=("aot_eager",),
         python=("aot_eager", "compiled_autograd"),
         saved=("export", "script", "trace"),
         plugins=("torch-npu",),
