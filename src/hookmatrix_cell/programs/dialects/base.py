@@ -1,0 +1,150 @@
+"""What a dialect supplies. It names the framework's own API, and leaves out of `features` what the framework lacks."""
+
+from __future__ import annotations
+
+import abc
+import contextlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from hookmatrix_cell.adapters import Adapter
+from hookmatrix_cell.programs.model import Call, Compile, HookFunction, ModuleClass, Pass
+from hookmatrix_cell.programs.reference.interpreter import Setting
+from hookmatrix_cell.protocol.frameworks import EAGER, FRAMEWORKS
+
+COMMON_FEATURES = frozenset(
+    {
+        *("forward_pre", "forward", "tensor", "weight_hooks", "hooks_in_forward", "changing_hooks", "late_changes"),
+        *("two_inputs", "two_outputs", "containers", "keywords", "built_ins", "sequential", "shared", "tied"),
+        *("repeated_calls", "local_names", "views", "detach", "products", "custom", "no_grad", "freezing"),
+        *("training", "deep_copy", "pickle", "second_instance", "exceptions", "inputs_without_gradient"),
+        *("recording", "several_passes", "grad", "second_order"),
+    }
+)
+"""What every framework can express in eager mode. `generation/` says what each name allows."""
+
+EAGER_FEATURES = frozenset({"second_order", "transform", "node_pre", "multi_grad", "exceptions", "inference"})
+"""What has no meaning that compilers promise to keep."""
+
+LIVE_FEATURES = frozenset(
+    {
+        *("weight_hooks", "accumulate", "changing_hooks", "late_changes", "several_passes", "second_instance"),
+        *("keywords", "global", "optimizer", "step_pre", "step_post", "save_pre", "save_post", "load_pre"),
+        *("load_post", "eager_calls", "graph_break", "saved_tensors", "autocast", "recompute", "reentrant"),
+        *("weight_gradients", "inner_no_grad", "inputs_without_gradient", "no_grad"),
+    }
+)
+"""What needs the live model, and so has no meaning for one that is read back from a file."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class WrittenPass:
+    lines: list[str]
+    outputs: Sequence[str]
+    """An expression for each of the pass's outputs."""
+    gradients: Sequence[str]
+
+
+class Dialect(abc.ABC):
+    """The templates are filled with `str.format`."""
+
+    framework: ClassVar[str]
+    modules_to_preload: ClassVar[Sequence[str]]
+    """What to import once, before the processes that run programs are forked."""
+    imports: ClassVar[str]
+    imports_for: ClassVar[Mapping[str, str]] = {}
+    """Further imports, each by the text that needs it."""
+    eager_features: ClassVar[frozenset[str]]
+    module_base: ClassVar[str]
+    forward_method: ClassVar[str]
+    operations: ClassVar[Mapping[str, str]]
+    """By the kind of an `Op`, where the usual text does not serve."""
+    layers: ClassVar[Mapping[str, str]]
+    registrations: ClassVar[Mapping[str, str]]
+    """By the kind of a hook, and `global KIND`."""
+    hook_parameters: ClassVar[Mapping[str, str]] = {}
+    """By the kind of a hook, where the framework passes other arguments than the usual ones."""
+    contexts: ClassVar[Mapping[str, str]]
+    statements: ClassVar[Mapping[str, str]]
+    """By a name that `writer.py` asks for."""
+    custom_gradient: ClassVar[str]
+    """The definition of the `custom` operation."""
+    linear_is_transposed: ClassVar[bool] = True
+
+    def __init__(self, mode: str, device: str) -> None:
+        self.mode = mode
+        self.device = device
+
+    @property
+    def saves(self) -> bool:
+        return self.mode in FRAMEWORKS[self.framework].saved
+
+    @property
+    def features(self) -> frozenset[str]:
+        features = self.eager_features | {"weight_gradients"}
+        if self.mode != EAGER:
+            features = (features - EAGER_FEATURES) | self.compiler_features()
+        if self.saves:
+            features -= LIVE_FEATURES
+        return features
+
+    def compiler_features(self) -> set[str]:
+        return set()
+
+    @property
+    def setting(self) -> Setting:
+        return Setting(compiles=self.mode != EAGER, saves=self.saves, linear_is_transposed=self.linear_is_transposed)
+
+    @abc.abstractmethod
+    def tensor(self, values: Any) -> str:
+        """A tensor on the device, from which a weight can be made."""
+
+    @abc.abstractmethod
+    def input(self, values: Any, *, needs_gradient: bool) -> str: ...
+
+    def set_up(self) -> list[str]:
+        """What a script must do in place of the adapter: choose the device, and set the mode's options."""
+        return []
+
+    def signature(self, hook: HookFunction, target: ModuleClass | None) -> str:
+        """The parameters of a hook. `target` is the class of its module, unless that is a built-in one."""
+        return self.hook_parameters.get(hook.kind, ", ".join(hook.parameters))
+
+    def pre_hook_result(self, result: str) -> str:
+        return result
+
+    def removal(self, handle: str, kind: str, target: str | None) -> str:
+        return f"{handle}.remove()"
+
+    def compilation(self, step: Compile, call: Call, name: str) -> list[str]:
+        """Bind `name` to the compiled module. `call` shows how it will be called."""
+        raise NotImplementedError(f"{type(self).__name__} cannot write the mode {self.mode}")
+
+    @abc.abstractmethod
+    def differentiation(self, step: Pass, body: list[str], loss: str) -> WrittenPass:
+        """The body of a pass that has a loss, and its backward pass."""
+
+    def watch(self, adapter: Adapter) -> contextlib.AbstractContextManager[Any]:
+        """Within the adapter's session, count each run of a compiled graph, and undo what a program leaves behind."""
+        return contextlib.nullcontext()
+
+
+def indented(lines: Sequence[str]) -> list[str]:
+    return [f"    {line}" if line else line for line in lines]
+
+
+def calling_function(name: str, call: Call) -> list[str]:
+    """A function that passes its arguments on to the module."""
+    parameters = ["x", "z"][: len(call.arguments)]
+    arguments = ["x", "z=z"] if call.keyword else parameters
+    return [f"def {name}({', '.join(parameters)}):", f"    return {call.module}({', '.join(arguments)})"]
+
+
+def loss_function(step: Pass, body: Sequence[str], results: str) -> list[str]:
+    """The pass as a function of its inputs, for a framework that differentiates functions."""
+    return [f"def loss_of({input_names(step)}):", *indented([*body, f"return {results}"])]
+
+
+def input_names(step: Pass) -> str:
+    return ", ".join(given.name for given in step.inputs)

@@ -1,0 +1,172 @@
+"""MindSpore."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar
+from unittest import mock
+
+from hookmatrix_cell.adapters import Adapter
+from hookmatrix_cell.programs.dialects import base
+from hookmatrix_cell.programs.dialects.base import Dialect, WrittenPass
+from hookmatrix_cell.programs.model import INPUTS, Call, Compile, Pass
+from hookmatrix_cell.programs.reference.interpreter import Setting
+
+_TARGETS = {"cuda": "GPU", "npu": "Ascend"}
+_CUSTOM_GRADIENT = """\
+class Custom(ms.nn.Cell):
+    def construct(self, x):
+        return x * 3
+    def bprop(self, x, output, grad):
+        return (grad * 5,)
+custom = Custom()"""
+
+
+class MindSporeDialect(Dialect):
+    framework = "mindspore"
+    modules_to_preload = ("mindspore",)
+    imports = "import mindspore as ms"
+    eager_features = base.COMMON_FEATURES | {
+        *("backward_pre", "backward", "operator", "saved_tensors", "save_pre", "save_post", "load_pre", "load_post"),
+        *("event_arguments", "prepend", "with_kwargs", "always_call", "bare_result", "tensor_handles"),
+        *("in_place", "reentrant"),
+    }
+    module_base = "ms.nn.Cell"
+    forward_method = "construct"
+    operations: ClassVar[Mapping[str, str]] = {
+        "relu": "ms.ops.relu({0})",
+        "detach": "ms.ops.stop_gradient({0})",
+        "transpose": "{0}.transpose(1, 0)",
+        "custom": "custom({0})",
+        "tap": "ms.ops.InsertGradientOf({hook})({0})",
+    }
+    layers: ClassVar[Mapping[str, str]] = {
+        "Linear": "ms.nn.Dense(2, 2, has_bias=False)",
+        "ReLU": "ms.nn.ReLU()",
+        "Identity": "ms.nn.Identity()",
+        "Sequential": "ms.nn.SequentialCell([{members}])",
+    }
+    registrations: ClassVar[Mapping[str, str]] = {
+        "forward_pre": "{target}.register_forward_pre_hook({hook})",
+        "forward": "{target}.register_forward_hook({hook})",
+        "backward_pre": "{target}.register_backward_pre_hook({hook})",
+        "backward": "{target}.register_backward_hook({hook})",
+        "tensor": "{target}.register_hook({hook})",
+        "save_pre": "{target}.register_state_dict_pre_hook({hook})",
+        "save_post": "{target}.register_state_dict_post_hook({hook})",
+        "load_pre": "{target}.register_load_state_dict_pre_hook({hook})",
+        "load_post": "{target}.register_load_state_dict_post_hook({hook})",
+    }
+    hook_parameters: ClassVar[Mapping[str, str]] = {"load_pre": "module, state, prefix, *rest"}
+    contexts: ClassVar[Mapping[str, str]] = {
+        "no_grad": "ms._no_grad()",
+        "saved_tensors": "ms.saved_tensors_hooks(lambda t: t.asnumpy(), ms.Tensor)",
+    }
+    statements: ClassVar[Mapping[str, str]] = {
+        "weight": "self.weight = ms.Parameter({tensor})",
+        "set_weight": "{weight}.set_data({tensor})",
+        "change": "{tensor}.mul_({constant})",
+        "freeze": "{weight}.requires_grad = {trainable}",
+        "train": "{module}.set_train(True)",
+        "eval": "{module}.set_train(False)",
+        "recompute": "ms.recompute({module}, {arguments})",
+        "load": "{module}.load_state_dict(saved)",
+    }
+    custom_gradient = _CUSTOM_GRADIENT
+
+    @property
+    def features(self) -> frozenset[str]:
+        if self.setting.compiles:
+            # `ms.recompute` is for PyNative mode only.
+            return super().features - {"reentrant"}
+        return super().features
+
+    def compiler_features(self) -> set[str]:
+        return set() if self.mode == "graph" else {"eager_calls"}
+
+    @property
+    def setting(self) -> Setting:
+        return dataclasses.replace(super().setting, compiles_whole_pass=self.mode == "graph")
+
+    def input(self, values: Any, *, needs_gradient: bool) -> str:
+        # What is differentiated is chosen later, by `ms.grad`.
+        return self.tensor(values)
+
+    def tensor(self, values: Any) -> str:
+        tensor = f"ms.Tensor({values}, ms.float32)"
+        # A new tensor stays on the host until an operator needs it.
+        return tensor if self.device == "cpu" else f'{tensor}.move_to("{_TARGETS.get(self.device, self.device)}")'
+
+    def set_up(self) -> list[str]:
+        return [] if self.device == "cpu" else [f'ms.set_device("{_TARGETS.get(self.device, self.device)}")']
+
+    def compilation(self, step: Compile, call: Call, name: str) -> list[str]:
+        if self.mode == "graph":
+            return ["ms.set_context(mode=ms.GRAPH_MODE)", f"{name} = {step.module}"]
+        if self.saves:
+            examples = [self.tensor(INPUTS[index]) for index in range(len(call.arguments))]
+            return [
+                "ms.set_context(mode=ms.GRAPH_MODE)",
+                "folder = tempfile.TemporaryDirectory()",
+                f'ms.export({step.module}, {", ".join(examples)}, file_name=folder.name + "/m", file_format="MINDIR")',
+                f'{name} = ms.nn.GraphCell(ms.load(folder.name + "/m.mindir"))',
+            ]
+        options = f'capture_mode="{self.mode}"'
+        if self.mode == "bytecode":
+            # After a graph break the rest would run eagerly, and its hooks would pass for compiled ones.
+            options += ", fullgraph=True"
+        return [f"@ms.jit({options})", *base.calling_function(name, call)]
+
+    def differentiation(self, step: Pass, body: list[str], loss: str) -> WrittenPass:
+        names = [given.name for given in step.inputs]
+        inputs = [operand for operand in step.gradients if operand in names]
+        weights = [operand for operand in step.gradients if operand not in names]
+        positions = tuple(names.index(operand) for operand in inputs)
+        options = [str(positions[0]) if len(positions) == 1 else str(positions or None)]
+        if weights:
+            options.append(f"[{', '.join(weights)}]")
+        results = "grads"
+        if step.outputs:
+            options.append("has_aux=True")
+            results = "grads, outputs"
+        function = f"ms.grad(loss_of, {', '.join(options)})"
+        if step.method == "second_order":
+            function = f"ms.grad({function}, {options[0]})"
+
+        of_inputs, of_weights = ("grads[0]", "grads[1]") if inputs and weights else ("grads", "grads")
+        gradients = {operand: f"{of_weights}[{index}]" for index, operand in enumerate(weights)}
+        for index, operand in enumerate(inputs):
+            gradients[operand] = of_inputs if len(inputs) == 1 else f"{of_inputs}[{index}]"
+        definition = base.loss_function(step, body, ", ".join([loss, *step.outputs]))
+        return WrittenPass(
+            lines=[*definition, f"{results} = {function}({base.input_names(step)})"],
+            outputs=[f"outputs[{index}]" for index in range(len(step.outputs))],
+            gradients=[gradients[operand] for operand in step.gradients],
+        )
+
+    @contextlib.contextmanager
+    def watch(self, adapter: Adapter) -> Iterator[None]:
+        ms = adapter.package
+        # The program itself switches to graph mode, when it compiles.
+        ms.set_context(mode=ms.PYNATIVE_MODE)
+        if self.mode != "bytecode":
+            yield
+            return
+        original = ms.jit
+        functions = []
+
+        def jit(**options: Any) -> Any:
+            def decorate(function: Any) -> Any:
+                functions.append(function)
+                return original(function, **options)
+
+            return decorate
+
+        with mock.patch.object(ms, "jit", jit):
+            yield
+        for function in functions:
+            record = ms._c_expression.get_code_extra(function) or {}
+            if record.get("stat") == "GRAPH_CALLABLE" and record["compile_count_"] > 0:
+                adapter.compiled_runs += 1

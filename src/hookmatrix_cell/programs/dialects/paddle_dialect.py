@@ -1,0 +1,147 @@
+"""PaddlePaddle."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar
+from unittest import mock
+
+from hookmatrix_cell.adapters import Adapter
+from hookmatrix_cell.adapters.observing import counted
+from hookmatrix_cell.programs.dialects import base
+from hookmatrix_cell.programs.dialects.base import Dialect, WrittenPass
+from hookmatrix_cell.programs.model import Call, Compile, Pass
+from hookmatrix_cell.programs.reference.interpreter import Setting
+
+_CUSTOM_GRADIENT = """\
+class Custom(paddle.autograd.PyLayer):
+    @staticmethod
+    def forward(ctx, x):
+        return x * 3
+    @staticmethod
+    def backward(ctx, grad):
+        return grad * 5"""
+
+
+class PaddleDialect(Dialect):
+    framework = "paddle"
+    modules_to_preload = ("paddle",)
+    imports = "import paddle"
+    imports_for: ClassVar[Mapping[str, str]] = {
+        "recompute(": "from paddle.distributed.fleet.utils import recompute",
+        "psdb.": "from paddle.jit.sot import psdb",
+    }
+    eager_features = base.COMMON_FEATURES | {
+        *("accumulate", "save_post", "saved_tensors", "prepend", "with_kwargs", "always_call", "bare_result"),
+        *("tensor_handles", "in_place", "recompute", "reentrant", "inner_no_grad", "optimizer"),
+        *("stored_gradients", "twice"),
+    }
+    module_base = "paddle.nn.Layer"
+    forward_method = "forward"
+    operations: ClassVar[Mapping[str, str]] = {
+        "relu": "paddle.nn.functional.relu({0})",
+        "transpose": "{0}.transpose([1, 0])",
+        "custom": "Custom.apply({0})",
+    }
+    layers: ClassVar[Mapping[str, str]] = {
+        "Linear": "paddle.nn.Linear(2, 2, bias_attr=False)",
+        "ReLU": "paddle.nn.ReLU()",
+        "Identity": "paddle.nn.Identity()",
+        "Sequential": "paddle.nn.Sequential({members})",
+    }
+    registrations: ClassVar[Mapping[str, str]] = {
+        "forward_pre": "{target}.register_forward_pre_hook({hook})",
+        "forward": "{target}.register_forward_post_hook({hook})",
+        "tensor": "{target}.register_hook({hook})",
+        "accumulate": "{target}._register_backward_hook({hook})",
+        "save_post": "{target}.register_state_dict_hook({hook})",
+    }
+    hook_parameters: ClassVar[Mapping[str, str]] = {"accumulate": "", "save_post": "state"}
+    contexts: ClassVar[Mapping[str, str]] = {
+        "no_grad": "paddle.no_grad()",
+        "saved_tensors": "paddle.autograd.saved_tensors_hooks(lambda t: t.numpy(), paddle.to_tensor)",
+    }
+    statements: ClassVar[Mapping[str, str]] = {
+        "weight": "self.weight = self.create_parameter([2, 2])\nself.weight.set_value({tensor})",
+        "set_weight": "{weight}.set_value({tensor})",
+        "change": "{tensor}.scale_({constant})",
+        "needs_gradient": "not {tensor}.stop_gradient",
+        "freeze": "{weight}.stop_gradient = {frozen}",
+        "train": "{module}.train()",
+        "eval": "{module}.eval()",
+        "break": "psdb.breakgraph()",
+        "recompute": "recompute({module}, {arguments}, use_reentrant={reentrant}, preserve_rng_state=False)",
+        "optimizer": "optimizer = paddle.optimizer.SGD({rate}, parameters={module}.parameters())",
+        "step": "optimizer.step()\noptimizer.clear_grad()",
+        "load": "{module}.set_state_dict(saved)",
+    }
+    custom_gradient = _CUSTOM_GRADIENT
+    linear_is_transposed = False
+
+    def compiler_features(self) -> set[str]:
+        return {"eager_calls", "graph_break"} if self.mode == "sot" else {"eager_calls"}
+
+    @property
+    def setting(self) -> Setting:
+        return dataclasses.replace(super().setting, compiles_in_place=True)
+
+    def tensor(self, values: Any) -> str:
+        return f"paddle.to_tensor({values})"
+
+    def input(self, values: Any, *, needs_gradient: bool) -> str:
+        if needs_gradient:
+            return f"paddle.to_tensor({values}, stop_gradient=False)"
+        return self.tensor(values)
+
+    def set_up(self) -> list[str]:
+        lines = []
+        if self.device != "cpu":
+            lines.append(f'paddle.set_device("{"gpu" if self.device == "cuda" else self.device}")')
+        if self.mode == "sot":
+            lines.append("paddle.jit.sot.utils.envs.ENV_MIN_GRAPH_SIZE.set(0)  # or a small model is not compiled")
+        return lines
+
+    def compilation(self, step: Compile, call: Call, name: str) -> list[str]:
+        if self.saves:
+            specs = ", ".join(["paddle.static.InputSpec([2, 2], stop_gradient=False)"] * len(call.arguments))
+            return [
+                "folder = tempfile.TemporaryDirectory()",
+                f'paddle.jit.save({step.module}, folder.name + "/model", input_spec=[{specs}])',
+                f'{name} = paddle.jit.load(folder.name + "/model")',
+                f"{name}.train()  # or it gives no gradients",
+            ]
+        option = f"full_graph={self.mode == 'ast'}"
+        if step.through_function:
+            return [f"@paddle.jit.to_static({option})", *base.calling_function(name, call)]
+        return [f"{name} = paddle.jit.to_static({step.module}, {option})"]
+
+    def differentiation(self, step: Pass, body: list[str], loss: str) -> WrittenPass:
+        wanted = ", ".join(step.gradients)
+        gradients = [f"grads[{index}]" for index in range(len(step.gradients))]
+        if step.method == "grad":
+            backward = [f"grads = paddle.grad(loss, [{wanted}], allow_unused=True)"]
+        elif step.method == "second_order":
+            backward = [
+                f"(first,) = paddle.grad(loss, [{wanted}], create_graph=True)",
+                f"grads = paddle.grad(first.sum(), [{wanted}], allow_unused=True)",
+            ]
+        else:
+            gradients = [f"{operand}.grad" for operand in step.gradients]
+            backward = ["loss.backward()"]
+            if step.method == "twice":
+                backward.insert(0, "loss.backward(retain_graph=True)")
+        return WrittenPass(lines=[*body, f"loss = {loss}", *backward], outputs=step.outputs, gradients=gradients)
+
+    @contextlib.contextmanager
+    def watch(self, adapter: Adapter) -> Iterator[None]:
+        from hookmatrix_cell.adapters.paddle_adapter import _forget_failed_traces
+
+        _forget_failed_traces()
+        if not self.saves:
+            yield
+            return
+        jit = adapter.package.jit
+        with mock.patch.object(jit, "load", counted(adapter, jit.load)):
+            yield

@@ -1,0 +1,203 @@
+"""PyTorch."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar
+from unittest import mock
+
+from hookmatrix_cell.adapters import Adapter
+from hookmatrix_cell.adapters.observing import counted
+from hookmatrix_cell.programs.dialects import base
+from hookmatrix_cell.programs.dialects.base import Dialect, WrittenPass
+from hookmatrix_cell.programs.model import INPUTS, Call, Compile, HookFunction, ModuleClass, Pass
+
+_CUSTOM_GRADIENT = """\
+class Custom(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x * 3
+    @staticmethod
+    def backward(ctx, grad):
+        return grad * 5"""
+
+_GLOBAL = "torch.nn.modules.module.register_module"
+_COMPILED_AUTOGRAD = 'with torch._dynamo.compiled_autograd._enable(torch.compile(backend="aot_eager")):'
+
+
+class TorchDialect(Dialect):
+    framework = "torch"
+    modules_to_preload = ("torch", "torch._dynamo")
+    imports = "import torch"
+    imports_for: ClassVar[Mapping[str, str]] = {"checkpoint(": "from torch.utils.checkpoint import checkpoint"}
+    eager_features = base.COMMON_FEATURES | {
+        *("backward_pre", "backward", "accumulate", "node_pre", "multi_grad", "global", "saved_tensors"),
+        *("save_pre", "save_post", "load_pre", "load_post", "step_pre", "step_post", "event_arguments"),
+        *("prepend", "backward_prepend", "with_kwargs", "always_call", "bare_result", "tensor_handles"),
+        *("in_place", "recompute", "reentrant", "inner_no_grad", "inference", "autocast", "optimizer"),
+        *("stored_gradients", "twice", "transform"),
+    }
+    module_base = "torch.nn.Module"
+    forward_method = "forward"
+    operations: ClassVar[Mapping[str, str]] = {"relu": "torch.relu({0})", "custom": "Custom.apply({0})"}
+    layers: ClassVar[Mapping[str, str]] = {
+        "Linear": "torch.nn.Linear(2, 2, bias=False)",
+        "ReLU": "torch.nn.ReLU()",
+        "Identity": "torch.nn.Identity()",
+        "Sequential": "torch.nn.Sequential({members})",
+    }
+    registrations: ClassVar[Mapping[str, str]] = {
+        "forward_pre": "{target}.register_forward_pre_hook({hook})",
+        "forward": "{target}.register_forward_hook({hook})",
+        "backward_pre": "{target}.register_full_backward_pre_hook({hook})",
+        "backward": "{target}.register_full_backward_hook({hook})",
+        "global forward_pre": _GLOBAL + "_forward_pre_hook({hook})",
+        "global forward": _GLOBAL + "_forward_hook({hook})",
+        "global backward_pre": _GLOBAL + "_full_backward_pre_hook({hook})",
+        "global backward": _GLOBAL + "_full_backward_hook({hook})",
+        "tensor": "{target}.register_hook({hook})",
+        "node_pre": "{target}.grad_fn.register_prehook({hook})",
+        "multi_grad": "torch.autograd.graph.register_multi_grad_hook([{target}, {second_target}], {hook})",
+        "accumulate": "{target}.register_post_accumulate_grad_hook({hook})",
+        "save_pre": "{target}.register_state_dict_pre_hook({hook})",
+        "save_post": "{target}.register_state_dict_post_hook({hook})",
+        "load_pre": "{target}.register_load_state_dict_pre_hook({hook})",
+        "load_post": "{target}.register_load_state_dict_post_hook({hook})",
+        "step_pre": "{target}.register_step_pre_hook({hook})",
+        "step_post": "{target}.register_step_post_hook({hook})",
+    }
+    hook_parameters: ClassVar[Mapping[str, str]] = {"load_pre": "module, state, prefix, *rest"}
+    contexts: ClassVar[Mapping[str, str]] = {
+        "no_grad": "torch.no_grad()",
+        "inference": "torch.inference_mode()",
+        "autocast": 'torch.autocast("{device}", dtype=torch.bfloat16)',
+        "saved_tensors": "torch.autograd.graph.saved_tensors_hooks(lambda t: t.detach() * 2, lambda t: t / 2)",
+    }
+    statements: ClassVar[Mapping[str, str]] = {
+        "weight": "self.weight = torch.nn.Parameter({tensor})",
+        "set_weight": "{weight}.data = {tensor}",
+        "change": "{tensor}.mul_({constant})",
+        "needs_gradient": "{tensor}.requires_grad",
+        "freeze": "{weight}.requires_grad = {trainable}",
+        "train": "{module}.train()",
+        "eval": "{module}.eval()",
+        "break": "torch._dynamo.graph_break()",
+        "recompute": "checkpoint({module}, {arguments}, use_reentrant={reentrant})",
+        "optimizer": "optimizer = torch.optim.SGD({module}.parameters(), lr={rate})",
+        "step": "optimizer.step()\noptimizer.zero_grad()",
+        "load": "{module}.load_state_dict(saved)",
+    }
+    custom_gradient = _CUSTOM_GRADIENT
+
+    def compiler_features(self) -> set[str]:
+        if self.mode == "fullgraph":
+            return {"eager_calls"}
+        return {"eager_calls", "graph_break"}
+
+    def tensor(self, values: Any) -> str:
+        return self.input(values, needs_gradient=False)
+
+    def input(self, values: Any, *, needs_gradient: bool) -> str:
+        arguments = [str(values)]
+        if self.device != "cpu":
+            arguments.append(f'device="{self.device}"')
+        if needs_gradient:
+            arguments.append("requires_grad=True")
+        return f"torch.tensor({', '.join(arguments)})"
+
+    def set_up(self) -> list[str]:
+        return ["import torch_npu"] if self.device == "npu" else []
+
+    def signature(self, hook: HookFunction, target: ModuleClass | None) -> str:
+        if self.mode != "script" or hook.kind not in {"forward_pre", "forward"}:
+            return super().signature(hook, target)
+        # TorchScript takes an argument without an annotation to be a tensor.
+        inputs = ["torch.Tensor"] * (len(target.parameters) if target else 1)
+        types = {"args": f"tuple[{', '.join(inputs)}]"}
+        if target and len(target.returns) > 1:
+            holders = {"tuple": "tuple[{0}, {0}]", "list": "list[{0}]", "dict": "dict[int, {0}]"}
+            types["output"] = holders[target.packing].format("torch.Tensor")
+        return ", ".join(f"{name}: {types[name]}" if name in types else name for name in hook.parameters)
+
+    def compilation(self, step: Compile, call: Call, name: str) -> list[str]:
+        if self.saves:
+            return self._saving(step, call, name)
+        options = f'backend="{self.mode}"'
+        if self.mode == "fullgraph":
+            options = 'backend="aot_eager", fullgraph=True'
+        elif self.mode == "compiled_autograd":
+            options = 'backend="aot_eager"'
+        if step.through_function:
+            return [f"@torch.compile({options})", *base.calling_function(name, call)]
+        return [f"{name} = torch.compile({step.module}, {options})"]
+
+    def _saving(self, step: Compile, call: Call, name: str) -> list[str]:
+        examples = [self.input(INPUTS[index], needs_gradient=True) for index in range(len(call.arguments))]
+        example = f"({', '.join(examples)},)"
+        if self.mode == "export":
+            save = f"torch.export.save(torch.export.export({step.module}, {example}), file)"
+            load = "torch.export.load(io.BytesIO(file.getvalue())).module()"
+        else:
+            recorded = f"torch.jit.script({step.module})"
+            if self.mode == "trace":
+                # The trace's own check reruns the model without gradients, in which no tensor can be hooked.
+                recorded = f"torch.jit.trace({step.module}, {example}, check_trace=False, strict=False)"
+            save = f"torch.jit.save({recorded}, file)"
+            load = "torch.jit.load(io.BytesIO(file.getvalue()))"
+        return ["file = io.BytesIO()", save, f"{name} = {load}"]
+
+    def differentiation(self, step: Pass, body: list[str], loss: str) -> WrittenPass:
+        wanted = ", ".join(step.gradients)
+        gradients = [f"grads[{index}]" for index in range(len(step.gradients))]
+        if step.method == "transform":
+            names = [given.name for given in step.inputs]
+            positions = tuple(names.index(operand) for operand in step.gradients)
+            call = f"grads = torch.func.grad(loss_of, {positions})({base.input_names(step)})"
+            return WrittenPass(lines=[*base.loss_function(step, body, loss), call], outputs=(), gradients=gradients)
+
+        if step.method == "grad":
+            backward = [f"grads = torch.autograd.grad(loss, [{wanted}], allow_unused=True)"]
+        elif step.method == "second_order":
+            backward = [
+                f"(first,) = torch.autograd.grad(loss, [{wanted}], create_graph=True)",
+                f"grads = torch.autograd.grad(first.sum(), [{wanted}], allow_unused=True)",
+            ]
+        else:
+            gradients = [f"{operand}.grad" for operand in step.gradients]
+            backward = ["loss.backward()"]
+            if step.method == "twice":
+                backward.insert(0, "loss.backward(retain_graph=True)")
+        if self.mode == "compiled_autograd":
+            backward = [_COMPILED_AUTOGRAD, *base.indented(backward)]
+        return WrittenPass(lines=[*body, f"loss = {loss}", *backward], outputs=step.outputs, gradients=gradients)
+
+    @contextlib.contextmanager
+    def watch(self, adapter: Adapter) -> Iterator[None]:
+        torch = adapter.package
+        with contextlib.ExitStack() as stack:
+            for name, registry in vars(torch.nn.modules.module).items():
+                if name.startswith("_global_") and isinstance(registry, dict):
+                    stack.callback(registry.clear)
+            if self.saves:
+                owner = torch.export if self.mode == "export" else torch.jit
+                stack.enter_context(mock.patch.object(owner, "load", counted(adapter, owner.load)))
+            elif self.setting.compiles:
+                stack.enter_context(mock.patch.object(torch, "compile", _counting_compile(adapter)))
+            yield
+
+
+def _counting_compile(adapter: Adapter) -> Any:
+    """`torch.compile`, with the named back end wrapped so that each run of a graph is counted."""
+    torch = adapter.package
+    original = torch.compile
+    # torch shares compiled code between models only if they name the very same back end.
+    backends: dict[str, Any] = {}
+
+    def compile_counting(*args: Any, backend: Any = "inductor", **options: Any) -> Any:
+        def counting(graph: Any, inputs: Any) -> Any:
+            return counted(adapter, torch._dynamo.lookup_backend(backend)(graph, inputs))
+
+        return original(*args, backend=backends.setdefault(backend, counting), **options)
+
+    return compile_counting

@@ -1,0 +1,115 @@
+"""A program in the making, and the choices that make it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from hookmatrix_cell.programs.model import HOOK_PARAMETERS, MODULE_HOOKS, STATE_HOOKS, STEP_HOOKS, HookFunction, Layer, ModuleClass
+
+T = TypeVar("T")
+
+_COMMON_KINDS = (*MODULE_HOOKS, "tensor")
+_CHANCES = {
+    # These are options of other features, or they matter in most programs.
+    **dict.fromkeys(("recording", "weight_hooks", "several_passes", "late_changes", "hooks_in_forward"), 50),
+    **dict.fromkeys(("two_outputs", "views", "changing_hooks", "in_place", "products"), 35),
+    # These make many programs invalid, or hide other features.
+    **dict.fromkeys(("global", "detach", "exceptions", "inference", "no_grad", "inner_no_grad", "pickle"), 12),
+}
+_USUAL_CHANCE = 25
+
+_CANNOT_MEET = {
+    "autocast": {"products", "built_ins"},
+    "transform": {"reentrant", "recompute", "saved_tensors", "custom"},
+    "reentrant": {"second_order", "grad", "containers"},
+    "multi_grad": {"reentrant", "recompute", "in_place", "grad", "second_order", "transform"},
+}
+"""Pairs on which the reference has no opinion, or which fail without any hook."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Interface:
+    """How a module is called, and what it gives."""
+
+    inputs: int = 1
+    keyword: bool = False
+    outputs: int = 1
+    packing: str = "tuple"
+
+    @property
+    def positional(self) -> int:
+        return self.inputs - self.keyword
+
+    def parts(self, name: str) -> list[str]:
+        """The operands for the tensors of a result."""
+        if self.outputs == 1:
+            return [name]
+        return [f"{name}[{index}]" for index in range(self.outputs)]
+
+
+class Draft:
+    """Each program uses a random few of the features. It stays small that way, and any two features still meet."""
+
+    def __init__(self, below: Callable[[int], int], features: frozenset[str]) -> None:
+        self._below = below
+        self.possible = features
+        self.chosen = {name for name in sorted(features) if self.chance(_CHANCES.get(name, _USUAL_CHANCE))}
+        kinds = [kind for kind in (*_COMMON_KINDS * 4, *HOOK_PARAMETERS) if kind in features]
+        self.kinds = [self.pick(kinds) for _ in range(self.between(1, 3))]
+        """The kinds of hook that this program uses."""
+        self.chosen = (self.chosen - set(HOOK_PARAMETERS)) | set(self.kinds)
+        for feature, others in _CANNOT_MEET.items():
+            if feature in self.chosen and feature not in self.kinds and self.chosen & others and self.chance(50):
+                self.chosen.remove(feature)
+            if feature in self.chosen:
+                self.chosen -= others
+        self.recomputing: set[str] = set()
+        """The classes that recompute a child, or hold one that does."""
+        self.classes: dict[str, ModuleClass] = {}
+        self.interfaces: dict[str, Interface] = {}
+        self.hooks: list[HookFunction] = []
+        self._names: Counter[str] = Counter()
+
+    def between(self, low: int, high: int) -> int:
+        return low + self._below(high - low + 1)
+
+    def chance(self, percent: int) -> bool:
+        return self._below(100) >= 100 - percent
+
+    def pick(self, options: Sequence[T]) -> T:
+        return options[self._below(len(options))]
+
+    def pick_late(self, options: Sequence[T]) -> T:
+        """Mostly the last option, so that values form a chain."""
+        return options[-1] if self.chance(65) else self.pick(options)
+
+    def uses(self, feature: str, percent: int = 60) -> bool:
+        return feature in self.chosen and self.chance(percent)
+
+    @property
+    def may_lack_gradients(self) -> bool:
+        """Whether some tensors of the program may need no gradient."""
+        causes = {"reentrant", "no_grad", "inference", "inner_no_grad", "inputs_without_gradient", "detach"}
+        return not self.chosen.isdisjoint(causes)
+
+    @property
+    def needs_a_weight(self) -> bool:
+        return not self.chosen.isdisjoint({"accumulate", *STATE_HOOKS, *STEP_HOOKS})
+
+    def constant(self) -> float:
+        return self.pick((2.0, 3.0, -2.0, -1.0, 2.0, 0.5))
+
+    def name(self, stem: str) -> str:
+        self._names[stem] += 1
+        return f"{stem}{self._names[stem]}"
+
+    def interface(self, layer: Layer) -> Interface:
+        return self.interfaces.get(layer.name, Interface())
+
+    def has_weight(self, layer: Layer) -> bool:
+        if layer.name in self.classes:
+            return self.classes[layer.name].weight is not None
+        return layer.name == "Linear"

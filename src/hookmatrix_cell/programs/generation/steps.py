@@ -1,0 +1,229 @@
+"""Drawing the top level of a program: the model, its hooks, and passes with changes between them."""
+
+from __future__ import annotations
+
+from hookmatrix_cell.programs import model, tree
+from hookmatrix_cell.programs.generation import bodies
+from hookmatrix_cell.programs.generation.bodies import Body
+from hookmatrix_cell.programs.generation.draft import Draft
+from hookmatrix_cell.programs.generation.hooks import Hooker
+from hookmatrix_cell.programs.generation.modules import draw_layer
+from hookmatrix_cell.programs.model import Input, Op, Statement
+
+
+def draw_steps(draft: Draft, *, compiles: bool) -> list[Statement]:
+    return _Steps(draft, compiles=compiles).draw()
+
+
+class _Steps:
+    def __init__(self, draft: Draft, *, compiles: bool) -> None:
+        self.draft = draft
+        self.compiles = compiles
+        self.layer = draw_layer(draft, draft.pick((0, 0, 1, 1, 1, 1, 1, 2)))
+        self.modules = tree.layers_below(draft.classes, "net", self.layer)
+        self.hooker = Hooker(draft, self.modules)
+        self.steps: list[Statement] = [model.Create("net", self.layer)]
+        self.roots = ["net"]
+        self.compiled: set[str] = set()
+        self.frozen = self.hooker.frozen
+        self.duplicates: set[str] = set()
+        """Weights that are the same tensor as another."""
+        wants_optimizer = "optimizer" in draft.chosen or set(draft.kinds) & set(model.STEP_HOOKS)
+        self.has_optimizer = bool(wants_optimizer and self.hooker.weighted)
+        self.saves_state = bool(set(draft.kinds) & set(model.STATE_HOOKS))
+
+    def draw(self) -> list[Statement]:
+        draft = self.draft
+        if not self.saves_state:
+            self._share()
+        if self.has_optimizer:
+            self.steps.append(model.MakeOptimizer("net"))
+        if "second_instance" in draft.chosen:
+            self._add_root(model.Create("other", self.layer))
+        for _ in range(draft.between(1, 4)):
+            self.steps += self.hooker.register()
+        self._change_model()
+        self._copy()
+        passes = draft.pick((2, 2, 2, 3)) if "several_passes" in draft.chosen or len(self.roots) > 1 else 1
+        for index in range(passes):
+            if index:
+                self._change_hooks()
+                self._change_model()
+            if self.hooker.raising:
+                self._failing_pass()
+            self._pass()
+            self._events()
+        return self.steps
+
+    # Changes between passes
+
+    def _add_root(self, step: model.Create | model.Copy) -> None:
+        self.steps.append(step)
+        self.roots.append(step.name)
+        self.modules |= tree.layers_below(self.draft.classes, step.name, self.layer)
+
+    def _share(self) -> None:
+        """Make two attributes the same module, or two weights the same tensor."""
+        draft = self.draft
+        leaves = [path for path in self.modules if not any(_is_below(other, path) for other in self.modules)]
+        attributes = [path for path in leaves if not path.endswith("]") and path != "net"]
+        if attributes and len(leaves) > 1 and "shared" in draft.chosen:
+            target = draft.pick(attributes)
+            source = draft.pick([path for path in leaves if path != target])
+            if draft.interface(self.modules[target]) == draft.interface(self.modules[source]):
+                self.steps.append(model.Store(target, source))
+                self.modules[target] = self.modules[source]
+                self.duplicates.add(f"{target}.weight")
+                return
+        weighted = self.hooker.weighted
+        if len(weighted) > 1 and "tied" in draft.chosen:
+            target = draft.pick(weighted)
+            source = draft.pick([path for path in weighted if path != target])
+            self.steps.append(model.Store(f"{target}.weight", f"{source}.weight"))
+            self.duplicates.add(f"{target}.weight")
+
+    def _copy(self) -> None:
+        ways = [way for way in ("deep_copy", "pickle") if way in self.draft.chosen]
+        if ways and "second_instance" in self.draft.possible:
+            self._add_root(model.Copy("twin", "net", pickled=self.draft.pick(ways) == "pickle"))
+            self.duplicates |= {weight.replace("net", "twin", 1) for weight in self.duplicates}
+            self.frozen |= {weight.replace("net", "twin", 1) for weight in self.frozen}
+
+    def _change_model(self) -> None:
+        draft = self.draft
+        if self.hooker.weighted and draft.uses("freezing"):
+            weight = f"{draft.pick(self.hooker.weighted)}.weight"
+            self.steps.append(model.Freeze(weight, frozen=weight not in self.frozen))
+            self.frozen ^= {weight}
+        if draft.uses("training"):
+            self.steps.append(model.SetTraining(draft.pick(self.roots), training=draft.chance(30)))
+
+    def _change_hooks(self) -> None:
+        if "late_changes" in self.draft.chosen:
+            for _ in range(self.draft.between(1, 2)):
+                self.steps += self.hooker.remove() if self.draft.chance(50) else self.hooker.register()
+
+    def _events(self) -> None:
+        draft = self.draft
+        weighted = [path for path in self.hooker.weighted if tree.variable_of(path) == "net"]
+        if self.has_optimizer and draft.chance(80):
+            self.steps.append(model.Step())
+            self.steps += [model.Observe(f"{path}.weight") for path in weighted]
+        if self.saves_state:
+            self.steps.append(model.SaveState("net"))
+            self.steps += [model.Observe(f"saved[{_state_key(path)!r}]") for path in weighted]
+            if {"load_pre", "load_post"} & set(draft.kinds):
+                self.steps.append(model.LoadState("net"))
+                self.steps += [model.Observe(f"{path}.weight") for path in weighted]
+
+    # Passes
+
+    def _route(self, root: str) -> str:
+        if not self.compiles or self.draft.uses("eager_calls", 30):
+            return "plain"
+        if root not in self.compiled:
+            self.compiled.add(root)
+            through_function = "eager_calls" in self.draft.chosen or self.draft.chance(30)
+            self.steps.append(model.Compile(root, through_function))
+        return "compiled"
+
+    def _weights(self, root: str) -> list[str]:
+        """The weights whose gradients can be checked."""
+        if "weight_gradients" not in self.draft.possible:
+            return []
+        weights = [f"{path}.weight" for path in self.hooker.weighted if tree.variable_of(path) == root]
+        return [weight for weight in weights if weight not in self.frozen | self.duplicates]
+
+    def _start_pass(self, root: str) -> tuple[tuple[Input, ...], Body]:
+        draft = self.draft
+        inputs = []
+        for name in ("x", "z")[: draft.interface(self.layer).inputs]:
+            can_go_without = name == "z" or bool(self._weights(root))
+            goes_without = can_go_without and draft.uses("inputs_without_gradient", 50)
+            inputs.append(Input(name, draft.between(0, len(model.INPUTS) - 1), not goes_without))
+        body = Body(draft, [given.name for given in inputs])
+        if "in_place" in draft.chosen:
+            # The model may change what it is given, and an input must stay as it is.
+            body.tensors = [body.let(Op("shift", (given.name,), 1.0)) for given in inputs]
+        elif draft.chance(25):
+            body.add_operation()
+        return tuple(inputs), body
+
+    def _failing_pass(self) -> None:
+        """A call in which a hook raises. The program then takes such hooks off, and goes on."""
+        inputs, body = self._start_pass("net")
+        self._call(body, "net")
+        self.steps.append(model.Pass(inputs, (model.With("suppress", tuple(body.statements)),)))
+        self.steps += [model.Remove(handle) for handle in self.hooker.raising]
+        self.hooker.raising.clear()
+
+    def _pass(self) -> None:
+        draft = self.draft
+        root = draft.pick(self.roots)
+        inputs, body = self._start_pass(root)
+        self._hook_tensors(body, 25)
+
+        results = self._call(body, root)
+        if draft.uses("repeated_calls", 40):
+            if draft.uses("late_changes", 40):
+                body.statements += self.hooker.register(with_handle=False)
+            results = [*results, *self._call(body, root)]
+        self._hook_tensors(body, 50 if draft.hooks else 100)
+        if draft.chance(30):
+            body.add_extra()
+            self._hook_tensors(body, 30)
+        if draft.uses("late_changes", 5):
+            body.statements += self.hooker.remove()
+
+        for context in ("no_grad", "inference"):
+            if draft.uses(context, 50):
+                statements = (model.With(context, tuple(body.statements)),)
+                self.steps.append(model.Pass(inputs, statements, outputs=tuple(results)))
+                return
+        self._differentiate(root, inputs, body, results)
+
+    def _hook_tensors(self, body: Body, percent: int) -> None:
+        if bodies.hooks_tensors(self.draft) and self.draft.chance(percent):
+            body.add_tensor_hook()
+
+    def _call(self, body: Body, root: str) -> list[str]:
+        results = body.call(root, self.draft.interface(self.layer), self._route(root))
+        for context in ("saved_tensors", "autocast"):
+            if self.draft.uses(context, 50):
+                body.statements[-1] = model.With(context, (body.statements[-1],))
+        return results
+
+    def _differentiate(self, root: str, inputs: tuple[Input, ...], body: Body, results: list[str]) -> None:
+        draft = self.draft
+        method = "backward" if "stored_gradients" in draft.possible else "grad"
+        methods = [name for name in ("grad", "twice", "second_order", "transform") if name in draft.chosen]
+        if methods and inputs[0].needs_gradient and draft.chance(60):
+            method = draft.pick(methods)
+
+        loss = [result for result in results if draft.chance(60)] or [draft.pick(results)]
+        if body.tensors[-1] not in results:
+            loss = [body.tensors[-1], *loss[: draft.between(0, 1)]]
+        if method == "second_order":
+            loss = [body.let(Op("multiply", (loss[0], draft.pick([loss[0], "x"]))))]
+        elif draft.chance(40):
+            # A gradient of ones everywhere would hide a wrong order or a lost transposition.
+            loss[0] = body.let(Op("scale", (loss[0],), draft.constant()))
+
+        gradients = [given.name for given in inputs if given.needs_gradient]
+        outputs = tuple(results)
+        if method == "second_order":
+            gradients, outputs = gradients[:1], ()
+        elif method == "transform":
+            outputs = ()
+        else:
+            gradients += self._weights(root)
+        self.steps.append(model.Pass(inputs, tuple(body.statements), tuple(loss), method, outputs, tuple(gradients)))
+
+
+def _is_below(path: str, parent: str) -> bool:
+    return path != parent and tree.starts_with(path, parent)
+
+
+def _state_key(path: str) -> str:
+    """`a.0.weight` for `net.a[0]`."""
+    return f"{path}.weight".replace("[", ".").replace("]", "").removeprefix("net.")

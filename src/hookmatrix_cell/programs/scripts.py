@@ -1,0 +1,87 @@
+"""A failing program as a script that needs only the framework. It exits with 0 if that is right, and 1 if not."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+
+from hookmatrix_cell.programs import model
+from hookmatrix_cell.programs.dialects import Dialect
+from hookmatrix_cell.programs.model import Program
+from hookmatrix_cell.programs.reference.interpreter import ZEROS
+from hookmatrix_cell.programs.symptoms import Symptom
+from hookmatrix_cell.programs.writer import Check, write
+
+LONGEST_SCRIPT = 40
+
+_ON_ERROR = "sys.excepthook = lambda *error: (traceback.print_exception(*error), os._exit({status}))"
+_IN_A_CHILD = (
+    'if "--child" not in sys.argv:  # a crash cannot be caught, so the program runs in a child',
+    '    status = subprocess.run([sys.executable, __file__, "--child"]).returncode',
+    "    sys.exit(1 if status < 0 else status)",
+)
+
+
+def script_of(program: Program, symptom: Symptom, dialect: Dialect, *, versions: str, hang_seconds: float) -> str:
+    source = write(program, dialect)
+    header = [
+        f"# Expected: {symptom.what_was_expected}",
+        f"# Got:      {symptom.what_came}",
+        f"# With {versions}, on {dialect.device} in {dialect.mode} mode. Exit status: 0 right, 1 wrong, 2 cannot tell.",
+    ]
+    modules = {"os", "sys", "traceback", *source.standard_modules}
+    before_imports = [_ON_ERROR.format(status=_status_after_an_error(symptom))]
+    after_imports = dialect.set_up()
+    if symptom.kind == "crashes":
+        modules.add("subprocess")
+        before_imports += _IN_A_CHILD
+    if symptom.kind == "hangs":
+        modules.add("faulthandler")
+        after_imports.append(f"faulthandler.dump_traceback_later({math.ceil(hang_seconds)}, exit=True)")
+
+    opening = [*header, f"import {', '.join(sorted(modules))}", *before_imports, *source.imports, *after_imports]
+    parts = [opening, *source.definitions, _steps(program, source.steps, symptom)]
+    length = sum(map(len, parts))
+    has_room_for_gaps = length + len(parts) - 1 <= LONGEST_SCRIPT
+    separator = "\n\n" if has_room_for_gaps else "\n"
+    return separator.join("\n".join(part) for part in parts) + "\n"
+
+
+def _status_after_an_error(symptom: Symptom) -> str:
+    if symptom.kind != "raises":
+        return "2"
+    # Names, numbers and addresses may change from run to run. Take the longest stretch of plain words.
+    words = max(re.findall(r"[A-Za-z_ ]+", symptom.message), key=len, default="").strip()[:40]
+    return f'1 if error[0].__name__ == "{symptom.exception}" and "{words}" in str(error[1]) else 2'
+
+
+def _steps(program: Program, steps: Sequence[str | Check], symptom: Symptom) -> list[str]:
+    lines = []
+    for step in steps:
+        if isinstance(step, str):
+            lines.append(step)
+        elif step.label == symptom.label:
+            return [*lines, *_comparison(program, step, symptom)]
+        elif symptom.kind != "wrong":
+            # A framework that computes lazily fails only when it is asked for a value.
+            lines.append(f"print({step.expression})")
+    return lines
+
+
+def _comparison(program: Program, check: Check, symptom: Symptom) -> list[str]:
+    kinds = {hook.log: hook.kind for hook in program.hooks}
+    expression = check.expression
+    if kinds.get(check.label) in model.GRADIENT_HOOKS:
+        nonzero = f"(g.tolist() for g in {expression} if g is not None and g.abs().sum().item() != 0)"
+        got = f"sorted({nonzero}, key=repr)"
+    elif check.label in kinds:
+        got = f"[tensor.tolist() for tensor in {expression}]"
+    elif check.label.startswith("gradient"):
+        got = f"None if {expression} is None else {expression}.tolist()"
+    else:
+        got = f"{expression}.tolist()"
+    is_right = f"got == {symptom.expected}"
+    if check.label.startswith("gradient") and symptom.expected == ZEROS:
+        is_right = f"got in (None, {ZEROS})"
+    return [f"got = {got}", 'print("got", got)', f"sys.exit(0 if {is_right} else 1)"]

@@ -1,0 +1,152 @@
+"""A hunt in one mode: draw programs, steer round what is known, run the rest, and hand failures to triage."""
+
+from __future__ import annotations
+
+import gc
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+
+from hookmatrix_cell.programs import model
+from hookmatrix_cell.programs.generation import numbered_program
+from hookmatrix_cell.programs.model import Program
+from hookmatrix_cell.programs.reference.interpreter import Prediction
+from hookmatrix_cell.programs.reference.run import NoOpinion
+from hookmatrix_cell.programs.steering import Trigger, matching
+from hookmatrix_cell.programs.triage import Triage
+from hookmatrix_cell.programs.trials import Bench, HuntError, NotCompiled
+from hookmatrix_cell.protocol.hunt import Finding, HuntReport, LeftOut
+
+_RUNS_PER_UNSTEERED = 20
+_PROGRESS_SECONDS = 1.0
+
+
+class Search:
+    def __init__(self, bench: Bench, triage: Triage, seed: int) -> None:
+        self.bench = bench
+        self.triage = triage
+        self.seed = seed
+        self.features = bench.dialect.features
+        self.counts: Counter[str] = Counter()
+        self.left_out: Counter[Trigger] = Counter()
+        self.unsteered: Counter[Trigger] = Counter()
+        self.unsteered_and_right: Counter[Trigger] = Counter()
+        self.started = time.monotonic()
+        self.cpu_at_start = time.process_time()
+        self.framework_cpu_at_start = bench.worker.framework_seconds
+
+    def run(
+        self,
+        numbers: Iterable[int],
+        *,
+        is_done: Callable[[int], bool],
+        on_finding: Callable[[Finding], None],
+        on_progress: Callable[[HuntReport], None],
+    ) -> HuntReport:
+        """Try the programs with these numbers until `is_done`, which is told how many have run."""
+        self._check_control()
+        # Each program leaves many small cycles, and a collection should not walk the test process's other objects.
+        gc.freeze()
+        next_progress = 0.0
+        for number in numbers:
+            if is_done(self.counts["ran"]):
+                break
+            finding = self._try(number)
+            if finding:
+                on_finding(finding)
+            if time.monotonic() > next_progress:
+                on_progress(self.report())
+                next_progress = time.monotonic() + _PROGRESS_SECONDS
+        return self.report()
+
+    def _check_control(self) -> None:
+        """A model with no hook must work in this mode, or every failure would be put down to the wrong cause."""
+        method = "backward" if "stored_gradients" in self.features else "grad"
+        program = _control(method)
+        mode = self.bench.dialect.mode
+        try:
+            failure = self.bench.run(program, self.bench.predict(program))
+        except NotCompiled:
+            raise HuntError(f"no compiled graph runs in {mode} mode; leave it out with --mode") from None
+        if failure:
+            raise HuntError(
+                f"a model without hooks fails in {mode} mode ({failure.symptom.what_came}); "
+                "mend that first, or leave the mode out with --mode"
+            )
+
+    def _try(self, number: int) -> Finding | None:
+        self.counts["drawn"] += 1
+        program = numbered_program(self.seed, number, self.features, compiles=self.bench.dialect.setting.compiles)
+        try:
+            prediction = self.bench.predict(program)
+        except NoOpinion:
+            self.counts["no_opinion"] += 1
+            return None
+        if not prediction.exercises_a_hook or not prediction.checks:
+            self.counts["no_opinion"] += 1
+            return None
+        triggers = matching(self.bench.triggers, prediction.traits)
+        if triggers:
+            self._leave_out(program, prediction, triggers)
+            return None
+
+        try:
+            failure = self.bench.run(program, prediction)
+        except NotCompiled:
+            self.counts["not_compiled"] += 1
+            return None
+        self.counts["ran"] += 1
+        return self.triage.add(failure, number) if failure else None
+
+    def _leave_out(self, program: Program, prediction: Prediction, triggers: Sequence[Trigger]) -> None:
+        """Count the program, and now and then run it all the same, to see whether its trigger is still needed."""
+        trigger = triggers[0]
+        self.left_out[trigger] += 1
+        is_due = self.counts["ran"] >= _RUNS_PER_UNSTEERED * self.unsteered.total()
+        # With two triggers, a failure would say nothing of either. A crash is slow, and needs showing only now and then.
+        if not is_due or len({each.case for each in triggers}) > 1:
+            return
+        if trigger.crashes and self.unsteered[trigger] >= self.left_out[trigger].bit_length():
+            return
+        try:
+            failure = self.bench.run(program, prediction)
+        except NotCompiled:
+            return
+        self.unsteered[trigger] += 1
+        if failure is None:
+            self.unsteered_and_right[trigger] += 1
+
+    def report(self) -> HuntReport:
+        left_out = [
+            LeftOut(
+                trigger=trigger.text,
+                case=trigger.case,
+                reason=trigger.reason,
+                programs=count,
+                tried=self.unsteered[trigger],
+                right=self.unsteered_and_right[trigger],
+            )
+            for trigger, count in self.left_out.most_common()
+        ]
+        return HuntReport(
+            mode=self.bench.dialect.mode,
+            seed=self.seed,
+            drawn=self.counts["drawn"],
+            no_opinion=self.counts["no_opinion"],
+            not_compiled=self.counts["not_compiled"],
+            ran=self.counts["ran"],
+            left_out=tuple(left_out),
+            findings=tuple(self.triage.findings),
+            seconds=round(time.monotonic() - self.started, 3),
+            own_cpu_seconds=round(time.process_time() - self.cpu_at_start, 3),
+            framework_cpu_seconds=round(self.bench.worker.framework_seconds - self.framework_cpu_at_start, 3),
+        )
+
+
+def _control(method: str) -> Program:
+    """It has the operations that generated hooks use."""
+    bent = model.Op("scale", (model.Op("multiply", ("x", "self.weight")),))
+    block = model.ModuleClass("Block", (bent,), weight=0)
+    body = (model.Let("y", model.Call("net", ("x",), route="compiled")), model.Let("v", model.Op("bend", ("y",))))
+    step = model.Pass((model.Input("x"),), body, ("y",), method, outputs=("y", "v"), gradients=("x",))
+    return Program((model.Create("net", model.Layer("Block")), model.Compile("net"), step), classes=(block,))

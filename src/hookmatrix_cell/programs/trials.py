@@ -1,0 +1,66 @@
+"""Trying one program in one mode."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from hookmatrix_cell.programs.dialects import Dialect
+from hookmatrix_cell.programs.model import Program
+from hookmatrix_cell.programs.reference.interpreter import Prediction, predict
+from hookmatrix_cell.programs.reference.run import NoOpinion
+from hookmatrix_cell.programs.steering import Trigger, matching
+from hookmatrix_cell.programs.symptoms import Symptom, symptom_of
+from hookmatrix_cell.programs.worker import Worker
+from hookmatrix_cell.programs.writer import write
+
+
+class HuntError(Exception):
+    """The hunt can say nothing of this device or mode. The message gives the cause and the next step."""
+
+
+class NotCompiled(Exception):
+    """The framework ran the program without any compiled graph, so the run says nothing of the mode."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Failure:
+    program: Program
+    prediction: Prediction
+    symptom: Symptom
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bench:
+    """All that it takes to try programs in one mode."""
+
+    dialect: Dialect
+    worker: Worker
+    triggers: Sequence[Trigger]
+
+    def predict(self, program: Program) -> Prediction:
+        return predict(program, self.dialect.setting)
+
+    def run(self, program: Program, prediction: Prediction) -> Failure | None:
+        """Raises NotCompiled and HuntError."""
+        execution = self.worker.run(write(program, self.dialect).text(), self.dialect.mode)
+        if execution.wrong_device:
+            raise HuntError(
+                f"a tensor lay on {execution.wrong_device}, not on {self.dialect.device}; "
+                "run the hook suite in this cell to see which operations fall back"
+            )
+        symptom = symptom_of(program, prediction, execution)
+        ran_to_its_end = not (execution.exception or execution.signal or execution.hung)
+        if self.dialect.setting.compiles and ran_to_its_end and not execution.compiled_runs and symptom is None:
+            raise NotCompiled
+        return Failure(program=program, prediction=prediction, symptom=symptom) if symptom else None
+
+    def failure_of(self, program: Program, *, needs_a_hook: bool) -> Failure | None:
+        """The failure of a program, unless it is not valid or a trigger leaves it out."""
+        try:
+            prediction = self.predict(program)
+            if matching(self.triggers, prediction.traits) or (needs_a_hook and not prediction.exercises_a_hook):
+                return None
+            return self.run(program, prediction)
+        except (NoOpinion, NotCompiled):
+            return None

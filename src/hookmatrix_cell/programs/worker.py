@@ -1,0 +1,145 @@
+"""A child process that runs sources, so that a crash or a hang costs one program."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import itertools
+import multiprocessing
+import os
+import resource
+import signal
+import tempfile
+import time
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from hookmatrix_cell import adapters
+from hookmatrix_cell.programs.dialects import DIALECTS
+from hookmatrix_cell.programs.execution import Execution, run_source
+
+_SHORTEST_HANG = 20.0
+_WARM_UP_PROGRAMS = 20
+_ALLOWED_GROWTH = 1.1
+
+
+class WorkerError(Exception):
+    """The child process could not load the framework."""
+
+
+class Worker:
+    """It starts a process when it needs one. `longest_wait` limits the start, and the first run in each mode."""
+
+    def __init__(self, framework: str, device: str, longest_wait: float) -> None:
+        self.framework = framework
+        self.device = device
+        self.longest_wait = longest_wait
+        self.framework_seconds = 0.0
+        """The CPU time that the framework has spent on sources."""
+        self._slowest: dict[str, float] = {}
+        self._folder = tempfile.TemporaryDirectory(prefix="hookmatrix-hunt-")
+        self._process: Any = None
+        # A fork after the import saves seconds at each start. It is not safe once a card's driver is loaded.
+        self._context = multiprocessing.get_context("forkserver" if device == "cpu" else "spawn")
+        self._context.set_forkserver_preload([__name__, *DIALECTS[framework].modules_to_preload])
+
+    def hang_seconds(self, mode: str) -> float:
+        """After how long a program counts as hung: far longer than any has taken so far."""
+        if mode not in self._slowest:
+            return self.longest_wait
+        return min(self.longest_wait, max(_SHORTEST_HANG, 5 * self._slowest[mode]))
+
+    def run(self, text: str, mode: str) -> Execution:
+        if self._process is None:
+            self._start()
+        started = time.monotonic()
+        try:
+            self._connection.send((text, mode))
+            if not self._connection.poll(self.hang_seconds(mode)):
+                self.restart()
+                return Execution(hung=True)
+            execution, seconds, memory = self._connection.recv()
+        except (EOFError, ConnectionError):
+            return Execution(signal=self._cause_of_death())
+        self._slowest[mode] = max(self._slowest.get(mode, 0), time.monotonic() - started)
+        self.framework_seconds += seconds
+        self._limit_memory(memory)
+        assert isinstance(execution, Execution)
+        return execution
+
+    def restart(self) -> None:
+        """Run the next source in a new process."""
+        if self._process is not None:
+            self._process.kill()
+            self._process.join()
+            self._process.close()
+            self._connection.close()
+            self._process = None
+
+    def close(self) -> None:
+        self.restart()
+        self._folder.cleanup()
+
+    def _start(self) -> None:
+        self._connection, theirs = self._context.Pipe()
+        arguments = (theirs, self.framework, self.device, self._folder.name)
+        self._process = self._context.Process(target=_serve, args=arguments)  # type: ignore[attr-defined]
+        self._process.start()
+        theirs.close()
+        self._runs = 0
+        self._usual_memory = 0
+        with contextlib.suppress(EOFError, ConnectionError):
+            if self._connection.poll(self.longest_wait):
+                self._connection.recv()
+                return
+        self.restart()
+        raise WorkerError(f"a child process could not load {self.framework} on {self.device}; the log has its output")
+
+    def _cause_of_death(self) -> str:
+        self._process.join(self.longest_wait)
+        status = self._process.exitcode
+        self.restart()
+        if status is not None and -status in signal.valid_signals():
+            return signal.Signals(-status).name
+        return f"exit status {status}"
+
+    def _limit_memory(self, memory: int) -> None:
+        """Frameworks keep compiled code and even whole models for ever, so a process that has grown is replaced."""
+        self._runs += 1
+        if self._runs <= _WARM_UP_PROGRAMS:
+            self._usual_memory = memory
+        elif memory > self._usual_memory * _ALLOWED_GROWTH:
+            self.restart()
+
+
+def _serve(connection: Connection, framework: str, device: str, folder: str) -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    # Whatever a killed process leaves in temporary files goes with the worker's folder.
+    tempfile.tempdir = folder
+    adapter = adapters.load(framework, device)
+    # Frameworks write pages about each program that fails. A finding's script shows that again.
+    silence = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(silence, 1)
+    os.dup2(silence, 2)
+    # Keep the framework's own objects out of every later collection.
+    gc.freeze()
+    connection.send("ready")
+
+    for number in itertools.count():
+        try:
+            text, mode = connection.recv()
+        except EOFError:
+            return
+        started = _cpu_seconds()
+        file = Path(folder, f"program_{os.getpid()}_{number}.py")
+        with adapter.session(mode, []):
+            execution = run_source(adapter, DIALECTS[framework](mode, device), text, file)
+        memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        connection.send((execution, _cpu_seconds() - started, memory))
+
+
+def _cpu_seconds() -> float:
+    """Including that of the compilers which the framework has run."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime

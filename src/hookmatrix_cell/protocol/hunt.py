@@ -1,0 +1,65 @@
+"""What a hunt reports."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass
+
+
+class Standing(str, enum.Enum):
+    """What a group of failures turned out to be. Only `new` fails the run."""
+
+    NEW = "new"
+    NEEDS_NO_HOOK = "needs-no-hook"
+    NOT_REPLAYED = "not-replayed"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    name: str
+    standing: Standing
+    mode: str
+    """The mode of the script. It is eager for a failure that needs no other."""
+    symptom: str
+    """`wrong`, `raises`, `crashes` or `hangs`."""
+    expected: str
+    observed: str
+    script: str
+    program: str
+    """The program as a Python expression, from which a case can be made."""
+    traits: tuple[str, ...]
+    """The traits of each hook, from which a trigger can be made."""
+    number: int
+    """The place, in the seed's sequence, of the first program that failed so."""
+    count: int = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class LeftOut:
+    """The programs that one trigger left out."""
+
+    trigger: str
+    case: str
+    reason: str
+    programs: int
+    tried: int
+    """How many of them were run all the same."""
+    right: int
+    """How many of those were right."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class HuntReport:
+    """One mode's hunt. Each drawn program had no opinion, was left out, was not compiled, or ran."""
+
+    mode: str
+    seed: int
+    drawn: int
+    no_opinion: int
+    not_compiled: int
+    ran: int
+    left_out: tuple[LeftOut, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    seconds: float = 0.0
+    own_cpu_seconds: float = 0.0
+    framework_cpu_seconds: float = 0.0
