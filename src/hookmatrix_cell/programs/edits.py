@@ -14,7 +14,7 @@ from hookmatrix_cell.programs.model import Call, HookFunction, Layer, Let, Modul
 Edit = Callable[[Program], Iterator[Program]]
 
 _INDEXED_RESULT = re.compile(r"(y\d+|output|grad_output)\[(\d)\]")
-_NUMBERED_NAME = re.compile(r"\b(Block|hook|handle|layer|v|y)\d+\b")
+_NUMBERED_NAME = re.compile(r"\b(Block|Around|hook|handle|layer|v|y)\d+\b")
 
 
 def tidied(program: Program) -> Program:
@@ -164,6 +164,9 @@ def use_one_model(program: Program) -> Iterator[Program]:
         if isinstance(step, model.Create | model.Copy) and step.name != "net":
             others = tuple(each for each in program.steps if each is not step)
             yield tree.move(replace(program, steps=others), step.name, "net")
+            if isinstance(step, model.Create):
+                renamed = tuple(replace(step, name="net") if each is step else each for each in program.steps)
+                yield tree.move(replace(program, steps=renamed), step.name, "net")
 
 
 def use_one_input(program: Program) -> Iterator[Program]:

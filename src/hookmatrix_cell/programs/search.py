@@ -47,6 +47,7 @@ class Search:
         self._check_control()
         # Each program leaves many small cycles, and a collection should not walk the test process's other objects.
         gc.freeze()
+        gc.set_threshold(10_000)
         next_progress = 0.0
         for number in numbers:
             if is_done(self.counts["ran"]):

@@ -75,8 +75,8 @@ def _cause(message: str) -> str:
     lines = [line.strip() for line in message.splitlines() if re.search(r"\w", line)]
     if not lines:
         return ""
-    # Paddle puts the program's source first, and the error last.
-    if lines[0] == "In transformed code:":
+    # Paddle puts a heading and a traceback first, and the error last.
+    if lines[0] in {"In transformed code:", "(External)"}:
         errors = [line for line in lines if re.match(r"\w*(Error|Exception)\b", line)]
         return (errors or lines)[-1][:_MESSAGE_SIZE]
     return lines[0][:_MESSAGE_SIZE]

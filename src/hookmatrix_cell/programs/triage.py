@@ -19,7 +19,7 @@ from hookmatrix_cell.programs.symptoms import Symptom
 from hookmatrix_cell.programs.trials import Bench, Failure, NotCompiled
 from hookmatrix_cell.protocol.hunt import Finding, Standing
 
-SHRINK_SECONDS = 120
+SHRINK_SECONDS = 300
 
 _INCIDENTAL_TRAITS = {
     *("records", "replaces", "by_backward", "by_grad", "on_callers_tensor", "added_in_module", "on_built_in"),

@@ -13,6 +13,7 @@ from hookmatrix_cell.programs.steering import Trigger, matching
 from hookmatrix_cell.programs.symptoms import Symptom, symptom_of
 from hookmatrix_cell.programs.worker import Worker
 from hookmatrix_cell.programs.writer import write
+from hookmatrix_cell.protocol.frameworks import EAGER
 
 
 class HuntError(Exception):
@@ -51,7 +52,7 @@ class Bench:
             )
         symptom = symptom_of(program, prediction, execution)
         ran_to_its_end = not (execution.exception or execution.signal or execution.hung)
-        if self.dialect.setting.compiles and ran_to_its_end and not execution.compiled_runs and symptom is None:
+        if self.dialect.mode != EAGER and ran_to_its_end and not execution.compiled_runs and symptom is None:
             raise NotCompiled
         return Failure(program=program, prediction=prediction, symptom=symptom) if symptom else None
 

@@ -124,6 +124,7 @@ def _serve(connection: Connection, framework: str, device: str, folder: str) -> 
     os.dup2(silence, 2)
     # Keep the framework's own objects out of every later collection.
     gc.freeze()
+    gc.set_threshold(10_000)
     connection.send("ready")
 
     for number in itertools.count():

@@ -207,7 +207,7 @@ class _Writer:
             case model.Record(tensor):
                 assert self.hook
                 copy = f"{tensor} * 1"
-                if self.hook.kind in model.GRADIENT_HOOKS or tensor.endswith(".grad"):
+                if self.hook.kind in model.GRADIENT_HOOKS:
                     copy = f"None if {tensor} is None else {copy}"
                 return [f"{self.hook.log}.append({copy})"]
             case model.Break():

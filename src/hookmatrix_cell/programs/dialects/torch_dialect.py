@@ -12,6 +12,8 @@ from hookmatrix_cell.adapters.observing import counted
 from hookmatrix_cell.programs.dialects import base
 from hookmatrix_cell.programs.dialects.base import Dialect, WrittenPass
 from hookmatrix_cell.programs.model import INPUTS, Call, Compile, HookFunction, ModuleClass, Pass
+from hookmatrix_cell.programs.reference.interpreter import Setting
+from hookmatrix_cell.protocol.frameworks import EAGER
 
 _CUSTOM_GRADIENT = """\
 class Custom(torch.autograd.Function):
@@ -91,9 +93,16 @@ class TorchDialect(Dialect):
     custom_gradient = _CUSTOM_GRADIENT
 
     def compiler_features(self) -> set[str]:
+        if self.mode == "compiled_autograd":
+            return set()
         if self.mode == "fullgraph":
             return {"eager_calls"}
         return {"eager_calls", "graph_break"}
+
+    @property
+    def setting(self) -> Setting:
+        # Compiled autograd compiles the backward pass alone.
+        return Setting() if self.mode == "compiled_autograd" else super().setting
 
     def tensor(self, values: Any) -> str:
         return self.input(values, needs_gradient=False)
@@ -126,8 +135,6 @@ class TorchDialect(Dialect):
         options = f'backend="{self.mode}"'
         if self.mode == "fullgraph":
             options = 'backend="aot_eager", fullgraph=True'
-        elif self.mode == "compiled_autograd":
-            options = 'backend="aot_eager"'
         if step.through_function:
             return [f"@torch.compile({options})", *base.calling_function(name, call)]
         return [f"{name} = torch.compile({step.module}, {options})"]
@@ -182,8 +189,11 @@ class TorchDialect(Dialect):
             if self.saves:
                 owner = torch.export if self.mode == "export" else torch.jit
                 stack.enter_context(mock.patch.object(owner, "load", counted(adapter, owner.load)))
-            elif self.setting.compiles:
+            elif self.mode != EAGER:
                 stack.enter_context(mock.patch.object(torch, "compile", _counting_compile(adapter)))
+            if self.mode == "compiled_autograd":
+                # The adapter's session has switched it on, and the source must do so by itself.
+                stack.enter_context(torch._dynamo.compiled_autograd._disable())
             yield
 
 

@@ -39,6 +39,8 @@ class Body:
             actions += [self.add_view] * 2
         if "in_place" in draft.chosen:
             actions += [self.add_change] * 2
+        if {"views", "in_place"} <= draft.chosen:
+            actions += [self.add_changed_alias] * 2
         if "graph_break" in draft.chosen:
             actions += [lambda: self.statements.append(model.Break())] * 2
         if "hooks_in_forward" in draft.chosen and hooks_tensors(draft):
@@ -60,6 +62,17 @@ class Body:
             tensor = self.let(Op("scale", (tensor,), self.draft.constant()))
         self.statements.append(model.Change(tensor, self.draft.constant()))
 
+    def add_changed_alias(self) -> None:
+        """A view and its base, of which one is changed, with a hook before or after the change."""
+        self.add_operation()
+        self.let(Op(self.draft.pick(("transpose", "whole_view")), (self.tensors[-1],)))
+        is_hooked_first = self.draft.chance(50)
+        if is_hooked_first and hooks_tensors(self.draft):
+            self.add_tensor_hook()
+        self.statements.append(model.Change(self.draft.pick(self.tensors[-2:]), self.draft.constant()))
+        if not is_hooked_first and hooks_tensors(self.draft):
+            self.add_tensor_hook()
+
     def add_hook_operator(self) -> None:
         hook = gradient_hook(self.draft, "operator")
         self.let(model.Tap(hook, self.draft.pick_late(self.tensors)))
@@ -73,7 +86,7 @@ class Body:
         second = draft.pick(self.tensors) if kind == "multi_grad" else None
         # Without the test, a tensor that needs no gradient would make the program invalid.
         guarded = draft.may_lack_gradients and kind != "multi_grad"
-        for _ in range(draft.pick((1, 1, 1, 2))):
+        for _ in range(draft.pick((1, 1, 1, 1, 1, 2))):
             handle = None
             if not guarded and "tensor_handles" in draft.possible and draft.uses("changing_hooks", 25):
                 handle = draft.name("handle")

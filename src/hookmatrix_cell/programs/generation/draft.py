@@ -14,10 +14,13 @@ T = TypeVar("T")
 _COMMON_KINDS = (*MODULE_HOOKS, "tensor")
 _CHANCES = {
     # These are options of other features, or they matter in most programs.
-    **dict.fromkeys(("recording", "weight_hooks", "several_passes", "late_changes", "hooks_in_forward"), 50),
-    **dict.fromkeys(("two_outputs", "views", "changing_hooks", "in_place", "products"), 35),
+    **dict.fromkeys(("recording", "weight_hooks", "hooks_in_forward"), 50),
+    **dict.fromkeys(("two_outputs", "views", "changing_hooks", "late_changes"), 35),
     # These make many programs invalid, or hide other features.
-    **dict.fromkeys(("global", "detach", "exceptions", "inference", "no_grad", "inner_no_grad", "pickle"), 12),
+    **dict.fromkeys(("global", "detach", "exceptions", "inference", "no_grad", "inner_no_grad", "autocast"), 12),
+    # These make a program much longer.
+    **dict.fromkeys(("second_instance", "deep_copy", "pickle"), 8),
+    **dict.fromkeys(("repeated_calls", "optimizer", "several_passes"), 15),
 }
 _USUAL_CHANCE = 25
 
@@ -58,7 +61,7 @@ class Draft:
         self.possible = features
         self.chosen = {name for name in sorted(features) if self.chance(_CHANCES.get(name, _USUAL_CHANCE))}
         kinds = [kind for kind in (*_COMMON_KINDS * 4, *HOOK_PARAMETERS) if kind in features]
-        self.kinds = [self.pick(kinds) for _ in range(self.between(1, 3))]
+        self.kinds = [self.pick(kinds) for _ in range(self.pick((1, 1, 2, 2, 3)))]
         """The kinds of hook that this program uses."""
         self.chosen = (self.chosen - set(HOOK_PARAMETERS)) | set(self.kinds)
         for feature, others in _CANNOT_MEET.items():

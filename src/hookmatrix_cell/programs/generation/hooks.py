@@ -27,10 +27,10 @@ class Hooker:
     def weighted(self) -> list[str]:
         return [path for path, layer in self.modules.items() if self.draft.has_weight(layer)]
 
-    def register(self, *, with_handle: bool = True) -> list[Statement]:
-        """A registration of one of the program's kinds, or nothing if the model has no place for it."""
+    def register(self, kind: str | None = None, *, with_handle: bool = True) -> list[Statement]:
+        """A registration, by default of any of the program's kinds, or nothing if the model has no place for it."""
         draft = self.draft
-        kind = draft.pick(draft.kinds)
+        kind = kind or draft.pick(draft.kinds)
         handle = None
         can_be_removed = kind in model.MODULE_HOOKS or "tensor_handles" in draft.possible
         if with_handle and can_be_removed and draft.chosen & {"late_changes", "changing_hooks", "exceptions"}:
@@ -39,7 +39,7 @@ class Hooker:
         if kind in model.MODULE_HOOKS:
             statement = self._on_module(kind, handle)
         elif kind in {"tensor", "accumulate"} and self.weighted and "weight_hooks" in draft.possible:
-            if kind == "tensor" and "weight_hooks" not in draft.chosen:
+            if kind == "tensor" and not draft.uses("weight_hooks", 80):
                 return []
             weight = f"{draft.pick(self.weighted)}.weight"
             if weight in self.frozen:

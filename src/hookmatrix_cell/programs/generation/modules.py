@@ -10,7 +10,7 @@ from hookmatrix_cell.programs.model import Child, Layer, ModuleClass, Op
 
 def draw_layer(draft: Draft, depth: int, *, simple: bool = False) -> Layer:
     """A module with at most `depth` levels of children. A simple one takes one tensor and gives one."""
-    if depth == 0 and draft.uses("built_ins"):
+    if depth == 0 and draft.uses("built_ins", 50):
         return Layer("Linear" if draft.needs_a_weight else draft.pick(("Linear", "ReLU", "Identity")))
     if depth > 0 and draft.uses("sequential", 50):
         members = [draw_layer(draft, draft.between(0, depth - 1), simple=True) for _ in range(draft.between(1, 2))]
@@ -34,10 +34,10 @@ def _draw_interface(draft: Draft) -> Interface:
 
 
 def _draw_class(draft: Draft, depth: int, interface: Interface) -> str:
-    names = ("a", "b")[: draft.pick((1, 1, 2))] if depth else ()
+    names = ("a", "b")[: draft.pick((1, 1, 1, 2))] if depth else ()
     children = [Child(name, draw_layer(draft, draft.between(0, depth - 1))) for name in names]
     parameters = ("x", "z")[: interface.inputs]
-    has_weight = draft.chance(25 if children else 60) or (draft.needs_a_weight and not children)
+    has_weight = draft.chance(20 if children else 45) or (draft.needs_a_weight and not children)
     weight = draft.between(0, len(model.WEIGHTS) - 1) if has_weight else None
 
     body = Body(draft, list(parameters))
@@ -47,10 +47,10 @@ def _draw_class(draft: Draft, depth: int, interface: Interface) -> str:
         kind = "matmul" if draft.uses("products", 30) else "multiply"
         body.let(Op(kind, (body.tensors[-1], "self.weight")))
     for child in children:
-        if draft.chance(35):
+        if draft.chance(25):
             body.add_extra()
         _call_child(body, child)
-    for _ in range(draft.pick((0, 1, 1, 2))):
+    for _ in range(draft.pick((0, 0, 1, 1, 2))):
         body.add_extra()
     if len(body.tensors) == len(parameters) and draft.chance(85):
         body.add_operation()

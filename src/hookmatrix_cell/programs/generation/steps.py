@@ -19,7 +19,7 @@ class _Steps:
     def __init__(self, draft: Draft, *, compiles: bool) -> None:
         self.draft = draft
         self.compiles = compiles
-        self.layer = draw_layer(draft, draft.pick((0, 0, 1, 1, 1, 1, 1, 2)))
+        self.layer = draw_layer(draft, draft.pick((0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 2)))
         self.modules = tree.layers_below(draft.classes, "net", self.layer)
         self.hooker = Hooker(draft, self.modules)
         self.steps: list[Statement] = [model.Create("net", self.layer)]
@@ -40,11 +40,15 @@ class _Steps:
             self.steps.append(model.MakeOptimizer("net"))
         if "second_instance" in draft.chosen:
             self._add_root(model.Create("other", self.layer))
-        for _ in range(draft.between(1, 4)):
+        for kind in draft.kinds:
+            self.steps += self.hooker.register(kind)
+        if draft.chance(60 if "prepend" in draft.chosen else 25):
             self.steps += self.hooker.register()
         self._change_model()
         self._copy()
-        passes = draft.pick((2, 2, 2, 3)) if "several_passes" in draft.chosen or len(self.roots) > 1 else 1
+        passes = 1
+        if "several_passes" in draft.chosen or len(self.roots) > 1 or draft.uses("late_changes", 50):
+            passes = draft.pick((2, 2, 2, 2, 3))
         for index in range(passes):
             if index:
                 self._change_hooks()
@@ -161,7 +165,7 @@ class _Steps:
         draft = self.draft
         root = draft.pick(self.roots)
         inputs, body = self._start_pass(root)
-        self._hook_tensors(body, 25)
+        self._hook_tensors(body, 20)
 
         results = self._call(body, root)
         if draft.uses("repeated_calls", 40):
@@ -169,10 +173,10 @@ class _Steps:
                 body.statements += self.hooker.register(with_handle=False)
             results = [*results, *self._call(body, root)]
         self._hook_tensors(body, 50 if draft.hooks else 100)
-        if draft.chance(30):
+        if draft.chance(20):
             body.add_extra()
             self._hook_tensors(body, 30)
-        if draft.uses("late_changes", 5):
+        if draft.uses("late_changes", 5) and not {"backward", "backward_pre"} & draft.chosen:
             body.statements += self.hooker.remove()
 
         for context in ("no_grad", "inference"):
@@ -205,7 +209,7 @@ class _Steps:
             loss = [body.tensors[-1], *loss[: draft.between(0, 1)]]
         if method == "second_order":
             loss = [body.let(Op("multiply", (loss[0], draft.pick([loss[0], "x"]))))]
-        elif draft.chance(40):
+        elif draft.chance(25):
             # A gradient of ones everywhere would hide a wrong order or a lost transposition.
             loss[0] = body.let(Op("scale", (loss[0],), draft.constant()))
 

@@ -168,6 +168,8 @@ def saved_tensor_hooks() -> Iterator[None]:
 def multi_grad_hook(tensors: Sequence[Tensor], function: Callable[..., Any]) -> Hook:
     """A hook that is called once in a pass, when each of the tensors has its gradient."""
     run = current()
+    if not run.records_gradients:
+        run.doubt("a multi-gradient hook may need the graph that leads to its tensors")
     hooks = HookList("multi_grad", set())
     hook = hooks.add(function)
     arrived: dict[int, Tensor] = {}

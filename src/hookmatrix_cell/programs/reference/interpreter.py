@@ -281,9 +281,7 @@ class _Interpreter:
                 case model.Remove(handle):
                     self._look_up(handle, scope).remove()
                 case model.Record(operand):
-                    is_none = self._look_up(operand, scope) is None
-                    values = None if is_none else self._tensor(operand, scope).data.tolist()
-                    self.logs[scope["__hook__"]].append(values)
+                    self._record(operand, scope)
                 case model.Break():
                     if self.run.in_compiled_code:
                         self.run.traits.add("graph_break")
@@ -294,6 +292,13 @@ class _Interpreter:
                         self._execute(inner, scope)
                 case _:
                     self._step(statement)
+
+    def _record(self, operand: str, scope: Scope) -> None:
+        hook = self.definitions[scope["__hook__"]]
+        if hook.kind in model.GRADIENT_HOOKS and self._look_up(operand, scope) is None:
+            self.logs[hook.name].append(None)
+        else:
+            self.logs[hook.name].append(self._tensor(operand, scope).data.tolist())
 
     def _store(self, store: model.Store, scope: Scope) -> None:
         value = self._evaluate(store.value, scope)

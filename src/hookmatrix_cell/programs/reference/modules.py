@@ -112,7 +112,7 @@ class _HookedCall:
         except KeyError:
             self._run_always_call_hooks()
             raise
-        self._check_backward_hooks()
+        self._check_backward_hooks("backward_pre", "backward")
         if self.backward_hooks:
             outputs = stand_ins(tensors_in(self.output), self._on_output_gradients)
             self._watch_for_changes(outputs)
@@ -191,22 +191,21 @@ class _HookedCall:
 
     def _watch_for_changes(self, tensors: Sequence[Tensor]) -> None:
         def check() -> None:
-            if any(tensor.version for tensor in tensors):
+            if any(tensor.version or tensor.is_unknown for tensor in tensors):
                 self.module.traits.add("edge_changed_in_place")
 
         current().last_checks.append(check)
 
-    def _check_backward_hooks(self) -> None:
-        if self._hooks("backward_pre", "backward") != self.backward_hooks:
+    def _check_backward_hooks(self, *kinds: str) -> None:
+        if self._hooks(*kinds) != [hook for hook in self.backward_hooks if hook.owner.kind in kinds]:
             current().doubt("a module's backward hooks change between its call and the backward pass")
 
     def _on_output_gradients(self, *grad_output: Any) -> tuple[Any, ...]:
-        self._check_backward_hooks()
+        self._check_backward_hooks("backward_pre", "backward")
         if any(gradient is None for gradient in grad_output):
             self.module.traits.add("unused_output")
         for hook in self._each("backward_pre"):
             grad_output = _checked(hook(self.module, grad_output), grad_output)
-        self.backward_hooks = self._hooks("backward_pre", "backward")
         self.grad_output = grad_output
         if self.has_input_node:
             current().last_checks.append(self._check_inputs_were_reached)
@@ -218,7 +217,7 @@ class _HookedCall:
         if self.grad_output is None:
             current().doubt("a gradient reaches a module's input, and none has come to its output")
             return grad_input
-        self._check_backward_hooks()
+        self._check_backward_hooks("backward")
         if any(gradient is None for gradient in grad_input):
             self.module.traits.add("unused_input")
         for hook in self._each("backward"):

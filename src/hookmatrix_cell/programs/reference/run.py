@@ -70,9 +70,11 @@ class Run:
             vars(self).update(before)
 
     def finish(self) -> list[frozenset[str]]:
-        """Make the last checks, and give the traits of each hook."""
+        """Make the last checks, and give the traits of each hook, or the program's own if it has none."""
         for check in self.last_checks:
             check()
+        if not self.hooks:
+            return [frozenset(self.traits)]
         return [frozenset(self.traits.union(hook.traits, *hook.surroundings)) for hook in self.hooks]
 
 

@@ -1,0 +1,74 @@
+"""Drawing programs, and writing them in each dialect."""
+
+import ast
+import os
+import subprocess
+import sys
+
+import pytest
+
+from hookmatrix_cell.programs import model, tree
+from hookmatrix_cell.programs.dialects import DIALECTS
+from hookmatrix_cell.programs.generation import numbered_program
+from hookmatrix_cell.programs.reference.interpreter import predict
+from hookmatrix_cell.programs.reference.run import NoOpinion
+from hookmatrix_cell.programs.writer import Check, write
+from hookmatrix_cell.protocol.frameworks import FRAMEWORKS
+from hookmatrix_cell.protocol.traits import TRAITS
+
+MODES = [(name, mode) for name in DIALECTS for mode in FRAMEWORKS[name].modes]
+DIGEST = """
+import hashlib
+from hookmatrix_cell.programs.dialects import DIALECTS
+from hookmatrix_cell.programs.generation import numbered_program
+features = DIALECTS["torch"]("eager", "cpu").features
+programs = [numbered_program({seed}, number, features, compiles=False) for number in range(50)]
+print(hashlib.sha256(repr(programs).encode()).hexdigest())
+"""
+
+
+def valid(dialect, count):
+    for number in range(count):
+        program = numbered_program(0, number, dialect.features, compiles=dialect.setting.compiles)
+        try:
+            yield program, predict(program, dialect.setting)
+        except NoOpinion:
+            continue
+
+
+def digest(seed, hash_seed):
+    environment = os.environ | {"PYTHONHASHSEED": str(hash_seed), "PYTHONPATH": os.pathsep.join(sys.path)}
+    return subprocess.check_output([sys.executable, "-c", DIGEST.format(seed=seed)], env=environment)
+
+
+def test_the_seed_alone_decides_the_sequence():
+    first = digest(seed=1, hash_seed=1)
+
+    assert digest(seed=1, hash_seed=2) == first
+    assert digest(seed=2, hash_seed=1) != first
+
+
+@pytest.mark.parametrize(("framework", "mode"), MODES)
+def test_most_programs_are_valid_and_can_be_written(framework, mode):
+    dialect = DIALECTS[framework](mode, "cpu")
+    programs = list(valid(dialect, 60))
+
+    assert len(programs) > 30
+    for program, prediction in programs:
+        source = write(program, dialect)
+        ast.parse(source.text())
+        assert set(prediction.checks) <= {step.label for step in source.steps if isinstance(step, Check)}
+
+
+def test_programs_have_every_trait_and_no_other():
+    seen = set()
+    for framework, mode, count in [("torch", "eager", 1500), ("torch", "aot_eager", 800), ("mindspore", "eager", 100)]:
+        for _, prediction in valid(DIALECTS[framework](mode, "cpu"), count):
+            seen.update(*prediction.traits)
+
+    assert seen == set(TRAITS)
+
+
+def test_a_program_survives_being_written_as_python():
+    for program, _ in valid(DIALECTS["torch"]("aot_eager", "cpu"), 40):
+        assert eval(tree.as_python(program), vars(model).copy()) == program

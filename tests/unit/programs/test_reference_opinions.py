@@ -1,0 +1,115 @@
+"""Where the reference has an opinion, and where it must have none."""
+
+import pytest
+
+from hookmatrix_cell.programs.model import (
+    Call,
+    Change,
+    Child,
+    Create,
+    HookFunction,
+    Input,
+    Layer,
+    Let,
+    ModuleClass,
+    Op,
+    Pass,
+    Program,
+    Record,
+    Register,
+    Remove,
+)
+from hookmatrix_cell.programs.reference.interpreter import Setting, predict
+from hookmatrix_cell.programs.reference.run import NoOpinion
+
+BEND = HookFunction("bend", "tensor", (Op("bend", ("grad",)),))
+TRIPLE = HookFunction("triple", "tensor", (Op("bend", ("grad",), 3.0),))
+WATCH_BACKWARD = HookFunction("watch", "backward", body=(Record("grad_output[0]"),))
+WATCH_FORWARD = HookFunction("watch", "forward", body=(Record("output"),))
+DOUBLE = ModuleClass("Double", (Op("scale", ("x",)),))
+
+
+def one_pass(*body, before=(), classes=(), hooks=(), loss="y"):
+    step = Pass((Input("x"),), body, (loss,), gradients=("x",))
+    return predict(Program((*before, step), classes, hooks), Setting())
+
+
+def input_gradient(prediction):
+    return prediction.checks["gradient of x at check 1"][0][0]
+
+
+def test_two_gradient_hooks_show_their_order():
+    start = Let("y", Op("scale", ("x",), 5.0))
+
+    one_way = one_pass(start, Register("bend", "y"), Register("triple", "y"), hooks=(BEND, TRIPLE))
+    other_way = one_pass(start, Register("triple", "y"), Register("bend", "y"), hooks=(BEND, TRIPLE))
+
+    assert input_gradient(one_way) == 5 * (3 * (2 + 1) + 1)
+    assert input_gradient(other_way) == 5 * (2 * (3 + 1) + 1)
+
+
+def test_hook_stays_with_the_value_from_before_an_in_place_change():
+    prediction = one_pass(Let("y", Op("scale", ("x",), 5.0)), Register("bend", "y"), Change("y", 3.0), hooks=(BEND,))
+
+    assert input_gradient(prediction) == 5 * (2 * 3 + 1)
+    assert {"tensor", "changed_in_place", "in_place"} <= prediction.traits[0]
+
+
+def test_change_of_a_view_reaches_its_base():
+    prediction = one_pass(Let("y", Op("scale", ("x",), 5.0)), Let("v", Op("transpose", ("y",))), Change("v", 3.0))
+
+    assert input_gradient(prediction) == 15
+
+
+def test_traits_belong_to_their_own_hook():
+    prediction = one_pass(
+        Let("y", Op("transpose", ("x",))), Register("bend", "y"), Register("triple", "x"), hooks=(BEND, TRIPLE)
+    )
+
+    on_view, on_input = prediction.traits
+    assert "on_view" in on_view - on_input
+    assert {"on_input", "added_after_use"} <= on_input - on_view
+
+
+def test_no_opinion_where_float32_would_round():
+    with pytest.raises(NoOpinion, match="float32"):
+        one_pass(Let("y", Op("scale", ("x",), 0.1)))
+
+
+def test_no_opinion_on_a_changed_tensor_that_the_backward_pass_needs():
+    body = (Let("v", Op("scale", ("x",))), Let("y", Op("multiply", ("v", "v"))), Change("v"))
+
+    with pytest.raises(NoOpinion, match="backward pass needs"):
+        one_pass(*body)
+
+
+def test_no_opinion_on_a_backward_hook_removed_between_call_and_backward_pass():
+    before = (Create("net", Layer("Double")), Register("watch", "net", "handle"))
+
+    with pytest.raises(NoOpinion, match="backward hooks change"):
+        one_pass(Let("y", Call("net", ("x",))), Remove("handle"), before=before, classes=(DOUBLE,), hooks=(WATCH_BACKWARD,))
+
+
+def test_no_opinion_on_whether_a_module_hooks_its_input_or_a_stand_in():
+    block = ModuleClass("Block", (Op("scale", ("x",)),), (Register("bend", "x"),))
+    before = (Create("net", Layer("Block")), Register("watch", "net"))
+    used_beside = Let("y", Op("add", (Call("net", ("x",)), "x")))
+
+    with pytest.raises(NoOpinion, match="stand-in"):
+        one_pass(used_beside, before=before, classes=(block,), hooks=(BEND, WATCH_BACKWARD))
+
+
+@pytest.mark.parametrize(("route", "is_checked"), [("plain", True), ("recompute", False), ("reentrant", False)])
+def test_no_opinion_on_how_often_a_recomputed_hook_runs(route, is_checked):
+    parent = ModuleClass("Parent", (Call("self.a", ("x",), route=route),), children=(Child("a", Layer("Double")),))
+    before = (Create("net", Layer("Parent")), Register("watch", "net.a"))
+
+    prediction = one_pass(Let("y", Call("net", ("x",))), before=before, classes=(DOUBLE, parent), hooks=(WATCH_FORWARD,))
+
+    assert input_gradient(prediction) == 2
+    assert ("seen_by_watch" in prediction.checks) is is_checked
+
+
+def test_a_program_with_an_unbound_name_is_not_valid():
+    with pytest.raises(NoOpinion, match="not valid"):
+        one_pass(Let("y", Op("scale", ("missing",))))
