@@ -61,6 +61,14 @@ def faults(session: nox.Session, framework: str) -> None:
     run_script(session, f"{framework}_cpu", ROOT / "tests/faults/run.py", "--framework", framework, *session.posargs)
 
 
+@nox.session(python=False, default=False)
+def hunt(session: nox.Session) -> None:
+    """Look for new hook defects with generated programs: -- [CELL...] [--minutes N] [--seed N]."""
+    from hookmatrix.sessions import bodies
+
+    bodies.hunt(session)
+
+
 @nox.session(default=False)
 def campaign(session: nox.Session) -> None:
     """Inject faults into real runs at random moments: -- [--faults N] [--seed N]. It needs .ci/testbed's engine."""

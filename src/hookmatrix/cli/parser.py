@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import dataclasses
 import sys
 from collections.abc import Sequence
@@ -12,8 +13,10 @@ from typing import Any
 from hookmatrix.errors import suggest
 from hookmatrix.settings import Settings, flag
 from hookmatrix.system.redaction import redact
+from hookmatrix_cell.protocol.hunt import DEFAULT_MINUTES
 
-_TAKE_PYTEST_ARGS = ("run", "repro", "shell")
+_TAKE_PYTEST_ARGS = ("run", "hunt", "repro", "shell")
+_MOST_MINUTES = 100_000
 _EPILOG = """\
 Each setting is also HOOKMATRIX_<NAME> in the environment.
 Exit codes: 0 all as expected, 1 an unexpected outcome, 2 bad usage or input, 3 a cell could not run, 130 interrupted.
@@ -63,8 +66,19 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     listing.add_argument("--devices", metavar="LIST", help="only the cells on these devices, such as cpu,cuda")
 
     run = command("run", "run cells and merge their results; what follows -- goes to pytest", cells=True)
-    run.add_argument("-j", "--jobs", type=_count, metavar="N", help="cells at once (default: by cores and memory)")
-    run.add_argument("--dry-run", action="store_true", help="print the equivalent commands and run nothing")
+    hunt = command("hunt", "look for new hook defects with generated programs", cells=True)
+    hunt.add_argument(
+        "--minutes",
+        type=_minutes,
+        default=DEFAULT_MINUTES,
+        metavar="N",
+        help=f"the time for each cell, shared among its modes (default: {DEFAULT_MINUTES:g})",
+    )
+    for runner in (run, hunt):
+        runner.add_argument(
+            "-j", "--jobs", type=_count, metavar="N", help="cells at once (default: by cores and memory)"
+        )
+        runner.add_argument("--dry-run", action="store_true", help="print the equivalent commands and run nothing")
 
     build = command("build", "make cells' images or environments, which needs no device", cells=True)
     build.add_argument("--push", action="store_true", help="push each image that the registry lacks")
@@ -124,6 +138,13 @@ def _count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f'"{text}" is not a number of cells; give 1 or more')
     return int(text)
+
+
+def _minutes(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 < float(text) <= _MOST_MINUTES:
+            return float(text)
+    raise argparse.ArgumentTypeError(f'"{text}" is not a time to hunt; give more than 0 and at most {_MOST_MINUTES}')
 
 
 class _Version(argparse.Action):

@@ -19,9 +19,13 @@ from hookmatrix.system.redaction import redact
 
 
 def run(options: argparse.Namespace, settings: Settings) -> ExitCode:
+    return run_as_asked(options, RunOptions(settings=settings, pytest_args=tuple(options.pytest_args)))
+
+
+def run_as_asked(options: argparse.Namespace, asked: RunOptions) -> ExitCode:
+    settings = asked.settings
     cells = load_cells(settings)
     plan = select(cells, options.cells)
-    asked = RunOptions(settings=settings, pytest_args=tuple(options.pytest_args))
     if options.dry_run:
         print(redact(dry_run.shell_script([prepare(choice, asked) for choice in plan], settings)))
         return ExitCode.OK

@@ -39,6 +39,12 @@ def write_cell(out: Path, cell: CellResult, log: str, vendor_logs: Mapping[str, 
     for name, content in vendor_logs.items():
         path = folder / layout.VENDOR_LOGS / name
         replace_files(path.parent, {path.name: content})
+    shutil.rmtree(folder / layout.FINDINGS, ignore_errors=True)
+    # A script's name comes from the cell, and must not lead out of the folder.
+    findings = [case for case in results.cells[0].unexpected if case.id.isidentifier()]
+    scripts = {f"{case.id}.py": case.script.encode() for case in findings if case.script}
+    if scripts:
+        replace_files(folder / layout.FINDINGS, scripts)
 
 
 def write_merged(out: Path, results: Results) -> None:

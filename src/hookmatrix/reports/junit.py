@@ -99,7 +99,9 @@ def _add_details(element: _Element, case: CaseResult) -> None:
         if case.reason:
             message += f": {case.reason}"
         detail = etree.SubElement(element, _ELEMENTS[case.outcome], type=case.outcome.value, message=printable(message))
-        detail.text = printable("\n".join(filter(None, [*wording.comparison(case), case.link, case.traceback])))
+        detail.text = printable(
+            "\n".join(filter(None, [case.script, *wording.comparison(case), case.link, case.traceback]))
+        )
     if case.output or case.retries:
         output = "\n".join(filter(None, [wording.retries(case), case.output]))
         etree.SubElement(element, "system-out").text = printable(output)

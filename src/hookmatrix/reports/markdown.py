@@ -10,9 +10,10 @@ from hookmatrix.reports import commands, wording
 from hookmatrix.reports.github import has_own_problem
 from hookmatrix.results.model import CaseResult, CellResult, Results, Status
 
-# GitHub drops a summary of more than 1 MiB whole. There are five sections that can grow.
+# GitHub drops a summary of more than 1 MiB whole. There are six sections that can grow.
 _SECTION_BYTES = 95_000
 _MOST_FAILURES = 100
+_SCRIPT_SIZE = 8_000
 
 
 def summary(results: Results, repro: str) -> Iterator[bytes]:
@@ -39,6 +40,8 @@ def summary(results: Results, repro: str) -> Iterator[bytes]:
         if turn < len(cases)
     )
     yield from _section(itertools.islice(turns, _MOST_FAILURES), sum(map(len, failures)), "failures")
+    searches = [_search(cell, case) for cell in cells for case in cell.searches if not case.outcome.unexpected]
+    yield from _section(searches, len(searches), "searches")
 
 
 def _section(blocks: Iterable[str], total: int, noun: str) -> Iterator[bytes]:
@@ -73,8 +76,16 @@ def _failed_control(cell: CellResult, cases: list[CaseResult], repro: str) -> st
 
 def _failure(cell: CellResult, case: CaseResult, repro: str) -> str:
     title = f"{_text(cell.id)}: {case.outcome.value}: {_text(case.label)}{'' if cell.exit_code else ' (experimental)'}"
+    arguments = commands.repro_arguments(cell, case)
+    if case.script:
+        script = _fenced(wording.value(case.script.rstrip(), _SCRIPT_SIZE), "python")
+        return f"\n### {title}\n\n{script}\n\n{_fenced(f'{repro} {arguments}', 'sh')}\n"
     lines = [case.reason or "", *wording.comparison(case), wording.retries(case)]
-    return _block(title, case.summary, lines, repro, commands.repro_arguments(cell, case))
+    return _block(title, case.summary, lines, repro, arguments)
+
+
+def _search(cell: CellResult, search: CaseResult) -> str:
+    return _block(f"{_text(cell.id)}: {_text(search.label)}", None, (search.reason or "").splitlines(), "", None)
 
 
 def _block(title: str, requires: str | None, lines: list[str], repro: str, arguments: str | None) -> str:

@@ -45,6 +45,9 @@ def print_results(results: Results, out: Path, *, with_commands: bool = True) ->
     screen.print()
     screen.print(_table(results))
     for cell in results.cells:
+        for search in cell.searches:
+            first_line = (search.reason or "").partition("\n")[0]
+            screen.print(for_terminal(f"{cell.id}: {search.label}: {first_line}"), style="dim", soft_wrap=True)
         for note in cell.notes:
             screen.print(for_terminal(f"Note: {cell.id} {note}"), style="yellow", soft_wrap=True)
     if results.earlier:
@@ -82,6 +85,8 @@ def _problems(cell: CellResult, out: Path) -> Iterator[tuple[str, list[str], str
     for case in failures[:_MOST_FAILURES]:
         reason = "\n".join((case.reason or "").splitlines()[:6])
         lines = [case.summary or "", reason, *wording.comparison(case), wording.retries(case)]
+        if case.script:
+            lines = [case.script.rstrip()]
         yield f"{cell.id}: {case.outcome.value}: {case.label}", lines, commands.repro_arguments(cell, case)
     if len(failures) > _MOST_FAILURES:
         yield f"{cell.id}: and {len(failures) - _MOST_FAILURES} more", [], commands.repro_arguments(cell)

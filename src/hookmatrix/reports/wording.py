@@ -20,12 +20,28 @@ def printable(text: str) -> str:
 
 
 def tally(cell: CellResult) -> str:
+    if cell.searches:
+        return _hunt_tally(cell)
     counts = cell.counts
     return ", ".join(f"{counts[outcome]} {outcome.value}" for outcome in Outcome if counts[outcome])
 
 
+def _hunt_tally(cell: CellResult) -> str:
+    programs = [(search.observation or {}).get("ran") for search in cell.searches]
+    with_scripts = [case for case in cell.cases if case.script]
+    findings = sum(case.outcome.unexpected for case in with_scripts)
+    parts = [f"{sum(count for count in programs if isinstance(count, int)):,} programs"]
+    parts.append("1 finding" if findings == 1 else f"{findings} findings")
+    if len(with_scripts) > findings:
+        parts.append(f"{len(with_scripts) - findings} listed apart")
+    if cell.counts[Outcome.ERROR]:
+        parts.append(f"{cell.counts[Outcome.ERROR]} error")
+    return ", ".join(parts)
+
+
 def status(cell: CellResult) -> str:
-    marks = {"experimental": cell.experimental, "partial": cell.partial, "stale": cell.stale}
+    marks = {"hunt": cell.hunt_minutes is not None}
+    marks |= {"experimental": cell.experimental, "partial": cell.partial, "stale": cell.stale}
     marks[f"shard {cell.shard}"] = bool(cell.shard)
     shown = ", ".join(mark for mark, holds in marks.items() if holds)
     return f"{cell.status.value} ({shown})" if shown else cell.status.value

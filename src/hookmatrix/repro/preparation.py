@@ -15,6 +15,7 @@ from hookmatrix.matrix.cell import Cell
 from hookmatrix.repro import inputs
 from hookmatrix.repro.consent import Consent, ask
 from hookmatrix.repro.environment import restored, venv_matches
+from hookmatrix.repro.scripts import findings_to_replay
 from hookmatrix.repro.targets import Target
 from hookmatrix.results.model import CellResult
 from hookmatrix.run.availability import cards_here
@@ -51,6 +52,9 @@ class ReproOptions:
         arguments = inputs.pytest_arguments(recorded, isolated=bool(engine.containers), consent=consent)
         only = tuple(case.label for case in target.cases) or None
         options = RunOptions(settings=settings, pytest_args=(*arguments, *self.pytest_args), only=only)
+        if recorded.hunt_minutes is not None:
+            replays = findings_to_replay(target, isolated=bool(engine.containers), consent=consent)
+            options = dataclasses.replace(options, hunt_minutes=recorded.hunt_minutes, replays=replays)
         if cell.device != recorded.device:
             say(f"this is not the same test: the failure was on {recorded.device}")
             return cell, options

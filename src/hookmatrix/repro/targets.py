@@ -59,6 +59,9 @@ def _failures(cells: Sequence[CellResult]) -> list[Target]:
     for cell in cells:
         if cell.status is Status.ERROR:
             targets.append(Target(cell, ()))
+        elif any(case.script for case in cell.unexpected):
+            # A hunt's searches failed only because of these findings, and would take as long again.
+            targets.append(Target(cell, [case for case in cell.unexpected if case.script]))
         elif cell.unexpected:
             targets.append(Target(cell, cell.unexpected))
     return targets

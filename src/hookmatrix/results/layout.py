@@ -12,9 +12,10 @@ PAGE = "index.html"
 SUMMARY = "summary.md"
 LOG = "log.txt"
 VENDOR_LOGS = "vendor-logs"
+FINDINGS = "findings"
 LOCK = ".hookmatrix.lock"
 
-_OURS = (RESULTS, JUNIT, PAGE, SUMMARY, LOG, VENDOR_LOGS)
+_OURS = (RESULTS, JUNIT, PAGE, SUMMARY, LOG, VENDOR_LOGS, FINDINGS)
 _START_OF_RESULTS = re.compile(rb'\{"schema":\d+,"merged":')
 _DRAFT = re.compile(r"\..+\.[0-9a-f]{8}\.draft")
 

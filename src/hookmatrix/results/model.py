@@ -12,6 +12,7 @@ from pydantic import Field
 
 from hookmatrix.errors import ExitCode
 from hookmatrix.matrix.selection import Chosen
+from hookmatrix_cell.protocol.hunt import SEARCH
 from hookmatrix_cell.protocol.job import label
 from hookmatrix_cell.protocol.outcomes import Kind, Outcome
 
@@ -54,6 +55,12 @@ class CaseResult:
     """How often the test was run again by its own suite or tool."""
     failed_control: str | None = None
     """The feature that does not work even without a hook, if that is the cause of the outcome."""
+
+    @property
+    def script(self) -> str | None:
+        """The script that shows the failure, if a hunt found it."""
+        script = (self.observation or {}).get("script")
+        return script if isinstance(script, str) else None
 
     @property
     def label(self) -> str:
@@ -121,6 +128,8 @@ class CellResult:
     pytest_args: list[str] = field(default_factory=list)
     only: list[str] | None = None
     """The cases that `repro` asked for."""
+    hunt_minutes: Seconds | None = None
+    """Set if the cell hunted, in place of running a suite."""
     definition: Definition | None = None
     harness: str | None = None
     """A hash of the cell side: the runner, the plugin and the adapters."""
@@ -166,6 +175,11 @@ class CellResult:
     def own_failures(self) -> list[CaseResult]:
         """The unexpected outcomes that no failed control accounts for."""
         return [case for case in self.unexpected if not case.failed_control]
+
+    @property
+    def searches(self) -> list[CaseResult]:
+        """In a hunt, the case that gives each mode's account."""
+        return [case for case in self.cases if self.hunt_minutes is not None and case.topic == SEARCH]
 
     @property
     def failed_controls(self) -> list[list[CaseResult]]:

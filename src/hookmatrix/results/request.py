@@ -65,6 +65,9 @@ def asked_terms(result: CellResult) -> dict[str, str]:
         "pytest_arguments": shlex.join(result.pytest_args),
         "selected_cases": result.only and short_hash(result.only),
     }
+    # A hunt reads the hook suite's expectations and runs none of its cases, so it must never pass for that suite.
+    if result.hunt_minutes is not None:
+        terms["suite"] = f"a hunt of {result.hunt_minutes:g} minutes, steered by {terms['suite']}"
     # For a request that holds the hook suite to a version, but leaves open whether it is the suite that runs.
     if suite is None or suite.builtin:
         terms["hook_suite"] = terms["suite"]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from hookmatrix.run.identity import RunId
 from hookmatrix.settings import Settings
+from hookmatrix_cell.protocol.hunt import Finding
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,3 +16,7 @@ class RunOptions:
     pytest_args: tuple[str, ...] = ()
     only: tuple[str, ...] | None = None
     """The labels of the cases to run."""
+    hunt_minutes: float | None = None
+    """How long to hunt in each cell, in place of running its suite."""
+    replays: tuple[Finding, ...] = ()
+    """In a hunt, findings to run again in place of a search."""

@@ -14,6 +14,7 @@ from hookmatrix.payload.installs import Install, Overlay
 from hookmatrix.payload.suite import Suite
 from hookmatrix.results.model import CellResult, Definition, InstallRecord, Status, SuiteRecord
 from hookmatrix.results.verdict import NO_RESULT
+from hookmatrix.run import hunting
 from hookmatrix.run.arguments import check_arguments
 from hookmatrix.run.options import RunOptions
 from hookmatrix.system.redaction import redact
@@ -44,6 +45,8 @@ class PreparedCell:
 def prepare(choice: Choice, options: RunOptions) -> PreparedCell:
     """Raise UsageError for bad input."""
     cell, settings = choice.cell, options.settings
+    if options.hunt_minutes is not None:
+        cell = hunting.with_hook_suite(cell, settings)
     suite = Suite.of(cell)
     check_arguments(options.pytest_args, cell, suite)
     overlay = Overlay.of(cell, [Install.parse(spec) for spec in settings.install], suite.requirements)
@@ -82,6 +85,9 @@ def prepare(choice: Choice, options: RunOptions) -> PreparedCell:
         installs=list(map(_install_record, overlay.installs)),
         modes_not_run=[mode for mode in all_modes if mode not in (cell.modes or all_modes)],
     )
+    if options.hunt_minutes is not None:
+        job = hunting.as_hunt(job, options.hunt_minutes, options.replays)
+        pending = dataclasses.replace(pending, hunt_minutes=options.hunt_minutes)
     return PreparedCell(cell=cell, suite=suite, overlay=overlay, job=job, pending=pending)
 
 

@@ -56,6 +56,8 @@ class Transcript:
                 self.fields.update(collected_hash=event.digest, partial=event.narrowed)
             case events.CaseEnded():
                 self._on_case(adapter(CaseResult).validate_python(_storable(vars(event))))
+            case events.Progress():
+                self.task.show(event.text)
             case events.Problem():
                 self.problems.append(event.message)
                 self.problem_output += event.output

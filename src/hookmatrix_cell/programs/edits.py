@@ -13,6 +13,15 @@ from hookmatrix_cell.programs.model import Call, HookFunction, Layer, Let, Modul
 
 Edit = Callable[[Program], Iterator[Program]]
 
+_STATEMENTS_WITHOUT_RESULT = (
+    model.Register,
+    model.Remove,
+    model.Record,
+    model.Change,
+    model.Store,
+    model.Break,
+    model.Raise,
+)
 _INDEXED_RESULT = re.compile(r"(y\d+|output|grad_output)\[(\d)\]")
 _NUMBERED_NAME = re.compile(r"\b(Block|Around|hook|handle|layer|v|y)\d+\b")
 
@@ -30,7 +39,7 @@ def tidied(program: Program) -> Program:
     def without_dangling(node: Any) -> Any:
         if isinstance(node, model.Pass):
             return replace(node, gradients=tuple(filter(exists, node.gradients)))
-        droppable = (model.Register, model.Store, model.Freeze, model.Observe, model.SetTraining, model.Compile)
+        droppable = (model.Register, model.Store, model.Freeze, model.Observe, model.Touch, model.Compile)
         if isinstance(node, droppable) and not all(map(exists, tree.operands(node))):
             return []
         return node
@@ -105,9 +114,7 @@ def drop_steps(program: Program) -> Iterator[Program]:
 
 def drop_statements(program: Program) -> Iterator[Program]:
     def alternatives(node: Any) -> Iterator[Any]:
-        if isinstance(node, model.Register | model.Remove | model.Record | model.Change | model.Break | model.Raise):
-            yield []
-        elif isinstance(node, model.Store):
+        if isinstance(node, _STATEMENTS_WITHOUT_RESULT):
             yield []
         elif isinstance(node, model.With):
             yield list(node.body)
@@ -266,7 +273,7 @@ def reset_options(program: Program) -> Iterator[Program]:
         if isinstance(node, model.Register) and node.target is None:
             for path in tree.layers(program):
                 yield replace(node, target=path)
-        if isinstance(node, Layer) and node.name in {"Linear", "Identity"}:
+        if isinstance(node, Layer) and node.name in {"Linear", "Identity", "Custom"}:
             yield Layer("ReLU")
 
     return _one_change(program, alternatives)

@@ -22,6 +22,10 @@ STEP_HOOKS = ("step_pre", "step_post")
 GRADIENT_HOOKS = ("backward_pre", "backward", "tensor", "node_pre", "multi_grad", "accumulate", "operator")
 """The kinds of hook that run during a backward pass."""
 
+TOUCHES = ("train", "eval", "conversion", "buffer", "pruning", "parametrization", "set_grad", "optimizer_reload")
+NEUTRAL_CONTEXTS = ("autocast", "anomaly_mode", "forward_mode")
+"""Contexts that change nothing in a program's arithmetic."""
+
 HOOK_PARAMETERS = {
     "forward_pre": ("module", "args"),
     "forward": ("module", "args", "output"),
@@ -59,7 +63,7 @@ class Call:
     keyword: bool = False
     """Pass the last argument as `z=`."""
     route: str = "plain"
-    """Or `compiled`, `recompute` or `reentrant`."""
+    """Or `compiled`, `recompute`, `reentrant`, `thread` or `functional_call`."""
 
 
 @dataclass(frozen=True)
@@ -136,7 +140,7 @@ class Raise:
 @dataclass(frozen=True)
 class With:
     context: str
-    """`no_grad`, `inference`, `autocast`, `saved_tensors`, or `suppress`, which swallows a KeyError."""
+    """`no_grad`, `inference`, `saved_tensors`, one of NEUTRAL_CONTEXTS, or `suppress`, which swallows a KeyError."""
     body: tuple[Statement, ...]
 
 
@@ -145,7 +149,10 @@ class With:
 
 @dataclass(frozen=True)
 class Layer:
-    """How to make a module: the name of a class of the program, or `Linear`, `ReLU`, `Identity` or `Sequential`."""
+    """How to make a module: the name of a class of the program, or of a built-in layer.
+
+    Those are `Linear`, `ReLU`, `Identity` and `Sequential`, and `Custom` for a module with a gradient of its own.
+    """
 
     name: str
     members: tuple[Layer, ...] = ()
@@ -180,9 +187,12 @@ class Freeze:
 
 
 @dataclass(frozen=True)
-class SetTraining:
+class Touch:
+    """Do something to a module, or to the optimiser, that must change no value and leave the hooks as they are."""
+
     module: str
-    training: bool = False
+    how: str
+    """One of TOUCHES."""
 
 
 @dataclass(frozen=True)
@@ -252,7 +262,7 @@ Statement = (
     | Copy
     | Compile
     | Freeze
-    | SetTraining
+    | Touch
     | MakeOptimizer
     | Step
     | SaveState

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import gc
 import time
 from collections import Counter
@@ -31,6 +32,7 @@ class Search:
         self.left_out: Counter[Trigger] = Counter()
         self.unsteered: Counter[Trigger] = Counter()
         self.unsteered_and_right: Counter[Trigger] = Counter()
+        self.failures: Counter[Finding] = Counter()
         self.started = time.monotonic()
         self.cpu_at_start = time.process_time()
         self.framework_cpu_at_start = bench.worker.framework_seconds
@@ -39,18 +41,18 @@ class Search:
         self,
         numbers: Iterable[int],
         *,
-        is_done: Callable[[int], bool],
+        is_done: Callable[[int, int], bool],
         on_finding: Callable[[Finding], None],
         on_progress: Callable[[HuntReport], None],
     ) -> HuntReport:
-        """Try the programs with these numbers until `is_done`, which is told how many have run."""
+        """Try the programs with these numbers until `is_done`, which is told how many were drawn and ran."""
         self._check_control()
         # Each program leaves many small cycles, and a collection should not walk the test process's other objects.
         gc.freeze()
         gc.set_threshold(10_000)
         next_progress = 0.0
         for number in numbers:
-            if is_done(self.counts["ran"]):
+            if is_done(self.counts["drawn"], self.counts["ran"]):
                 break
             finding = self._try(number)
             if finding:
@@ -97,16 +99,21 @@ class Search:
             self.counts["not_compiled"] += 1
             return None
         self.counts["ran"] += 1
-        return self.triage.add(failure, number) if failure else None
+        if failure is None:
+            return None
+        finding = self.triage.add(failure, self.bench, number)
+        self.failures[finding] += 1
+        return finding if self.failures[finding] == 1 else None
 
     def _leave_out(self, program: Program, prediction: Prediction, triggers: Sequence[Trigger]) -> None:
         """Count the program, and now and then run it all the same, to see whether its trigger is still needed."""
         trigger = triggers[0]
         self.left_out[trigger] += 1
         is_due = self.counts["ran"] >= _RUNS_PER_UNSTEERED * self.unsteered.total()
-        # With two triggers, a failure would say nothing of either. A crash is slow, and needs showing only now and then.
-        if not is_due or len({each.case for each in triggers}) > 1:
+        # With two triggers, a failure would say nothing of either.
+        if not is_due or len({each.cases for each in triggers}) > 1:
             return
+        # A crash is slow, so it is shown ever more rarely.
         if trigger.crashes and self.unsteered[trigger] >= self.left_out[trigger].bit_length():
             return
         try:
@@ -121,7 +128,7 @@ class Search:
         left_out = [
             LeftOut(
                 trigger=trigger.text,
-                case=trigger.case,
+                case=trigger.cases[0],
                 reason=trigger.reason,
                 programs=count,
                 tried=self.unsteered[trigger],
@@ -137,7 +144,7 @@ class Search:
             not_compiled=self.counts["not_compiled"],
             ran=self.counts["ran"],
             left_out=tuple(left_out),
-            findings=tuple(self.triage.findings),
+            findings=tuple(dataclasses.replace(each, count=count) for each, count in self.failures.items()),
             seconds=round(time.monotonic() - self.started, 3),
             own_cpu_seconds=round(time.process_time() - self.cpu_at_start, 3),
             framework_cpu_seconds=round(self.bench.worker.framework_seconds - self.framework_cpu_at_start, 3),

@@ -16,7 +16,8 @@ class Trigger:
 
     traits: frozenset[str]
     text: str
-    case: str
+    cases: tuple[str, ...]
+    """The cases of its entry."""
     reason: str
     crashes: bool = False
 
@@ -39,7 +40,7 @@ def triggers_in_force(
         for text in entry.triggers if cases else ():
             traits = frozenset(text.split())
             crashes = entry.kind == "crashes"
-            triggers.append(Trigger(traits=traits, text=text, case=cases[0], reason=entry.reason, crashes=crashes))
+            triggers.append(Trigger(traits=traits, text=text, cases=tuple(cases), reason=entry.reason, crashes=crashes))
     return triggers
 
 

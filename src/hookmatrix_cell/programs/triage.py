@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import hashlib
 import subprocess
 import sys
@@ -17,6 +16,7 @@ from hookmatrix_cell.programs.scripts import script_of
 from hookmatrix_cell.programs.shrinking import shrink
 from hookmatrix_cell.programs.symptoms import Symptom
 from hookmatrix_cell.programs.trials import Bench, Failure, NotCompiled
+from hookmatrix_cell.protocol.frameworks import EAGER
 from hookmatrix_cell.protocol.hunt import Finding, Standing
 
 SHRINK_SECONDS = 300
@@ -30,17 +30,16 @@ _INCIDENTAL_TRAITS = {
 """One defect often shrinks to programs that differ in these."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Group:
     """The failures that seem to have one cause."""
 
     finding: Finding
     symptom: Symptom
     traits: list[frozenset[str]]
-    count: int = 1
 
-    def includes(self, failure: Failure) -> bool:
-        if failure.symptom != self.symptom:
+    def includes(self, failure: Failure, mode: str) -> bool:
+        if failure.symptom != self.symptom or self.finding.mode not in {mode, EAGER}:
             return False
         if self.symptom.kind == "raises":
             return True
@@ -50,41 +49,36 @@ class _Group:
 class Triage:
     """`eager` serves to tell whether a failure in another mode needs that mode."""
 
-    def __init__(self, bench: Bench, eager: Bench, versions: str) -> None:
-        self.bench = bench
+    def __init__(self, eager: Bench, versions: str) -> None:
         self.eager = eager
         self.versions = versions
         self._groups: list[_Group] = []
 
-    @property
-    def findings(self) -> list[Finding]:
-        return [dataclasses.replace(group.finding, count=group.count) for group in self._groups]
-
-    def add(self, failure: Failure, number: int) -> Finding | None:
-        """Take in the failure of the program with that number. Gives the finding if it is the first of its group."""
-        bench = self.bench
+    def add(self, failure: Failure, bench: Bench, number: int) -> Finding:
+        """The finding that stands for the failure of the program with that number: an earlier one, or a new one."""
         twin = bench.failure_of(twins.without_hooks(failure.program), needs_a_hook=False)
         if twin:
             return self._add_hook_free(twin, bench, number)
-        if self._count(failure, Standing.NEW):
-            return None
+        known = self._known(failure, bench, Standing.NEW)
+        if known:
+            return known
 
         # An earlier program may have left the process in a bad state.
         bench.worker.restart()
         if not self._fails_alike(failure.program, failure, bench):
             return self._add_unreplayed(failure, bench, number)
-        if bench is not self.eager:
+        if bench.dialect.mode != EAGER:
             in_eager_mode = self.eager.failure_of(failure.program, needs_a_hook=True)
             if in_eager_mode:
-                failure, bench = in_eager_mode, self.eager
+                failure = in_eager_mode
+                bench = self.eager
 
         small = self._shrink(failure, bench)
-        return self._add_shrunk(small, failure, bench, number)
+        return self._known(small, bench, Standing.NEW) or self._add_shrunk(small, failure, bench, number)
 
-    def _add_shrunk(self, small: Failure, original: Failure, bench: Bench, number: int) -> Finding | None:
-        if self._count(small, Standing.NEW):
-            return None
+    def _add_shrunk(self, small: Failure, original: Failure, bench: Bench, number: int) -> Finding:
         bench.worker.restart()
+        # If shrinking went astray in a spoilt process, a long script is better than none.
         for failure in (small, original):
             try:
                 twin = self._failing_twin(failure.program, bench)
@@ -92,7 +86,8 @@ class Triage:
                 continue
             if twin:
                 return self._add_hook_free(twin, bench, number)
-            if _replays(self._script(failure, bench), bench.worker.longest_wait):
+            status, _ = replay_status(self._script(failure, bench), bench.worker.longest_wait)
+            if status == 1:
                 return self._add_group(failure, bench, Standing.NEW, number)
         return self._add_unreplayed(small, bench, number)
 
@@ -113,23 +108,23 @@ class Triage:
             raise NoOpinion("the program has no valid twin")
         return None
 
-    def _add_hook_free(self, twin: Failure, bench: Bench, number: int) -> Finding | None:
-        if self._count(twin, Standing.NEEDS_NO_HOOK):
-            return None
-        return self._add_group(self._shrink(twin, bench), bench, Standing.NEEDS_NO_HOOK, number)
+    def _add_hook_free(self, twin: Failure, bench: Bench, number: int) -> Finding:
+        standing = Standing.NEEDS_NO_HOOK
+        known = self._known(twin, bench, standing)
+        if known:
+            return known
+        small = self._shrink(twin, bench)
+        return self._known(small, bench, standing) or self._add_group(small, bench, standing, number)
 
-    def _add_unreplayed(self, failure: Failure, bench: Bench, number: int) -> Finding | None:
-        if self._count(failure, Standing.NOT_REPLAYED):
-            return None
-        return self._add_group(failure, bench, Standing.NOT_REPLAYED, number)
+    def _add_unreplayed(self, failure: Failure, bench: Bench, number: int) -> Finding:
+        standing = Standing.NOT_REPLAYED
+        return self._known(failure, bench, standing) or self._add_group(failure, bench, standing, number)
 
-    def _count(self, failure: Failure, standing: Standing) -> bool:
-        """Count the failure with a group that it belongs to, if there is one."""
+    def _known(self, failure: Failure, bench: Bench, standing: Standing) -> Finding | None:
         for group in self._groups:
-            if group.finding.standing is standing and group.includes(failure):
-                group.count += 1
-                return True
-        return False
+            if group.finding.standing is standing and group.includes(failure, bench.dialect.mode):
+                return group.finding
+        return None
 
     def _fails_alike(self, program: Program, failure: Failure, bench: Bench) -> Failure | None:
         again = bench.failure_of(program, needs_a_hook=failure.prediction.exercises_a_hook)
@@ -156,7 +151,7 @@ class Triage:
         hooks = list(dict.fromkeys(failure.prediction.traits))
         program = tree.as_python(failure.program)
         kinds = sorted({kind for traits in hooks for kind in traits if kind in HOOK_PARAMETERS})
-        digest = hashlib.sha256(f"{bench.dialect.mode} {program}".encode()).hexdigest()[:6]
+        digest = hashlib.sha256(f"{standing.value} {bench.dialect.mode} {program}".encode()).hexdigest()[:6]
         finding = Finding(
             name="_".join([*kinds[:2], failure.symptom.kind, digest]),
             standing=standing,
@@ -169,21 +164,26 @@ class Triage:
             traits=tuple(" ".join(sorted(traits)) for traits in hooks),
             number=number,
         )
-        # Only a finding is worth telling apart by its traits. The others are grouped by their symptom.
-        traits = [each - _INCIDENTAL_TRAITS for each in hooks] if standing is Standing.NEW else []
+        # The traits of a failure that does not replay say nothing of its cause.
+        traits = [] if standing is Standing.NOT_REPLAYED else [each - _INCIDENTAL_TRAITS for each in hooks]
         self._groups.append(_Group(finding, failure.symptom, traits))
         return finding
 
 
-def _replays(script: str, timeout: float) -> bool:
-    """Whether the script shows the difference in a fresh interpreter."""
+def replay_status(script: str, longest_wait: float) -> tuple[int, str]:
+    """The exit status and the output of a finding's script, in a fresh interpreter."""
     with tempfile.TemporaryDirectory(prefix="hookmatrix-replay-") as folder:
         path = Path(folder, "finding.py")
         path.write_text(script, encoding="utf-8")
         try:
             done = subprocess.run(
-                [sys.executable, path], stdin=subprocess.DEVNULL, capture_output=True, timeout=2 * timeout, check=False
+                [sys.executable, path],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                timeout=2 * longest_wait,  # once for the import, and once for a hang
+                check=False,
             )
-        except subprocess.TimeoutExpired:
-            return False
-    return done.returncode == 1
+        except subprocess.TimeoutExpired as error:
+            return 2, str(error)
+    return done.returncode, done.stdout.decode(errors="replace")

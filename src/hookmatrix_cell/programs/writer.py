@@ -22,7 +22,7 @@ _OPERATIONS = {
 }
 _NEED_BRACKETS = {"scale", "shift", "add", "multiply", "matmul", "bend"}
 _TAKE_ONE_TERM = {"relu", "custom"}
-_STANDARD_MODULES = ("contextlib", "copy", "io", "pickle", "tempfile")
+_STANDARD_MODULES = ("concurrent.futures", "contextlib", "copy", "io", "pickle", "tempfile")
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,8 @@ class _Writer:
     def source(self) -> Source:
         definitions = [self._class(module) for module in self.program.classes]
         definitions += [self._hook(hook) for hook in self.program.hooks]
-        if any(isinstance(node, model.Op) and node.kind == "custom" for node in self.nodes):
+        has_custom_operation = any(isinstance(node, model.Op) and node.kind == "custom" for node in self.nodes)
+        if has_custom_operation or Layer("Custom") in self.layers.values():
             definitions.insert(0, self.dialect.custom_gradient.splitlines())
 
         logs = [hook.log for hook in self.program.hooks if hook.records]
@@ -96,7 +97,7 @@ class _Writer:
         text = "\n".join(lines)
         further = [line for needle, line in self.dialect.imports_for.items() if needle in text]
         return Source(
-            standard_modules=[name for name in _STANDARD_MODULES if f" {name}." in text],
+            standard_modules=[name for name in _STANDARD_MODULES if f"{name}." in text],
             imports=[self.dialect.imports, *further],
             definitions=definitions,
             steps=steps,
@@ -179,11 +180,10 @@ class _Writer:
 
     def _call(self, call: model.Call) -> str:
         arguments = [self._expression(argument) for argument in call.arguments]
-        if call.route in {"recompute", "reentrant"}:
-            reentrant = call.route == "reentrant"
-            return self._template("recompute", module=call.module, arguments=", ".join(arguments), reentrant=reentrant)[0]
         if call.keyword:
             arguments[-1] = f"z={arguments[-1]}"
+        if call.route not in {"plain", "compiled"}:
+            return self.dialect.routes[call.route].format(module=call.module, arguments=", ".join(arguments))
         is_compiled = call.route == "compiled" and self.dialect.setting.compiles
         callee = f"compiled_{call.module}" if is_compiled else call.module
         return f"{callee}({', '.join(arguments)})"
@@ -251,8 +251,8 @@ class _Writer:
                 return self._compilation(statement)
             case model.Freeze(weight, frozen):
                 return self._template("freeze", weight=weight, frozen=frozen, trainable=not frozen)
-            case model.SetTraining(module, training):
-                return self._template("train" if training else "eval", module=module)
+            case model.Touch(module, how):
+                return self._template(how, module=module, tensor=self.dialect.tensor(model.INPUTS[0]))
             case model.MakeOptimizer(module):
                 return self._template("optimizer", module=module, rate=model.LEARNING_RATE)
             case model.Step():

@@ -83,6 +83,13 @@ class CaseEnded(CaseStarted, CaseJudged):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Progress:
+    """How far a long case has come."""
+
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class Problem:
     """Something went wrong with the cell, not with one of its cases."""
 
@@ -97,7 +104,7 @@ class Done:
     status: int
 
 
-Event = Environment | Ready | Collected | CaseStarted | CaseJudged | IfCrashed | CaseEnded | Problem | Done
+Event = Environment | Ready | Collected | CaseStarted | CaseJudged | IfCrashed | CaseEnded | Progress | Problem | Done
 _BY_NAME = {kind.__name__: kind for kind in Event.__args__}
 
 

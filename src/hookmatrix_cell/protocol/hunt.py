@@ -1,9 +1,16 @@
-"""What a hunt reports."""
+"""What the host asks of a hunt, and what a hunt reports."""
 
 from __future__ import annotations
 
 import enum
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
+
+PLUGIN = "hookmatrix_cell.programs.plugin"
+DEFAULT_MINUTES = 5.0
+SEARCH = "search"
+"""The id, and the topic, of the case that stands for the search in one mode."""
 
 
 class Standing(str, enum.Enum):
@@ -32,6 +39,26 @@ class Finding:
     number: int
     """The place, in the seed's sequence, of the first program that failed so."""
     count: int = 1
+
+    @classmethod
+    def from_fields(cls, fields: Mapping[str, Any]) -> Finding:
+        return cls(**{**fields, "standing": Standing(fields["standing"]), "traits": tuple(fields["traits"])})
+
+
+@dataclass(frozen=True, kw_only=True)
+class HuntJob:
+    minutes: float = DEFAULT_MINUTES
+    seed: int = 0
+    parts: int = 1
+    """The number of shards."""
+    longest_wait: float = 300
+    """The seconds after which any one program counts as hung."""
+    replays: tuple[Finding, ...] = ()
+    """Findings whose scripts are to be run, in place of a search."""
+
+    @classmethod
+    def from_fields(cls, fields: Mapping[str, Any]) -> HuntJob:
+        return cls(**{**fields, "replays": tuple(map(Finding.from_fields, fields.get("replays", ())))})
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -156,7 +156,7 @@ class Supervisor:
         first_worker = self.collected is None
         match event:
             case events.CaseEnded():
-                # A file that cannot be collected. Every worker reports it.
+                # A hunt's finding, or a file that cannot be collected, which every worker reports.
                 if event.label not in self.outcomes:
                     self._record(event)
             case events.CaseStarted():
@@ -168,6 +168,8 @@ class Supervisor:
                 self.if_crashed = event
             case events.CaseJudged():
                 self._finish(event)
+            case events.Progress():
+                self._emit(event)
             case events.Problem():
                 self.had_problem = True
                 self._emit(dataclasses.replace(event, output=self.output.text()))

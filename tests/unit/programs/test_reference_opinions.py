@@ -87,7 +87,9 @@ def test_no_opinion_on_a_backward_hook_removed_between_call_and_backward_pass():
     before = (Create("net", Layer("Double")), Register("watch", "net", "handle"))
 
     with pytest.raises(NoOpinion, match="backward hooks change"):
-        one_pass(Let("y", Call("net", ("x",))), Remove("handle"), before=before, classes=(DOUBLE,), hooks=(WATCH_BACKWARD,))
+        one_pass(
+            Let("y", Call("net", ("x",))), Remove("handle"), before=before, classes=(DOUBLE,), hooks=(WATCH_BACKWARD,)
+        )
 
 
 def test_no_opinion_on_whether_a_module_hooks_its_input_or_a_stand_in():
@@ -104,7 +106,9 @@ def test_no_opinion_on_how_often_a_recomputed_hook_runs(route, is_checked):
     parent = ModuleClass("Parent", (Call("self.a", ("x",), route=route),), children=(Child("a", Layer("Double")),))
     before = (Create("net", Layer("Parent")), Register("watch", "net.a"))
 
-    prediction = one_pass(Let("y", Call("net", ("x",))), before=before, classes=(DOUBLE, parent), hooks=(WATCH_FORWARD,))
+    prediction = one_pass(
+        Let("y", Call("net", ("x",))), before=before, classes=(DOUBLE, parent), hooks=(WATCH_FORWARD,)
+    )
 
     assert input_gradient(prediction) == 2
     assert ("seen_by_watch" in prediction.checks) is is_checked

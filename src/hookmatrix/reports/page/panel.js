@@ -32,17 +32,21 @@ function reproduction(cell, result) {
   if (!cell.command) return null;
   const label = result && labelOf(result);
   const command = cell.command + (label ? ` --case${label.startsWith("-") ? "=" : " "}${shellWord(label)}` : "");
-  const text = make("pre.command", command);
+  return copyable("Reproduce", "pre.command", command);
+}
+
+function copyable(title, tag, content) {
+  const text = make(tag, content);
   const copy = button("button.copy", async () => {
     getSelection().selectAllChildren(text);
     try {
-      await navigator.clipboard.writeText(command);
+      await navigator.clipboard.writeText(content);
       copy.textContent = "Copied";
     } catch {
       copy.textContent = "Selected";
     }
   }, { "aria-live": "polite" }, "Copy");
-  return make("section", copy, make("h3", "Reproduce"), text);
+  return make("section", copy, make("h3", title), text);
 }
 
 function upstream({ link, intended }) {
@@ -75,6 +79,7 @@ function caveats(cell) {
     !cell.finished && cell.cases.length && `This cell is ${cell.wording}, so its outcomes do not count as a pass.`,
     cell.experimental && !cell.failsRun && "This cell is experimental: it does not fail the run.",
     (cell.partial || cell.shard) && "Only a part of the suite ran in this cell.",
+    typeof cell.hunt_minutes === "number" && "This cell hunted with generated programs. It did not run the suite.",
     ...cell.notes.map((note) => `This cell ${note}.`),
   ];
   return notes.filter(Boolean).map((note) => make("p.caveat", note));
@@ -94,8 +99,10 @@ function aboutSquare({ row, column }) {
   if (!result) return [head, section("Why", make("p.text", cell.reason ?? "Nothing ran here, so nothing is known."))];
   const silent = mark.unexpected && result.kind === "silent" && "The framework gave no warning and no error.";
   const source = result.file && joined([result.file, result.line], ":");
+  const script = result.observation?.script;
   return [
     head,
+    typeof script === "string" && copyable("Script", "pre.script", script),
     section(
       "What happened",
       make("p.meaning", joined([mark.meaning, silent], " ")),

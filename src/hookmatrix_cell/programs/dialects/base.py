@@ -13,18 +13,25 @@ from hookmatrix_cell.programs.model import Call, Compile, HookFunction, ModuleCl
 from hookmatrix_cell.programs.reference.interpreter import Setting
 from hookmatrix_cell.protocol.frameworks import EAGER, FRAMEWORKS
 
+IN_A_THREAD = "concurrent.futures.ThreadPoolExecutor().submit({module}, {arguments}).result()"
+
 COMMON_FEATURES = frozenset(
     {
         *("forward_pre", "forward", "tensor", "weight_hooks", "hooks_in_forward", "changing_hooks", "late_changes"),
         *("two_inputs", "two_outputs", "containers", "keywords", "built_ins", "sequential", "shared", "tied"),
         *("repeated_calls", "local_names", "views", "detach", "products", "custom", "no_grad", "freezing"),
-        *("training", "deep_copy", "pickle", "second_instance", "exceptions", "inputs_without_gradient"),
+        *("train", "eval", "deep_copy", "pickle", "second_instance", "exceptions", "inputs_without_gradient"),
         *("recording", "several_passes", "grad", "second_order"),
     }
 )
 """What every framework can express in eager mode. `generation/` says what each name allows."""
 
-EAGER_FEATURES = frozenset({"second_order", "transform", "node_pre", "multi_grad", "exceptions", "inference"})
+EAGER_FEATURES = frozenset(
+    {
+        *("second_order", "transform", "node_pre", "multi_grad", "exceptions", "inference", "anomaly_mode"),
+        *("forward_mode", "thread", "functional_call"),
+    }
+)
 """What has no meaning that compilers promise to keep."""
 
 LIVE_FEATURES = frozenset(
@@ -66,6 +73,8 @@ class Dialect(abc.ABC):
     hook_parameters: ClassVar[Mapping[str, str]] = {}
     """By the kind of a hook, where the framework passes other arguments than the usual ones."""
     contexts: ClassVar[Mapping[str, str]]
+    routes: ClassVar[Mapping[str, str]] = {}
+    """By the route of a `Call`."""
     statements: ClassVar[Mapping[str, str]]
     """By a name that `writer.py` asks for."""
     custom_gradient: ClassVar[str]

@@ -31,7 +31,7 @@ class MindSporeDialect(Dialect):
     eager_features = base.COMMON_FEATURES | {
         *("backward_pre", "backward", "operator", "saved_tensors", "save_pre", "save_post", "load_pre", "load_post"),
         *("event_arguments", "prepend", "with_kwargs", "always_call", "bare_result", "tensor_handles"),
-        *("in_place", "reentrant"),
+        *("in_place", "reentrant", "set_grad", "custom_module"),
     }
     module_base = "ms.nn.Cell"
     forward_method = "construct"
@@ -44,6 +44,7 @@ class MindSporeDialect(Dialect):
     }
     layers: ClassVar[Mapping[str, str]] = {
         "Linear": "ms.nn.Dense(2, 2, has_bias=False)",
+        "Custom": "Custom()",
         "ReLU": "ms.nn.ReLU()",
         "Identity": "ms.nn.Identity()",
         "Sequential": "ms.nn.SequentialCell([{members}])",
@@ -64,6 +65,7 @@ class MindSporeDialect(Dialect):
         "no_grad": "ms._no_grad()",
         "saved_tensors": "ms.saved_tensors_hooks(lambda t: t.asnumpy(), ms.Tensor)",
     }
+    routes: ClassVar[Mapping[str, str]] = {"reentrant": "ms.recompute({module}, {arguments})"}
     statements: ClassVar[Mapping[str, str]] = {
         "weight": "self.weight = ms.Parameter({tensor})",
         "set_weight": "{weight}.set_data({tensor})",
@@ -71,7 +73,7 @@ class MindSporeDialect(Dialect):
         "freeze": "{weight}.requires_grad = {trainable}",
         "train": "{module}.set_train(True)",
         "eval": "{module}.set_train(False)",
-        "recompute": "ms.recompute({module}, {arguments})",
+        "set_grad": "{module}.set_grad()",
         "load": "{module}.load_state_dict(saved)",
     }
     custom_gradient = _CUSTOM_GRADIENT

@@ -36,7 +36,7 @@ class PaddleDialect(Dialect):
     eager_features = base.COMMON_FEATURES | {
         *("accumulate", "save_post", "saved_tensors", "prepend", "with_kwargs", "always_call", "bare_result"),
         *("tensor_handles", "in_place", "recompute", "reentrant", "inner_no_grad", "optimizer"),
-        *("stored_gradients", "twice"),
+        *("stored_gradients", "twice", "thread", "conversion", "buffer"),
     }
     module_base = "paddle.nn.Layer"
     forward_method = "forward"
@@ -63,6 +63,11 @@ class PaddleDialect(Dialect):
         "no_grad": "paddle.no_grad()",
         "saved_tensors": "paddle.autograd.saved_tensors_hooks(lambda t: t.numpy(), paddle.to_tensor)",
     }
+    routes: ClassVar[Mapping[str, str]] = {
+        "recompute": "recompute({module}, {arguments}, use_reentrant=False, preserve_rng_state=False)",
+        "reentrant": "recompute({module}, {arguments}, use_reentrant=True, preserve_rng_state=False)",
+        "thread": base.IN_A_THREAD,
+    }
     statements: ClassVar[Mapping[str, str]] = {
         "weight": "self.weight = self.create_parameter([2, 2])\nself.weight.set_value({tensor})",
         "set_weight": "{weight}.set_value({tensor})",
@@ -72,7 +77,8 @@ class PaddleDialect(Dialect):
         "train": "{module}.train()",
         "eval": "{module}.eval()",
         "break": "psdb.breakgraph()",
-        "recompute": "recompute({module}, {arguments}, use_reentrant={reentrant}, preserve_rng_state=False)",
+        "conversion": '{module}.to(dtype="float32")',
+        "buffer": '{module}.register_buffer("count", {tensor})',
         "optimizer": "optimizer = paddle.optimizer.SGD({rate}, parameters={module}.parameters())",
         "step": "optimizer.step()\noptimizer.clear_grad()",
         "load": "{module}.set_state_dict(saved)",

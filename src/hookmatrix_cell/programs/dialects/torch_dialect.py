@@ -32,13 +32,18 @@ class TorchDialect(Dialect):
     framework = "torch"
     modules_to_preload = ("torch", "torch._dynamo")
     imports = "import torch"
-    imports_for: ClassVar[Mapping[str, str]] = {"checkpoint(": "from torch.utils.checkpoint import checkpoint"}
+    imports_for: ClassVar[Mapping[str, str]] = {
+        "checkpoint(": "from torch.utils.checkpoint import checkpoint",
+        "prune.": "from torch.nn.utils import prune",
+        "parametrize.": "from torch.nn.utils import parametrize",
+    }
     eager_features = base.COMMON_FEATURES | {
         *("backward_pre", "backward", "accumulate", "node_pre", "multi_grad", "global", "saved_tensors"),
         *("save_pre", "save_post", "load_pre", "load_post", "step_pre", "step_post", "event_arguments"),
         *("prepend", "backward_prepend", "with_kwargs", "always_call", "bare_result", "tensor_handles"),
         *("in_place", "recompute", "reentrant", "inner_no_grad", "inference", "autocast", "optimizer"),
-        *("stored_gradients", "twice", "transform"),
+        *("stored_gradients", "twice", "transform", "anomaly_mode", "forward_mode", "thread", "functional_call"),
+        *("conversion", "buffer", "pruning", "parametrization", "optimizer_reload"),
     }
     module_base = "torch.nn.Module"
     forward_method = "forward"
@@ -74,7 +79,15 @@ class TorchDialect(Dialect):
         "no_grad": "torch.no_grad()",
         "inference": "torch.inference_mode()",
         "autocast": 'torch.autocast("{device}", dtype=torch.bfloat16)',
+        "anomaly_mode": "torch.autograd.set_detect_anomaly(True)",
+        "forward_mode": "torch.autograd.forward_ad.dual_level()",
         "saved_tensors": "torch.autograd.graph.saved_tensors_hooks(lambda t: t.detach() * 2, lambda t: t / 2)",
+    }
+    routes: ClassVar[Mapping[str, str]] = {
+        "recompute": "checkpoint({module}, {arguments}, use_reentrant=False)",
+        "reentrant": "checkpoint({module}, {arguments}, use_reentrant=True)",
+        "thread": base.IN_A_THREAD,
+        "functional_call": "torch.func.functional_call({module}, {{}}, ({arguments},))",
     }
     statements: ClassVar[Mapping[str, str]] = {
         "weight": "self.weight = torch.nn.Parameter({tensor})",
@@ -85,7 +98,14 @@ class TorchDialect(Dialect):
         "train": "{module}.train()",
         "eval": "{module}.eval()",
         "break": "torch._dynamo.graph_break()",
-        "recompute": "checkpoint({module}, {arguments}, use_reentrant={reentrant})",
+        "conversion": "{module}.float()",
+        "buffer": '{module}.register_buffer("count", {tensor})',
+        "pruning": 'prune.identity({module}, "weight")\nprune.remove({module}, "weight")',
+        "parametrization": (
+            'parametrize.register_parametrization({module}, "weight", torch.nn.Identity())\n'
+            'parametrize.remove_parametrizations({module}, "weight", leave_parametrized=False)'
+        ),
+        "optimizer_reload": "optimizer.load_state_dict(optimizer.state_dict())",
         "optimizer": "optimizer = torch.optim.SGD({module}.parameters(), lr={rate})",
         "step": "optimizer.step()\noptimizer.zero_grad()",
         "load": "{module}.load_state_dict(saved)",

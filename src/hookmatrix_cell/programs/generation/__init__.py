@@ -19,6 +19,6 @@ def numbered_program(seed: int, number: int, features: frozenset[str], *, compil
 
 def draw_program(below: Callable[[int], int], features: frozenset[str], *, compiles: bool) -> Program:
     """A program that uses some of the features. `below(n)` makes each choice, as a number from 0 to n - 1."""
-    draft = Draft(below, features)
-    steps = draw_steps(draft, compiles=compiles)
+    draft = Draft(below, features, compiles=compiles)
+    steps = draw_steps(draft)
     return Program(steps=tuple(steps), classes=tuple(draft.classes.values()), hooks=tuple(draft.hooks))

@@ -55,6 +55,8 @@ class Body:
     def add_view(self) -> None:
         kind = self.draft.pick(("transpose", "whole_view"))
         self.let(Op(kind, (self.draft.pick_late(self.tensors),)))
+        if hooks_tensors(self.draft) and self.draft.uses("hooks_in_forward", 50):
+            self.add_tensor_hook()
 
     def add_change(self) -> None:
         tensor = self.draft.pick_late(self.tensors)
@@ -77,10 +79,10 @@ class Body:
         hook = gradient_hook(self.draft, "operator")
         self.let(model.Tap(hook, self.draft.pick_late(self.tensors)))
 
-    def add_tensor_hook(self) -> None:
+    def add_tensor_hook(self, candidates: list[str] | None = None) -> None:
         draft = self.draft
         kind = draft.pick(hooks_tensors(draft) or ["tensor"])
-        target = draft.pick_late(self.tensors)
+        target = draft.pick(candidates) if candidates else draft.pick_late(self.tensors)
         if kind == "node_pre" and target in {"x", "z"}:
             target = self.let(Op("scale", (target,), draft.constant()))
         second = draft.pick(self.tensors) if kind == "multi_grad" else None

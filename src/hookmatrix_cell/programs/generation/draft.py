@@ -7,26 +7,46 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from hookmatrix_cell.programs.model import HOOK_PARAMETERS, MODULE_HOOKS, STATE_HOOKS, STEP_HOOKS, HookFunction, Layer, ModuleClass
+from hookmatrix_cell.programs.model import (
+    HOOK_PARAMETERS,
+    MODULE_HOOKS,
+    STATE_HOOKS,
+    STEP_HOOKS,
+    TOUCHES,
+    HookFunction,
+    Layer,
+    ModuleClass,
+)
 
 T = TypeVar("T")
 
-_COMMON_KINDS = (*MODULE_HOOKS, "tensor")
+_KINDS = (*MODULE_HOOKS * 4, *("tensor",) * 7, *HOOK_PARAMETERS)
+"""Each kind of hook, as often as it should be drawn."""
 _CHANCES = {
     # These are options of other features, or they matter in most programs.
     **dict.fromkeys(("recording", "weight_hooks", "hooks_in_forward"), 50),
     **dict.fromkeys(("two_outputs", "views", "changing_hooks", "late_changes"), 35),
     # These make many programs invalid, or hide other features.
-    **dict.fromkeys(("global", "detach", "exceptions", "inference", "no_grad", "inner_no_grad", "autocast"), 12),
+    **dict.fromkeys(("global", "detach", "exceptions", "inference", "no_grad", "inner_no_grad"), 10),
+    # These are slow, and few defects depend on them.
+    **dict.fromkeys(("thread", "functional_call", "autocast", "anomaly_mode", "forward_mode", *TOUCHES), 6),
     # These make a program much longer.
     **dict.fromkeys(("second_instance", "deep_copy", "pickle"), 8),
     **dict.fromkeys(("repeated_calls", "optimizer", "several_passes"), 15),
 }
 _USUAL_CHANCE = 25
 
+# Compiled programs are few, so they go where compilers fail most: aliases, several outputs and the graph's edges.
+_KINDS_WHEN_COMPILING = (*_KINDS, *MODULE_HOOKS * 2, *("tensor",) * 14)
+_CHANCES_WHEN_COMPILING = _CHANCES | {
+    **dict.fromkeys(("views", "two_outputs", "hooks_in_forward"), 65),
+    **dict.fromkeys(("recording", "weight_hooks", "repeated_calls"), 30),
+}
+
 _CANNOT_MEET = {
     "autocast": {"products", "built_ins"},
-    "transform": {"reentrant", "recompute", "saved_tensors", "custom"},
+    "transform": {"reentrant", "recompute", "saved_tensors", "custom", "thread", "forward_mode"},
+    "pickle": {"parametrization"},
     "reentrant": {"second_order", "grad", "containers"},
     "multi_grad": {"reentrant", "recompute", "in_place", "grad", "second_order", "transform"},
 }
@@ -56,14 +76,19 @@ class Interface:
 class Draft:
     """Each program uses a random few of the features. It stays small that way, and any two features still meet."""
 
-    def __init__(self, below: Callable[[int], int], features: frozenset[str]) -> None:
+    def __init__(self, below: Callable[[int], int], features: frozenset[str], *, compiles: bool) -> None:
         self._below = below
         self.possible = features
-        self.chosen = {name for name in sorted(features) if self.chance(_CHANCES.get(name, _USUAL_CHANCE))}
-        kinds = [kind for kind in (*_COMMON_KINDS * 4, *HOOK_PARAMETERS) if kind in features]
+        self.compiles = compiles
+        chances = _CHANCES_WHEN_COMPILING if compiles else _CHANCES
+        self.chosen = {name for name in sorted(features) if self.chance(chances.get(name, _USUAL_CHANCE))}
+        weighted_kinds = _KINDS_WHEN_COMPILING if compiles else _KINDS
+        kinds = [kind for kind in weighted_kinds if kind in features]
         self.kinds = [self.pick(kinds) for _ in range(self.pick((1, 1, 2, 2, 3)))]
         """The kinds of hook that this program uses."""
         self.chosen = (self.chosen - set(HOOK_PARAMETERS)) | set(self.kinds)
+        if self.chosen & set(STEP_HOOKS) and "optimizer_reload" in features and self.chance(30):
+            self.chosen.add("optimizer_reload")
         for feature, others in _CANNOT_MEET.items():
             if feature in self.chosen and feature not in self.kinds and self.chosen & others and self.chance(50):
                 self.chosen.remove(feature)

@@ -111,7 +111,7 @@ class Hooker:
         if draft.uses("recording"):
             body.statements.append(model.Record(draft.pick_late(visible)))
         if "tensor" in draft.kinds and draft.chance(50):
-            body.add_tensor_hook()
+            body.add_tensor_hook(own if draft.chance(75) else visible)
         if draft.chance(20):
             body.add_extra()
         hook = HookFunction(draft.name("hook"), kind, body=tuple(body.statements), with_kwargs=with_kwargs)

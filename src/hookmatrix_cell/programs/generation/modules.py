@@ -10,6 +10,8 @@ from hookmatrix_cell.programs.model import Child, Layer, ModuleClass, Op
 
 def draw_layer(draft: Draft, depth: int, *, simple: bool = False) -> Layer:
     """A module with at most `depth` levels of children. A simple one takes one tensor and gives one."""
+    if depth == 0 and not draft.needs_a_weight and draft.uses("custom_module", 30):
+        return Layer("Custom")
     if depth == 0 and draft.uses("built_ins", 50):
         return Layer("Linear" if draft.needs_a_weight else draft.pick(("Linear", "ReLU", "Identity")))
     if depth > 0 and draft.uses("sequential", 50):

@@ -11,14 +11,14 @@ from hookmatrix_cell.programs.generation.modules import draw_layer
 from hookmatrix_cell.programs.model import Input, Op, Statement
 
 
-def draw_steps(draft: Draft, *, compiles: bool) -> list[Statement]:
-    return _Steps(draft, compiles=compiles).draw()
+def draw_steps(draft: Draft) -> list[Statement]:
+    return _Steps(draft).draw()
 
 
 class _Steps:
-    def __init__(self, draft: Draft, *, compiles: bool) -> None:
+    def __init__(self, draft: Draft) -> None:
         self.draft = draft
-        self.compiles = compiles
+        self.compiles = draft.compiles
         self.layer = draw_layer(draft, draft.pick((0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 2)))
         self.modules = tree.layers_below(draft.classes, "net", self.layer)
         self.hooker = Hooker(draft, self.modules)
@@ -99,8 +99,15 @@ class _Steps:
             weight = f"{draft.pick(self.hooker.weighted)}.weight"
             self.steps.append(model.Freeze(weight, frozen=weight not in self.frozen))
             self.frozen ^= {weight}
-        if draft.uses("training"):
-            self.steps.append(model.SetTraining(draft.pick(self.roots), training=draft.chance(30)))
+        places = {
+            "pruning": self.hooker.weighted,
+            "parametrization": self.hooker.weighted,
+            "optimizer_reload": ["optimizer"] * self.has_optimizer,
+        }
+        for how in model.TOUCHES:
+            targets = places.get(how, list(self.modules))
+            if targets and draft.uses(how, 90):
+                self.steps.append(model.Touch(draft.pick(targets), how))
 
     def _change_hooks(self) -> None:
         if "late_changes" in self.draft.chosen:
@@ -123,6 +130,10 @@ class _Steps:
     # Passes
 
     def _route(self, root: str) -> str:
+        if not self.compiles:
+            for route in ("thread", "functional_call"):
+                if not self.draft.interface(self.layer).keyword and self.draft.uses(route, 90):
+                    return route
         if not self.compiles or self.draft.uses("eager_calls", 30):
             return "plain"
         if root not in self.compiled:
@@ -172,7 +183,8 @@ class _Steps:
             if draft.uses("late_changes", 40):
                 body.statements += self.hooker.register(with_handle=False)
             results = [*results, *self._call(body, root)]
-        self._hook_tensors(body, 50 if draft.hooks else 100)
+        if bodies.hooks_tensors(draft) and draft.chance(40 if draft.hooks else 100):
+            body.add_tensor_hook(results if draft.chance(75) else body.tensors)
         if draft.chance(20):
             body.add_extra()
             self._hook_tensors(body, 30)
@@ -192,8 +204,8 @@ class _Steps:
 
     def _call(self, body: Body, root: str) -> list[str]:
         results = body.call(root, self.draft.interface(self.layer), self._route(root))
-        for context in ("saved_tensors", "autocast"):
-            if self.draft.uses(context, 50):
+        for context in ("saved_tensors", *model.NEUTRAL_CONTEXTS):
+            if self.draft.uses(context, 50 if context == "saved_tensors" else 90):
                 body.statements[-1] = model.With(context, (body.statements[-1],))
         return results
 

@@ -136,7 +136,9 @@ class _Interpreter:
         if isinstance(expression, model.Call):
             return self._call(expression, scope)
         if isinstance(expression, model.Tap):
-            result, hook = features.hook_operator(self._tensor(expression.value, scope), self.functions[expression.hook])
+            result, hook = features.hook_operator(
+                self._tensor(expression.value, scope), self.functions[expression.hook]
+            )
             self._describe(hook, self.definitions[expression.hook])
             return result
         read = self._evaluate if expression.kind == "bend" else self._tensor
@@ -148,6 +150,10 @@ class _Interpreter:
         args = [self._tensor(argument, scope) for argument in call.arguments]
         if call.route in {"recompute", "reentrant"}:
             return features.call_recomputed(module, *args, reentrant=call.route == "reentrant")
+        if call.route in {"thread", "functional_call"}:
+            self.run.traits.add(call.route)
+        if call.route == "thread" and not self.run.records_gradients:
+            self.run.doubt("a thread may or may not inherit that gradients are off")
         kwargs = {"z": args.pop()} if call.keyword else {}
         if call.route == "compiled" and self.setting.compiles:
             if call.module not in self.compiled:
@@ -185,11 +191,12 @@ class _Interpreter:
         forwards: dict[str, Callable[..., Any]] = {
             "Identity": lambda module, x: x,
             "ReLU": lambda module, x: x.relu(),
+            "Custom": lambda module, x: _OPERATIONS["custom"](0, x),
             "Linear": self._linear,
             "Sequential": lambda module, x: functools.reduce(lambda h, each: each(h), module.children.values(), x),
         }
         module = Module(layer.name, forwards[layer.name])
-        module.traits.add("on_built_in")
+        module.traits.add("on_custom_module" if layer.name == "Custom" else "on_built_in")
         if layer.name == "Linear":
             module.weight = Tensor.leaf(model.WEIGHTS[0], "on_weight")
         if layer.name == "Sequential" and not layer.members:
@@ -318,8 +325,8 @@ class _Interpreter:
         if name == "saved_tensors":
             return features.saved_tensor_hooks()
         self.run.traits.add(name)
-        if name == "autocast":
-            return self.run.within(in_autocast=True)
+        if name in model.NEUTRAL_CONTEXTS:
+            return self.run.within(in_autocast=self.run.in_autocast or name == "autocast")
         return self.run.within(records_gradients=False)
 
     def _step(self, step: Statement) -> None:
@@ -341,9 +348,11 @@ class _Interpreter:
             case model.Freeze(weight, frozen):
                 self.run.traits.add("freezing")
                 self._tensor(weight, self.globals).is_frozen = frozen
-            case model.SetTraining(module):
-                self.run.traits.add("training_switch")
-                self._module(module)
+            case model.Touch(module, how):
+                self.run.traits.add(how)
+                target = self._look_up(module, self.globals)
+                if how in {"pruning", "parametrization"} and target.weight is None:
+                    raise InvalidProgram(f"{module} has no weight")
             case model.MakeOptimizer(module):
                 self.globals["optimizer"] = features.Optimizer(self._module(module).weights(), model.LEARNING_RATE)
             case model.Step():

@@ -1,0 +1,115 @@
+"""One cell's hunt: what the searches in its modes share."""
+
+from __future__ import annotations
+
+import difflib
+import fnmatch
+import importlib.metadata
+import itertools
+import platform
+import time
+from collections.abc import Callable, Sequence
+
+from hookmatrix_cell import adapters
+from hookmatrix_cell.programs.dialects import DIALECTS
+from hookmatrix_cell.programs.search import Search
+from hookmatrix_cell.programs.steering import triggers_in_force
+from hookmatrix_cell.programs.triage import Triage
+from hookmatrix_cell.programs.trials import Bench, HuntError
+from hookmatrix_cell.programs.worker import Worker, WorkerError
+from hookmatrix_cell.protocol.expectations import ExpectationFile
+from hookmatrix_cell.protocol.frameworks import EAGER
+from hookmatrix_cell.protocol.hunt import Finding, HuntJob, HuntReport
+
+# A search goes on past its time until a program has run, but not for ever.
+_MOST_DRAWS_FOR_ONE_RUN = 2000
+
+
+class Hunt:
+    def __init__(
+        self,
+        *,
+        job: HuntJob,
+        framework: str,
+        device: str,
+        layers: Sequence[ExpectationFile],
+        ignored_cases: Sequence[str] = (),
+        most_programs: int | None = None,
+    ) -> None:
+        if framework not in DIALECTS:
+            raise HuntError(f"there is no dialect in which to write programs for {framework}; hunt in another cell")
+        _check_ignored(ignored_cases, layers)
+        self.job = job
+        self.framework = framework
+        self.device = device
+        self.layers = layers
+        self.ignored_cases = ignored_cases
+        self.most_programs = most_programs
+        self.worker = Worker(framework, device, job.longest_wait)
+        self._triage: Triage | None = None
+        self._deadline: float | None = None
+
+    def search(
+        self,
+        mode: str,
+        part: int,
+        searches_left: int,
+        *,
+        on_finding: Callable[[Finding], None],
+        on_progress: Callable[[HuntReport], None],
+    ) -> HuntReport:
+        """Search one mode for an even share of the time that is left. Raises HuntError."""
+        now = time.monotonic()
+        if self._deadline is None:
+            self._deadline = now + self.job.minutes * 60
+        end = now + (self._deadline - now) / searches_left
+        if self._triage is None:
+            versions = f"{self.framework} {self._version_of(self.framework)} and Python {platform.python_version()}"
+            self._triage = Triage(self.bench(EAGER), versions)
+
+        def is_done(drawn: int, ran: int) -> bool:
+            if self.most_programs is not None and ran >= self.most_programs:
+                return True
+            return time.monotonic() > end and (ran > 0 or drawn > _MOST_DRAWS_FOR_ONE_RUN)
+
+        search = Search(self.bench(mode), self._triage, self.job.seed)
+        numbers = itertools.count(part, self.job.parts)
+        try:
+            return search.run(numbers, is_done=is_done, on_finding=on_finding, on_progress=on_progress)
+        except WorkerError as error:
+            raise HuntError(str(error)) from error
+        finally:
+            # A mode may leave settings behind.
+            self.worker.restart()
+
+    def close(self) -> None:
+        self.worker.close()
+
+    def bench(self, mode: str) -> Bench:
+        triggers = triggers_in_force(self.layers, mode=mode, device=self.device, version_of=self._version_of)
+        kept = [each for each in triggers if not any(_matches(each.cases, name) for name in self.ignored_cases)]
+        return Bench(dialect=DIALECTS[self.framework](mode, self.device), worker=self.worker, triggers=kept)
+
+    def _version_of(self, name: str) -> str | None:
+        if name == self.framework:
+            return adapters.load(self.framework, self.device).version
+        if name == "python":
+            return platform.python_version()
+        try:
+            return importlib.metadata.version(name)
+        except importlib.metadata.PackageNotFoundError:
+            return None
+
+
+def _matches(cases: Sequence[str], name: str) -> bool:
+    # An id may hold brackets, which a glob would read otherwise.
+    return name in cases or bool(fnmatch.filter(cases, name))
+
+
+def _check_ignored(names: Sequence[str], layers: Sequence[ExpectationFile]) -> None:
+    cases = [case for layer in layers for entry in layer.entries if entry.triggers for case in entry.scope.cases]
+    for name in names:
+        if not _matches(cases, name):
+            nearest = difflib.get_close_matches(name, cases, n=1)
+            advice = f'did you mean "{nearest[0]}"?' if nearest else "a hunt's report names the cases that have one"
+            raise HuntError(f'--ignore-trigger: no case "{name}" has a trigger; {advice}')

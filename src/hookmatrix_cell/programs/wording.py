@@ -1,0 +1,83 @@
+"""A hunt's searches and findings, as the cases that reports show."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from hookmatrix_cell.protocol.hunt import Finding, HuntReport, LeftOut, Standing
+from hookmatrix_cell.protocol.outcomes import Identity, Kind, Outcome, Verdict
+
+_ENOUGH_TO_DOUBT_A_TRIGGER = 10
+_OUTCOMES = {
+    "wrong": (Outcome.FAIL, None),
+    "raises": (Outcome.FAIL, Kind.RAISES),
+    "crashes": (Outcome.CRASH, Kind.CRASHES),
+    "hangs": (Outcome.TIMEOUT, None),
+}
+_TOPICS = {
+    Standing.NEW: "findings",
+    Standing.NEEDS_NO_HOOK: "failures that need no hook",
+    Standing.NOT_REPLAYED: "failures that did not replay",
+}
+_WHY_APART = {
+    Standing.NEEDS_NO_HOOK: "it fails without any hook",
+    Standing.NOT_REPLAYED: "it did not fail again in a fresh process, or nothing shows that a hook is the cause",
+}
+
+
+def identity_of(finding: Finding) -> Identity:
+    return Identity(id=finding.name, mode=finding.mode, topic=_TOPICS[finding.standing])
+
+
+def verdict_of_finding(finding: Finding) -> Verdict:
+    observation = dataclasses.asdict(finding)
+    difference = f"expected {finding.expected}; got {finding.observed}"
+    if finding.standing is not Standing.NEW:
+        reason = f"{_WHY_APART[finding.standing]}: {difference}"
+        return Verdict(outcome=Outcome.SKIPPED, reason=reason, observation=observation)
+    outcome, kind = _OUTCOMES[finding.symptom]
+    return Verdict(outcome=outcome, kind=kind, reason=difference, observation=observation)
+
+
+def verdict_of_search(report: HuntReport) -> Verdict:
+    observation = dataclasses.asdict(report)
+    # Each finding is a case of its own, with its script.
+    observation["findings"] = {finding.name: finding.count for finding in report.findings}
+    outcome = Outcome.PASS
+    if _findings(report):
+        outcome = Outcome.FAIL
+    elif not report.ran:
+        outcome = Outcome.ERROR
+    return Verdict(outcome=outcome, reason=account(report), observation=observation)
+
+
+def tally(report: HuntReport) -> str:
+    left_out = sum(each.programs for each in report.left_out)
+    findings = len(_findings(report))
+    return f"{report.ran:,} programs ran, {left_out:,} left out as known, {findings} finding{'s' * (findings != 1)}"
+
+
+def account(report: HuntReport) -> str:
+    """What became of every drawn program."""
+    lines = [
+        tally(report),
+        f"Of {report.drawn:,} drawn with seed {report.seed}, {report.no_opinion:,} had no one right answer, "
+        f"and {report.not_compiled:,} ran without a compiled graph.",
+    ]
+    for finding in report.findings:
+        lines.append(f"{finding.count:,} failed like {finding.name} ({finding.standing.value}).")
+    lines += map(_left_out, report.left_out)
+    return "\n".join(lines)
+
+
+def _findings(report: HuntReport) -> list[Finding]:
+    return [finding for finding in report.findings if finding.standing is Standing.NEW]
+
+
+def _left_out(entry: LeftOut) -> str:
+    line = f'{entry.programs:,} left out by "{entry.trigger}" of {entry.case}'
+    if entry.tried:
+        line += f"; {entry.right} of {entry.tried} run all the same were right"
+    if entry.right == entry.tried >= _ENOUGH_TO_DOUBT_A_TRIGGER:
+        line += ", so the difference may be mended or the trigger too wide"
+    return f"{line}."
