@@ -7,6 +7,7 @@
 # ///
 """One session for each cell of matrix.yaml. Settings come from HOOKMATRIX_* variables: see docs/reference.md."""
 
+import logging
 import sys
 from pathlib import Path
 
@@ -64,9 +65,14 @@ def faults(session: nox.Session, framework: str) -> None:
 @nox.session(python=False, default=False)
 def hunt(session: nox.Session) -> None:
     """Look for new hook defects with generated programs: -- [CELL...] [--minutes N] [--seed N]."""
-    from hookmatrix.sessions import bodies
+    from hookmatrix.cli import main
+    from hookmatrix.sessions.invocation import in_users_folder
 
-    bodies.hunt(session)
+    logging.getLogger().setLevel(logging.WARNING)  # nox prints every library's debug messages
+    with in_users_folder():
+        status = main(["hunt", *session.posargs])
+    if status:
+        session.error(f"hookmatrix hunt exited with {status}")
 
 
 @nox.session(default=False)

@@ -10,8 +10,7 @@ from pathlib import Path
 
 import nox
 
-from hookmatrix.cli import main
-from hookmatrix.errors import ExitCode, HookmatrixError, InterruptError
+from hookmatrix.errors import HookmatrixError, InterruptError
 from hookmatrix.matrix import load_cells
 from hookmatrix.matrix.selection import select
 from hookmatrix.reports import folder, wording
@@ -65,15 +64,6 @@ def merge_folder(session: nox.Session) -> None:
         print_results(results, settings.out)
     if results.exit_code:
         session.error(wording.conclusion(results))
-
-
-def hunt(session: nox.Session) -> None:
-    with _as_hookmatrix(session):
-        status = main(["hunt", *session.posargs])
-    if status == ExitCode.INTERRUPTED:
-        raise KeyboardInterrupt
-    if status:
-        session.error(f"hookmatrix hunt exited with {status}")
 
 
 def run_script(session: nox.Session, cell_id: str, script: Path, *arguments: str) -> None:

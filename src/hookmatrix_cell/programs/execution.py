@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import linecache
 import sys
-import traceback
 import types
 import warnings
 from dataclasses import dataclass, field
@@ -23,7 +22,6 @@ class Execution:
     """The value of each check that was reached, by its label, as nested lists."""
     exception: str | None = None
     message: str = ""
-    traceback: str = ""
     signal: str | None = None
     """What ended the process."""
     hung: bool = False
@@ -35,6 +33,16 @@ class Execution:
 def run_source(adapter: Adapter, dialect: Dialect, text: str, file: Path) -> Execution:
     """Run the source as a module of its own, within a session that the caller has opened on the adapter."""
     execution = Execution()
+    try:
+        run_into(execution, adapter, dialect, text, file)
+    except Exception as error:
+        execution.exception = type(error).__name__
+        execution.message = str(error)
+    return execution
+
+
+def run_into(execution: Execution, adapter: Adapter, dialect: Dialect, text: str, file: Path) -> None:
+    """As `run_source`, but an exception of the program's goes on to the caller."""
 
     def values_of(observed: Any) -> Any:
         if isinstance(observed, list):
@@ -60,13 +68,8 @@ def run_source(adapter: Adapter, dialect: Dialect, text: str, file: Path) -> Exe
         with warnings.catch_warnings(), dialect.watch(adapter):
             warnings.simplefilter("ignore")
             exec(compile(text, str(file), "exec", dont_inherit=True), vars(module))
-    except Exception as error:
-        execution.exception = type(error).__name__
-        execution.message = str(error)
-        execution.traceback = traceback.format_exc(limit=-12)
     finally:
         del sys.modules[file.stem]
         linecache.cache.pop(str(file), None)
         file.unlink()
-    execution.compiled_runs = adapter.compiled_runs - runs_before
-    return execution
+        execution.compiled_runs = adapter.compiled_runs - runs_before

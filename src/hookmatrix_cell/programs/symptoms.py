@@ -52,15 +52,12 @@ def symptom_of(program: Program, prediction: Prediction, execution: Execution) -
     if execution.signal:
         return Symptom(kind="crashes", message=f"the process dies of {execution.signal}")
 
-    kinds = {hook.log: hook.kind for hook in program.hooks}
+    checks = comparable_checks(program, prediction, execution)
     for label, expected in prediction.checks.items():
-        if label not in execution.checks and execution.exception:
+        if label not in checks and execution.exception:
             break
-        observed = execution.checks.get(label, "nothing")
-        if label in kinds and isinstance(observed, list):
-            observed = comparable_log(observed, kinds[label])
-        no_gradient = observed is None and expected == ZEROS and label.startswith("gradient")
-        if observed != expected and not no_gradient:
+        observed = checks.get(label, "nothing")
+        if observed != expected:
             return Symptom(kind="wrong", label=label, expected=expected, observed=observed)
 
     if execution.exception:
@@ -70,13 +67,28 @@ def symptom_of(program: Program, prediction: Prediction, execution: Execution) -
     return None
 
 
+def comparable_checks(program: Program, prediction: Prediction, execution: Execution) -> dict[str, Any]:
+    """The observed values on which the reference has an opinion, in the form in which it gives them."""
+    kinds = {hook.log: hook.kind for hook in program.hooks}
+    checks = {}
+    for label, observed in execution.checks.items():
+        if label not in prediction.checks:
+            continue
+        if label in kinds:
+            observed = comparable_log(observed, kinds[label])
+        elif observed is None and label.startswith("gradient") and prediction.checks[label] == ZEROS:
+            observed = ZEROS
+        checks[label] = observed
+    return checks
+
+
 def _cause(message: str) -> str:
     """The line of an exception's message that says what went wrong."""
     lines = [line.strip() for line in message.splitlines() if re.search(r"\w", line)]
     if not lines:
         return ""
     # Paddle puts a heading and a traceback first, and the error last.
-    if lines[0] in {"In transformed code:", "(External)"}:
+    if lines[0] in {"In transformed code:", "In user code:", "(External)"}:
         errors = [line for line in lines if re.match(r"\w*(Error|Exception)\b", line)]
         return (errors or lines)[-1][:_MESSAGE_SIZE]
     return lines[0][:_MESSAGE_SIZE]

@@ -103,7 +103,12 @@ class Dialect(abc.ABC):
 
     @property
     def setting(self) -> Setting:
-        return Setting(compiles=self.mode != EAGER, saves=self.saves, linear_is_transposed=self.linear_is_transposed)
+        return Setting(
+            compiles=self.mode != EAGER,
+            saves=self.saves,
+            stores_gradients="stored_gradients" in self.eager_features,
+            linear_is_transposed=self.linear_is_transposed,
+        )
 
     @abc.abstractmethod
     def tensor(self, values: Any) -> str:

@@ -69,7 +69,8 @@ class MindSporeDialect(Dialect):
     statements: ClassVar[Mapping[str, str]] = {
         "weight": "self.weight = ms.Parameter({tensor})",
         "set_weight": "{weight}.set_data({tensor})",
-        "change": "{tensor}.mul_({constant})",
+        # On the CPU, `mul_` leaves the tensor as it was.
+        "change": "{tensor}.copy_({tensor} * {constant})",
         "freeze": "{weight}.requires_grad = {trainable}",
         "train": "{module}.set_train(True)",
         "eval": "{module}.set_train(False)",

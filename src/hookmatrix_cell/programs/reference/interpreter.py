@@ -47,6 +47,7 @@ class Setting:
     compiles_whole_pass: bool = False
     compiles_in_place: bool = False
     """Whether a module cannot be called eagerly once it is compiled."""
+    stores_gradients: bool = True
     linear_is_transposed: bool = True
     """Whether a linear layer computes `x @ weight.T`."""
 
@@ -416,6 +417,8 @@ class _Interpreter:
         if not all(tensor.is_given and tensor.value for tensor in wanted) or len(set(wanted)) < len(wanted):
             raise InvalidProgram("only inputs and trainable weights are differentiated, each once")
         if step.method in {"backward", "twice"}:
+            if not self.setting.stores_gradients:
+                raise InvalidProgram("this framework has only functional gradients")
             for _ in range(2 if step.method == "twice" else 1):
                 gradients(loss, None)
             return [tensor.grad for tensor in wanted]
