@@ -2,10 +2,14 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import cells, host
+from benchmarks import cells, host, hunt
 
 BENCHMARKS = {
-    each.__name__: each for each in (host.listing, host.merge, cells.repro, cells.cell, cells.jittor, cells.matrix)
+    each.__name__: each
+    for each in (
+        *(host.listing, host.merge, cells.repro, cells.cell, cells.jittor, cells.matrix),
+        *(hunt.hunt_rate, hunt.hunt_memory, hunt.hunt_against_hypothesis),
+    )
 }
 
 parser = argparse.ArgumentParser("nox -s bench --")

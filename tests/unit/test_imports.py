@@ -23,7 +23,8 @@ HOST = [
     {"errors", "__init__"},
 ]
 CELL = [
-    {"programs", "runner"},
+    {"programs"},
+    {"runner"},
     {"plugin"},
     {"marks"},
     {"sites"},

@@ -16,6 +16,7 @@ from hookmatrix_cell.programs.reference.run import NoOpinion
 from hookmatrix_cell.programs.steering import Trigger, matching
 from hookmatrix_cell.programs.triage import Triage
 from hookmatrix_cell.programs.trials import Bench, HuntError, NotCompiled
+from hookmatrix_cell.programs.worker import peak_megabytes
 from hookmatrix_cell.protocol.hunt import Finding, HuntReport, LeftOut
 
 _RUNS_PER_UNSTEERED = 20
@@ -148,6 +149,7 @@ class Search:
             seconds=round(time.monotonic() - self.started, 3),
             own_cpu_seconds=round(time.process_time() - self.cpu_at_start, 3),
             framework_cpu_seconds=round(self.bench.worker.framework_seconds - self.framework_cpu_at_start, 3),
+            peak_megabytes=round(peak_megabytes() + self.bench.worker.peak_megabytes),
         )
 
 

@@ -9,6 +9,7 @@ import multiprocessing
 import os
 import resource
 import signal
+import sys
 import tempfile
 import time
 from multiprocessing.connection import Connection
@@ -37,6 +38,7 @@ class Worker:
         self.longest_wait = longest_wait
         self.framework_seconds = 0.0
         """The CPU time that the framework has spent on sources."""
+        self.peak_megabytes = 0.0
         self._slowest: dict[str, float] = {}
         self._folder = tempfile.TemporaryDirectory(prefix="hookmatrix-hunt-")
         self._process: Any = None
@@ -64,6 +66,7 @@ class Worker:
             return Execution(signal=self._cause_of_death())
         self._slowest[mode] = max(self._slowest.get(mode, 0), time.monotonic() - started)
         self.framework_seconds += seconds
+        self.peak_megabytes = max(self.peak_megabytes, memory)
         self._limit_memory(memory)
         assert isinstance(execution, Execution)
         return execution
@@ -88,7 +91,7 @@ class Worker:
         self._process.start()
         theirs.close()
         self._runs = 0
-        self._usual_memory = 0
+        self._usual_memory = 0.0
         with contextlib.suppress(EOFError, ConnectionError):
             if self._connection.poll(self.longest_wait):
                 self._connection.recv()
@@ -104,7 +107,7 @@ class Worker:
             return signal.Signals(-status).name
         return f"exit status {status}"
 
-    def _limit_memory(self, memory: int) -> None:
+    def _limit_memory(self, memory: float) -> None:
         """Frameworks keep compiled code and even whole models for ever, so a process that has grown is replaced."""
         self._runs += 1
         if self._runs <= _WARM_UP_PROGRAMS:
@@ -127,17 +130,23 @@ def _serve(connection: Connection, framework: str, device: str, folder: str) -> 
     gc.set_threshold(10_000)
     connection.send("ready")
 
+    spent = 0.0
     for number in itertools.count():
         try:
             text, mode = connection.recv()
         except EOFError:
             return
-        started = _cpu_seconds()
         file = Path(folder, f"program_{os.getpid()}_{number}.py")
         with adapter.session(mode, []):
             execution = run_source(adapter, DIALECTS[framework](mode, device), text, file)
-        memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        connection.send((execution, _cpu_seconds() - started, memory))
+        seconds = _cpu_seconds() - spent
+        spent += seconds
+        connection.send((execution, seconds, peak_megabytes()))
+
+
+def peak_megabytes() -> float:
+    unit = 1e6 if sys.platform == "darwin" else 1e3
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit
 
 
 def _cpu_seconds() -> float:

@@ -90,3 +90,6 @@ class HuntReport:
     seconds: float = 0.0
     own_cpu_seconds: float = 0.0
     framework_cpu_seconds: float = 0.0
+    """Of the child processes that ran programs. It leaves out the replays of scripts."""
+    peak_megabytes: float = 0.0
+    """The most that the test process has held, plus the most that one of those children has."""

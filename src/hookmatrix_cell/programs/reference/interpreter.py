@@ -216,6 +216,8 @@ class _Interpreter:
         scope = dict(zip(hook.parameters, arguments, strict=True))
         scope["__hook__"] = hook.name
         self._execute(hook.body, scope)
+        if not hook.returns and hook.kind == "operator":
+            raise InvalidProgram("an in-graph hook must give the gradient")
         if not hook.returns:
             return None
         results = [self._evaluate(result, scope) for result in hook.returns]

@@ -1,0 +1,196 @@
+"""Searching and triage, on a stand-in for the worker that goes wrong in chosen ways."""
+
+import itertools
+import re
+from dataclasses import dataclass, field
+
+import pytest
+
+from hookmatrix_cell.programs import triage, trials, wording
+from hookmatrix_cell.programs.dialects import DIALECTS
+from hookmatrix_cell.programs.execution import Execution
+from hookmatrix_cell.programs.reference.interpreter import predict
+from hookmatrix_cell.programs.search import Search
+from hookmatrix_cell.programs.steering import Trigger, triggers_in_force
+from hookmatrix_cell.programs.trials import Bench, HuntError
+from hookmatrix_cell.protocol.expectations import ExpectationError
+from hookmatrix_cell.protocol.hunt import Standing
+from hookmatrix_cell.protocol.outcomes import Outcome
+from hookmatrix_cell.verdicts import expectations
+
+PREPEND = Trigger(traits=frozenset({"prepend"}), text="prepend", cases=("a_case",), reason="A reason.")
+
+
+@dataclass
+class StandIn:
+    """It gives the reference's values, unless the source matches `pattern`."""
+
+    pattern: str = "never"
+    failure: Execution = field(default_factory=lambda: Execution(exception="Planted", message="it broke"))
+    compiles: bool = True
+    right_values: dict = field(default_factory=dict)
+    framework_seconds = 0.0
+    longest_wait = 1.0
+    peak_megabytes = 0.0
+
+    def run(self, text, mode):
+        if re.search(self.pattern, text):
+            return self.failure
+        return Execution(checks=self.right_values, compiled_runs=self.compiles)
+
+    def restart(self):
+        pass
+
+    def hang_seconds(self, mode):
+        return 1
+
+
+@pytest.fixture
+def hunt(monkeypatch):
+    def run(worker, *, mode="eager", triggers=(), replay=1, programs=120):
+        original = trials.write
+
+        def write(program, dialect):
+            worker.right_values = predict(program, dialect.setting).checks
+            return original(program, dialect)
+
+        monkeypatch.setattr(trials, "write", write)
+        monkeypatch.setattr(triage, "replay_status", lambda *_: (replay, ""))
+        eager, bench = (
+            Bench(dialect=DIALECTS["torch"](each, "cpu"), worker=worker, triggers=triggers) for each in ("eager", mode)
+        )
+        return Search(bench, triage.Triage(eager, "torch 0"), seed=0).run(
+            itertools.count(),
+            is_done=lambda drawn, ran: drawn >= programs,
+            on_finding=lambda _: None,
+            on_progress=lambda _: None,
+        )
+
+    return run
+
+
+def test_a_right_framework_gives_no_finding_and_every_program_is_accounted_for(hunt):
+    report = hunt(StandIn(), triggers=[PREPEND])
+
+    (left_out,) = report.left_out
+    assert report.findings == ()
+    assert report.drawn == report.ran + report.no_opinion + left_out.programs
+    assert wording.verdict_of_search(report).outcome is Outcome.PASS
+
+
+@pytest.mark.parametrize(
+    ("failure", "outcome"),
+    [
+        (Execution(exception="Planted", message="it broke"), Outcome.FAIL),
+        (Execution(signal="SIGSEGV"), Outcome.CRASH),
+        (Execution(hung=True), Outcome.TIMEOUT),
+    ],
+)
+def test_a_failure_becomes_a_short_finding_and_the_hunt_goes_on(hunt, failure, outcome):
+    report = hunt(StandIn(r"register_forward_hook\(\w+, prepend", failure))
+
+    (finding,) = report.findings
+    assert finding.standing is Standing.NEW
+    assert finding.count > 1
+    assert len(finding.script.splitlines()) <= 30
+    assert wording.verdict_of_finding(finding).outcome is outcome
+    assert wording.verdict_of_search(report).outcome is Outcome.FAIL
+
+
+@pytest.mark.parametrize("pattern", [r"torch\.relu", r"Custom\.apply"])
+def test_a_hook_is_not_blamed_for_what_fails_without_it(hunt, pattern):
+    report = hunt(StandIn(pattern), programs=250)
+
+    assert {finding.standing for finding in report.findings} == {Standing.NEEDS_NO_HOOK}
+    assert wording.verdict_of_search(report).outcome is Outcome.PASS
+
+
+@pytest.mark.parametrize("status", [0, 2])
+def test_a_failure_that_does_not_replay_is_listed_apart(hunt, status):
+    report = hunt(StandIn("prepend"), replay=status, programs=40)
+
+    assert [finding.standing for finding in report.findings] == [Standing.NOT_REPLAYED]
+
+
+def test_a_failure_that_needs_no_compiler_is_reported_in_eager_mode(hunt):
+    report = hunt(StandIn("prepend"), mode="aot_eager", programs=60)
+
+    assert [finding.mode for finding in report.findings] == ["eager"]
+
+
+def test_a_trigger_leaves_a_known_difference_out_and_tries_a_few_all_the_same(hunt):
+    report = hunt(StandIn("prepend"), triggers=[PREPEND])
+
+    (left_out,) = report.left_out
+    assert report.findings == ()
+    assert 0 < left_out.tried < left_out.programs
+    assert left_out.right == 0
+
+
+def test_the_account_says_when_a_trigger_is_no_longer_needed(hunt):
+    assert "may be mended" in wording.account(hunt(StandIn(), triggers=[PREPEND], programs=400))
+
+
+@pytest.mark.parametrize(
+    ("worker", "message"),
+    [
+        (StandIn(compiles=False), "no compiled graph runs"),
+        (StandIn("import torch"), "a model without hooks fails"),
+        (StandIn("register_", Execution(wrong_device="meta")), "a tensor lay on meta"),
+    ],
+)
+def test_a_mode_or_device_that_is_not_in_force_is_an_error(hunt, worker, message):
+    with pytest.raises(HuntError, match=message):
+        hunt(worker, mode="aot_eager")
+
+
+ENTRY = """
+schema = 1
+framework = "torch"
+[[entry]]
+cases = ["a_case"]
+kind = "unsupported"
+missing = "x"
+reason = "A reason."
+"""
+
+
+def read(folder, text):
+    path = folder / f"{len(list(folder.iterdir()))}.toml"
+    path.write_text(text)
+    return expectations.read(path)
+
+
+def in_force(layers, mode):
+    return [each.text for each in triggers_in_force(layers, mode=mode, device="cpu", version_of=lambda _: "2.0")]
+
+
+@pytest.mark.parametrize(
+    ("scope", "modes"),
+    [
+        ("", ["eager", "inductor"]),
+        ('modes = ["inductor"]', ["inductor"]),
+        ('devices = ["npu"]', []),
+        ('versions = { torch = "<2" }', []),
+    ],
+)
+def test_a_trigger_holds_where_its_entry_does(tmp_path, scope, modes):
+    layer = read(tmp_path, f'{ENTRY}triggers = ["tensor on_view"]\n{scope}')
+
+    assert [mode for mode in ("eager", "inductor") if in_force([layer], mode)] == modes
+
+
+def test_cancelling_an_entry_switches_its_trigger_off(tmp_path):
+    own = read(tmp_path, f'{ENTRY}triggers = ["tensor on_view"]')
+    users = read(tmp_path, 'schema = 1\nframework = "torch"\n[[cancel]]\ncases = ["a_case"]')
+
+    assert in_force([own, users], "eager") == []
+
+
+@pytest.mark.parametrize(
+    ("triggers", "message"),
+    [('["tensor on_veiw"]', 'did you mean "on_view"'), ('[""]', "must name"), ("[3]", "must name")],
+)
+def test_a_bad_trigger_is_refused(tmp_path, triggers, message):
+    with pytest.raises(ExpectationError, match=message):
+        read(tmp_path, f"{ENTRY}triggers = {triggers}")
