@@ -34,7 +34,9 @@ def hunt_rate(folder: Path, count: int) -> Iterator[Figure]:
         figures = search(folder, cell, mode, 1)
         share = figures["framework_cpu_seconds"] / figures["cpu_seconds"]
         measured = f"{share:.0%} of the CPU time in the framework"
-        yield Figure(f"A hunt in {cell}, {mode}", measured, f"{LEAST_FRAMEWORK_SHARE:.0%}", share >= LEAST_FRAMEWORK_SHARE)
+        yield Figure(
+            f"A hunt in {cell}, {mode}", measured, f"{LEAST_FRAMEWORK_SHARE:.0%}", share >= LEAST_FRAMEWORK_SHARE
+        )
 
 
 def hunt_memory(folder: Path, count: int) -> Iterator[Figure]:
@@ -50,7 +52,7 @@ def hunt_against_hypothesis(folder: Path, count: int) -> Iterator[Figure]:
     from hookmatrix_cell.programs import tree
     from hookmatrix_cell.programs.dialects import DIALECTS
     from hookmatrix_cell.programs.generation import draw_program, numbered_program
-    from hookmatrix_cell.programs.reference.interpreter import predict
+    from hookmatrix_cell.programs.reference.prediction import predict
     from hookmatrix_cell.programs.reference.run import NoOpinion
     from hookmatrix_cell.programs.shrinking import shrink
 

@@ -13,7 +13,7 @@ from hookmatrix_cell.programs import twins
 from hookmatrix_cell.programs.dialects import DIALECTS, Dialect
 from hookmatrix_cell.programs.execution import Execution, run_into, run_source
 from hookmatrix_cell.programs.model import Program
-from hookmatrix_cell.programs.reference.interpreter import predict
+from hookmatrix_cell.programs.reference.prediction import predict
 from hookmatrix_cell.programs.symptoms import comparable_checks, symptom_of
 from hookmatrix_cell.programs.writer import write
 from hookmatrix_cell.protocol.frameworks import EAGER

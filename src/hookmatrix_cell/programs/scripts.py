@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from hookmatrix_cell.programs import model
 from hookmatrix_cell.programs.dialects import Dialect
 from hookmatrix_cell.programs.model import Program
-from hookmatrix_cell.programs.reference.interpreter import ZEROS
+from hookmatrix_cell.programs.reference.prediction import ZEROS
 from hookmatrix_cell.programs.symptoms import Symptom
 from hookmatrix_cell.programs.writer import Check, write
 

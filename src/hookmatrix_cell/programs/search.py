@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from hookmatrix_cell.programs import model
 from hookmatrix_cell.programs.generation import numbered_program
 from hookmatrix_cell.programs.model import Program
-from hookmatrix_cell.programs.reference.interpreter import Prediction
+from hookmatrix_cell.programs.reference.prediction import Prediction
 from hookmatrix_cell.programs.reference.run import NoOpinion
 from hookmatrix_cell.programs.steering import Trigger, matching
 from hookmatrix_cell.programs.triage import Triage

@@ -8,7 +8,7 @@ from typing import Any
 
 from hookmatrix_cell.programs.execution import Execution
 from hookmatrix_cell.programs.model import Program
-from hookmatrix_cell.programs.reference.interpreter import ZEROS, Prediction, comparable_log
+from hookmatrix_cell.programs.reference.prediction import ZEROS, Prediction, comparable_log
 
 _MESSAGE_SIZE = 200
 _NAMES_AND_NUMBERS = re.compile(r"\S*\d\S*|'[^']*'|\"[^\"]*\"")

@@ -113,6 +113,11 @@ def layers(program: Program) -> dict[str, Layer]:
     return found
 
 
+def state_key(path: str) -> str:
+    """The key of a module's weight in the model's state dict: `a.0.weight` for `net.a[0]`."""
+    return f"{path}.weight".replace("[", ".").replace("]", "").removeprefix("net.")
+
+
 def as_python(value: Any) -> str:
     """The expression that makes a program, or a part of one, without the fields that have their default."""
     if isinstance(value, tuple):

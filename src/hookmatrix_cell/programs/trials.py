@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from hookmatrix_cell.programs.dialects import Dialect
 from hookmatrix_cell.programs.model import Program
-from hookmatrix_cell.programs.reference.interpreter import Prediction, predict
+from hookmatrix_cell.programs.reference.prediction import Prediction, predict
 from hookmatrix_cell.programs.reference.run import NoOpinion
 from hookmatrix_cell.programs.steering import Trigger, matching
 from hookmatrix_cell.programs.symptoms import Symptom, symptom_of

@@ -30,18 +30,43 @@ def without_hooks(program: Program) -> Program:
 
 
 def with_hooks_as_plain_code(program: Program) -> Program | None:
-    """The program with the code of each forward hook in an ordinary module around the hooked one.
+    """The program with each forward hook's code in a module around the hooked one, and each assignment as a step.
 
     What a hook computes may fail wherever it stands. The twin without hooks cannot show that, since it lacks the code.
     """
     definitions = {hook.name: hook for hook in program.hooks}
     modules = tree.layers(program)
     twin = program
-    for statement in tree.nodes_of(model.Register, program.steps):
-        hook = definitions[statement.hook]
-        if hook.kind in {"forward_pre", "forward"} and statement.target in modules:
-            twin = _wrapped(twin, modules[statement.target], hook)
+    places: dict[str, str] = {}
+    for name, body in [("", program.steps), *((hook.name, hook.body) for hook in reversed(program.hooks))]:
+        for statement in tree.nodes_of(model.Register, body):
+            hook = definitions[statement.hook]
+            # A global hook runs on the model, and a hook calls its own module `module`.
+            place = places.get(name, "") if statement.target == "module" else statement.target or "net"
+            if hook.kind in {"forward_pre", "forward"} and place in modules:
+                places[hook.name] = place
+                twin = _wrapped(twin, modules[place], hook)
+            elif tree.nodes_of(model.Store, hook):
+                twin = _with_assignments(twin, place, hook)
     return None if twin is program else edits.tidied(without_hooks(twin))
+
+
+def _with_assignments(program: Program, place: str, hook: HookFunction) -> Program:
+    """Make the assignments of a hook on an event as steps of the program, beside that event."""
+    entry = f"saved[{tree.state_key(place)!r}]"
+    stores = tree.move(tuple(tree.nodes_of(model.Store, hook)), "weight", place)
+    stores = tree.rename(stores, lambda operand: entry if operand == model.STATE_ENTRY else operand)
+
+    def change(node: Any) -> Any:
+        if hook.kind == "step_pre" and isinstance(node, model.Step):
+            return [*stores, node]
+        if hook.kind == "accumulate" and isinstance(node, model.Pass):
+            return [node, *stores]
+        if hook.kind in model.STATE_HOOKS and isinstance(node, model.SaveState):
+            return [node, *stores]
+        return node
+
+    return replace(program, steps=tree.rewrite(program.steps, change))
 
 
 def _wrapped(program: Program, layer: Layer, hook: HookFunction) -> Program:

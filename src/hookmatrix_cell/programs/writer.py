@@ -93,7 +93,8 @@ class _Writer:
             steps += self._step(step)
         steps += [Check(log, log) for log in logs]
 
-        lines = [line for part in (*definitions, steps) for line in part if isinstance(line, str)]
+        lines = [line for definition in definitions for line in definition]
+        lines += [step for step in steps if isinstance(step, str)]
         text = "\n".join(lines)
         further = [line for needle, line in self.dialect.imports_for.items() if needle in text]
         return Source(

@@ -28,6 +28,7 @@ OF_THE_HOOK = {
     "always_call": "It is registered with that option.",
     "one_of_several": "Its module or tensor has another hook of the same kind.",
     "replaces": "It gives a new value.",
+    "returns_none": "It returns None.",
     "returns_bare": "It is a pre-hook that returns a tensor, not a tuple.",
     "records": "It appends to a Python list.",
     "raises": "It raises an exception.",
@@ -77,6 +78,7 @@ OF_ITS_MODULE = {
     "module_has_forward": "The module has such a hook, this one or another.",
     "module_has_backward_pre": "The module has such a hook, this one or another.",
     "module_has_backward": "The module has such a hook, this one or another.",
+    "module_has_gradient_hook": "The module has a backward hook or a backward pre-hook.",
 }
 
 OF_ITS_TENSOR = {
@@ -108,6 +110,8 @@ OF_THE_PROGRAM = {
     "by_grad": "A pass uses the functional gradient.",
     "by_transform": "A pass uses a function transform.",
     "by_second_order": "A pass takes a second derivative.",
+    "functional_gradient": "A pass returns its gradients: by_grad, by_transform or by_second_order.",
+    "transposition": "A tensor is transposed.",
     "no_grad": "Some code runs with gradients off.",
     "inference": "Some code runs in inference mode.",
     "autocast": "Some code runs under autocast.",

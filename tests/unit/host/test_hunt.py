@@ -45,7 +45,14 @@ def result(*cases, minutes=1.0, status=Status.PASSED):
     settings = Settings.read()
     (choice,) = select(load_cells(settings), ["torch_cpu"])
     pending = prepare(choice, RunOptions(settings=settings, hunt_minutes=minutes)).pending
-    return dataclasses.replace(pending, status=status, reason=None, framework_version="2.13.0", cases=list(cases))
+    evidence = {
+        "framework_version": "2.13.0",
+        "python": "3.11.7",
+        "packages": {"torch": "2.13.0"},
+        "computed_on": "cpu",
+    }
+    evidence |= {"collected": ["search@eager"], "collected_hash": "0", "collected_total": 1}
+    return dataclasses.replace(pending, status=status, reason=None, cases=list(cases), **evidence)
 
 
 @pytest.mark.parametrize(("minutes", "status"), [(None, Status.PASSED), (1.0, Status.MISSING)])

@@ -10,7 +10,7 @@ import pytest
 from hookmatrix_cell.programs import model, tree
 from hookmatrix_cell.programs.dialects import DIALECTS
 from hookmatrix_cell.programs.generation import numbered_program
-from hookmatrix_cell.programs.reference.interpreter import predict
+from hookmatrix_cell.programs.reference.prediction import predict
 from hookmatrix_cell.programs.reference.run import NoOpinion
 from hookmatrix_cell.programs.writer import Check, write
 from hookmatrix_cell.protocol.frameworks import FRAMEWORKS

@@ -7,7 +7,8 @@ import pytest
 
 from hookmatrix_cell.programs import model, tree
 from hookmatrix_cell.programs.generation import numbered_program
-from hookmatrix_cell.programs.reference.interpreter import Setting, predict
+from hookmatrix_cell.programs.reference.interpreter import Setting
+from hookmatrix_cell.programs.reference.prediction import predict
 from hookmatrix_cell.programs.reference.run import NoOpinion, Run
 
 # Everything that leaves a gradient the true derivative. Forward hooks are among it: they change gradients too.

@@ -14,7 +14,7 @@ import pytest
 
 from hookmatrix_cell.programs import cases
 from hookmatrix_cell.programs.dialects import DIALECTS
-from hookmatrix_cell.programs.reference.interpreter import predict
+from hookmatrix_cell.programs.reference.prediction import predict
 from hookmatrix_cell.protocol.frameworks import EAGER, FRAMEWORKS
 from hookmatrix_cell.verdicts import expectations
 from support import ROOT

@@ -19,7 +19,8 @@ from hookmatrix_cell.programs.model import (
     Register,
     Remove,
 )
-from hookmatrix_cell.programs.reference.interpreter import Setting, predict
+from hookmatrix_cell.programs.reference.interpreter import Setting
+from hookmatrix_cell.programs.reference.prediction import predict
 from hookmatrix_cell.programs.reference.run import NoOpinion
 
 BEND = HookFunction("bend", "tensor", (Op("bend", ("grad",)),))

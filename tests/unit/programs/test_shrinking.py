@@ -5,7 +5,7 @@ import pytest
 from hookmatrix_cell.programs import model, tree, twins
 from hookmatrix_cell.programs.dialects import DIALECTS
 from hookmatrix_cell.programs.generation import numbered_program
-from hookmatrix_cell.programs.reference.interpreter import predict
+from hookmatrix_cell.programs.reference.prediction import predict
 from hookmatrix_cell.programs.reference.run import NoOpinion
 from hookmatrix_cell.programs.scripts import LONGEST_SCRIPT, script_of
 from hookmatrix_cell.programs.shrinking import shrink

@@ -9,7 +9,7 @@ import pytest
 from hookmatrix_cell.programs import triage, trials, wording
 from hookmatrix_cell.programs.dialects import DIALECTS
 from hookmatrix_cell.programs.execution import Execution
-from hookmatrix_cell.programs.reference.interpreter import predict
+from hookmatrix_cell.programs.reference.prediction import predict
 from hookmatrix_cell.programs.search import Search
 from hookmatrix_cell.programs.steering import Trigger, triggers_in_force
 from hookmatrix_cell.programs.trials import Bench, HuntError
@@ -101,7 +101,8 @@ def test_a_failure_becomes_a_short_finding_and_the_hunt_goes_on(hunt, failure, o
 def test_a_hook_is_not_blamed_for_what_fails_without_it(hunt, pattern):
     report = hunt(StandIn(pattern), programs=250)
 
-    assert {finding.standing for finding in report.findings} == {Standing.NEEDS_NO_HOOK}
+    assert report.findings
+    assert [finding.script for finding in report.findings if finding.standing is not Standing.NEEDS_NO_HOOK] == []
     assert wording.verdict_of_search(report).outcome is Outcome.PASS
 
 

@@ -29,7 +29,8 @@ _REMOVERS = {
 
 class JittorDialect(Dialect):
     framework = "jittor"
-    modules_to_preload = ("jittor",)
+    # Importing Jittor can start a pool of compilers, which a forked process would wait on for ever.
+    modules_to_preload = ()
     imports = "import jittor as jt"
     eager_features = base.COMMON_FEATURES | {"backward_pre", "backward", "inner_no_grad"}
     module_base = "jt.nn.Module"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from hookmatrix_cell.programs import model, tree
+from hookmatrix_cell.programs.generation import bodies
 from hookmatrix_cell.programs.generation.bodies import Body
 from hookmatrix_cell.programs.generation.draft import Draft, Interface
 from hookmatrix_cell.programs.model import Child, Layer, ModuleClass, Op
@@ -52,18 +53,12 @@ def _draw_class(draft: Draft, depth: int, interface: Interface) -> str:
         if draft.chance(25):
             body.add_extra()
         _call_child(body, child)
-    for _ in range(draft.pick((0, 0, 1, 1, 2))):
+    for _ in range(draft.pick((0, 0, 0, 1, 1, 2))):
         body.add_extra()
     if len(body.tensors) == len(parameters) and draft.chance(85):
         body.add_operation()
 
-    returns: list[model.Expression] = [body.tensors[-1]]
-    # A child's result that nothing uses would leave its hooks without effect.
-    if len(body.tensors) > 2 and draft.chance(40):
-        returns = [Op("add", (body.tensors[-1], draft.pick(body.tensors[:-1])))]
-    if interface.outputs == 2:
-        returns.insert(draft.between(0, 1), draft.pick(body.tensors[-3:]))
-
+    returns = _draw_results(body, interface)
     name = draft.name("Block")
     draft.interfaces[name] = interface
     routes = {call.route for call in tree.nodes_of(model.Call, tuple(body.statements))} if children else set()
@@ -73,6 +68,25 @@ def _draw_class(draft: Draft, depth: int, interface: Interface) -> str:
         name, tuple(returns), tuple(body.statements), interface.packing, parameters, weight, tuple(children)
     )
     return name
+
+
+def _draw_results(body: Body, interface: Interface) -> list[str]:
+    """A module's edges are where hooks go wrong most, so a result is often a view, hooked, or used inside too."""
+    draft = body.draft
+    # A child's result that nothing uses would leave its hooks without effect.
+    if len(body.tensors) > 2 and draft.chance(35):
+        body.let(Op("add", (body.tensors[-1], draft.pick(body.tensors[:-1]))))
+    if interface.outputs == 2 and draft.chance(50):
+        body.add_operation()
+    if draft.uses("views", 35):
+        body.add_view()
+    results = [body.tensors[-1]]
+    if interface.outputs == 2:
+        others = body.tensors[-3:-1] if len(body.tensors) > 1 and draft.chance(85) else body.tensors
+        results.insert(draft.between(0, 1), draft.pick_late(others))
+    if bodies.hooks_tensors(draft) and draft.uses("hooks_in_forward", 25):
+        body.add_tensor_hook(results)
+    return results
 
 
 def _recomputes(draft: Draft, layer: Layer) -> bool:

@@ -122,7 +122,7 @@ class _Steps:
             self.steps += [model.Observe(f"{path}.weight") for path in weighted]
         if self.saves_state:
             self.steps.append(model.SaveState("net"))
-            self.steps += [model.Observe(f"saved[{_state_key(path)!r}]") for path in weighted]
+            self.steps += [model.Observe(f"saved[{tree.state_key(path)!r}]") for path in weighted]
             if {"load_pre", "load_post"} & set(draft.kinds):
                 self.steps.append(model.LoadState("net"))
                 self.steps += [model.Observe(f"{path}.weight") for path in weighted]
@@ -238,8 +238,3 @@ class _Steps:
 
 def _is_below(path: str, parent: str) -> bool:
     return path != parent and tree.starts_with(path, parent)
-
-
-def _state_key(path: str) -> str:
-    """`a.0.weight` for `net.a[0]`."""
-    return f"{path}.weight".replace("[", ".").replace("]", "").removeprefix("net.")

@@ -1,10 +1,10 @@
-"""Run a program on the reference, and say what a framework must give for it."""
+"""What the expressions and statements of a program mean, in a module, a hook or a pass."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import CodeType
 from typing import Any
@@ -14,11 +14,10 @@ from hookmatrix_cell.programs.model import Expression, HookFunction, Layer, Prog
 from hookmatrix_cell.programs.reference import features
 from hookmatrix_cell.programs.reference.hooks import Hook
 from hookmatrix_cell.programs.reference.modules import Module, register_global
-from hookmatrix_cell.programs.reference.run import InvalidProgram, NoOpinion, Run, new_run
-from hookmatrix_cell.programs.reference.tensors import Tensor, gradients
+from hookmatrix_cell.programs.reference.run import InvalidProgram, Run
+from hookmatrix_cell.programs.reference.tensors import Tensor
 
 Scope = dict[str, Any]
-ZEROS = [[0.0, 0.0], [0.0, 0.0]]
 
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     "scale": lambda constant, x: x * constant,
@@ -52,36 +51,6 @@ class Setting:
     """Whether a linear layer computes `x @ weight.T`."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Prediction:
-    checks: Mapping[str, Any]
-    """The right value of each check, by its label, as nested lists."""
-    traits: Sequence[frozenset[str]]
-    """The traits of each hook."""
-    exercises_a_hook: bool
-
-
-def predict(program: Program, setting: Setting) -> Prediction:
-    """Raises NoOpinion."""
-    with new_run() as run:
-        interpreter = _Interpreter(program, setting, run)
-        try:
-            interpreter.run_program()
-        except (InvalidProgram, LookupError, NameError, AttributeError, TypeError, ValueError) as error:
-            # A framework would end with the same errors of Python's: a name is unbound, or a call does not fit.
-            raise NoOpinion(f"not valid: {error}") from error
-        traits = run.finish()
-    exercised = any(hook.calls or "removed" in hook.traits for hook in run.hooks)
-    return Prediction(checks=interpreter.checks, traits=traits, exercises_a_hook=exercised)
-
-
-def comparable_log(values: Sequence[Any], kind: str) -> list[Any]:
-    """A hook's recorded values, without what frameworks may rightly differ in: zero gradients, and their order."""
-    if kind in model.GRADIENT_HOOKS:
-        return sorted((value for value in values if value not in (None, ZEROS)), key=repr)
-    return list(values)
-
-
 @functools.lru_cache(maxsize=4096)
 def _code(text: str, mode: str) -> CodeType:
     return compile(text, "<operand>", mode)
@@ -93,7 +62,7 @@ def _pack(items: Sequence[Any], packing: str) -> Any:
     return list(items) if packing == "list" else tuple(items)
 
 
-class _Interpreter:
+class Interpreter:
     def __init__(self, program: Program, setting: Setting, run: Run) -> None:
         self.program = program
         self.setting = setting
@@ -105,26 +74,16 @@ class _Interpreter:
         self.logs: dict[str, list[Any]] = {hook.name: [] for hook in program.hooks if hook.records}
         self.unsure_logs: set[str] = set()
         self.compiled: set[str] = set()
-        self.checks: dict[str, Any] = {}
-        self.check_number = 0
-
-    def run_program(self) -> None:
-        self._execute(self.program.steps, self.globals)
-        for name, values in self.logs.items():
-            registrations = [hook for hook in self.run.hooks if hook.function is self.functions[name]]
-            if name not in self.unsure_logs and all(hook.has_exact_calls for hook in registrations):
-                definition = self.definitions[name]
-                self.checks[definition.log] = comparable_log(values, definition.kind)
 
     # Expressions
 
-    def _look_up(self, operand: str, scope: Scope) -> Any:
+    def look_up(self, operand: str, scope: Scope) -> Any:
         if operand in scope:
             return scope[operand]
         # An operand is Python text that the dialects copy as it is, so Python reads it here too.
         return eval(_code(operand, "eval"), self.globals, scope)
 
-    def _tensor(self, expression: Expression, scope: Scope) -> Tensor:
+    def tensor(self, expression: Expression, scope: Scope) -> Tensor:
         value = self._evaluate(expression, scope)
         if not isinstance(value, Tensor):
             raise InvalidProgram(f"{expression} is not a tensor")
@@ -133,22 +92,22 @@ class _Interpreter:
 
     def _evaluate(self, expression: Expression, scope: Scope) -> Any:
         if isinstance(expression, str):
-            return self._look_up(expression, scope)
+            return self.look_up(expression, scope)
         if isinstance(expression, model.Call):
             return self._call(expression, scope)
         if isinstance(expression, model.Tap):
-            result, hook = features.hook_operator(
-                self._tensor(expression.value, scope), self.functions[expression.hook]
-            )
+            result, hook = features.hook_operator(self.tensor(expression.value, scope), self.functions[expression.hook])
             self._describe(hook, self.definitions[expression.hook])
             return result
-        read = self._evaluate if expression.kind == "bend" else self._tensor
+        if expression.kind == "transpose":
+            self.run.traits.add("transposition")
+        read = self._evaluate if expression.kind == "bend" else self.tensor
         operands = [read(operand, scope) for operand in expression.operands]
         return _OPERATIONS[expression.kind](expression.constant, *operands)
 
     def _call(self, call: model.Call, scope: Scope) -> Any:
-        module = self._look_up(call.module, scope)
-        args = [self._tensor(argument, scope) for argument in call.arguments]
+        module = self.look_up(call.module, scope)
+        args = [self.tensor(argument, scope) for argument in call.arguments]
         if call.route in {"recompute", "reentrant"}:
             return features.call_recomputed(module, *args, reentrant=call.route == "reentrant")
         if call.route in {"thread", "functional_call"}:
@@ -169,7 +128,7 @@ class _Interpreter:
 
     # Modules and hooks
 
-    def _make(self, layer: Layer) -> Module:
+    def make(self, layer: Layer) -> Module:
         if layer.name not in self.classes:
             return self._make_built_in(layer)
         definition = self.classes[layer.name]
@@ -177,15 +136,15 @@ class _Interpreter:
         def forward(module: Module, *args: Any, **kwargs: Any) -> Any:
             positional = definition.parameters[: len(definition.parameters) - len(kwargs)]
             scope = {"self": module, **dict(zip(positional, args, strict=True)), **kwargs}
-            self._execute(definition.body, scope)
-            results = [self._tensor(result, scope) for result in definition.returns]
+            self.execute(definition.body, scope)
+            results = [self.tensor(result, scope) for result in definition.returns]
             return results[0] if len(results) == 1 else _pack(results, definition.packing)
 
         module = Module(layer.name, forward)
         if definition.weight is not None:
             module.weight = Tensor.leaf(model.WEIGHTS[definition.weight], "on_weight")
         for child in definition.children:
-            setattr(module, child.name, self._make(child.layer))
+            setattr(module, child.name, self.make(child.layer))
         return module
 
     def _make_built_in(self, layer: Layer) -> Module:
@@ -203,7 +162,7 @@ class _Interpreter:
         if layer.name == "Sequential" and not layer.members:
             raise InvalidProgram("a sequence needs a member")
         for index, member in enumerate(layer.members):
-            child = self._make(member)
+            child = self.make(member)
             child.traits.add("in_sequential")
             setattr(module, str(index), child)
         return module
@@ -215,7 +174,7 @@ class _Interpreter:
     def _call_hook(self, hook: HookFunction, *arguments: Any) -> Any:
         scope = dict(zip(hook.parameters, arguments, strict=True))
         scope["__hook__"] = hook.name
-        self._execute(hook.body, scope)
+        self.execute(hook.body, scope)
         if not hook.returns and hook.kind == "operator":
             raise InvalidProgram("an in-graph hook must give the gradient")
         if not hook.returns:
@@ -226,7 +185,7 @@ class _Interpreter:
         if hook.kind == "forward":
             return results[0] if hook.returns_bare else _pack(results, hook.packing)
         if hook.with_kwargs and hook.new_keyword:
-            return tuple(results), {"z": self._tensor(hook.new_keyword, scope)}
+            return tuple(results), {"z": self.tensor(hook.new_keyword, scope)}
         if hook.with_kwargs:
             return tuple(results), scope["kwargs"]
         return tuple(results)
@@ -242,13 +201,13 @@ class _Interpreter:
         if statement.target is None:
             hook = register_global(definition.kind, function, **options)
         elif definition.kind in {"tensor", "node_pre", "accumulate", "multi_grad"}:
-            tensor = self._tensor(statement.target, scope)
+            tensor = self.tensor(statement.target, scope)
             if statement.guarded and tensor.value is None:
                 self.unsure_logs.add(statement.hook)
                 return
             hook = self._register_on_tensor(statement, tensor, scope)
         else:
-            hook = self._look_up(statement.target, scope).hooks[definition.kind].add(function, **options)
+            hook = self.look_up(statement.target, scope).hooks[definition.kind].add(function, **options)
         self._describe(hook, definition)
         if statement.handle:
             scope[statement.handle] = hook
@@ -264,11 +223,13 @@ class _Interpreter:
         if kind == "node_pre":
             return tensor.register_node_hook(function)
         if kind == "multi_grad":
-            return features.multi_grad_hook([tensor, self._tensor(statement.second_target or "", scope)], function)
+            return features.multi_grad_hook([tensor, self.tensor(statement.second_target or "", scope)], function)
         return tensor.register_hook(function)
 
     def _describe(self, hook: Hook, definition: HookFunction) -> None:
         """Add the traits that show in the hook's source."""
+        if not definition.returns:
+            hook.traits.add("returns_none")
         if definition.records:
             hook.traits.add("records")
         if any(isinstance(statement, model.Remove | model.Register) for statement in definition.body):
@@ -276,20 +237,20 @@ class _Interpreter:
 
     # Statements
 
-    def _execute(self, body: Sequence[Statement], scope: Scope) -> None:
+    def execute(self, body: Sequence[Statement], scope: Scope) -> None:
         for statement in body:
             match statement:
                 case model.Let(name, value):
                     scope[name] = self._evaluate(value, scope)
                 case model.Change(operand, constant):
-                    tensor = self._tensor(operand, scope)
+                    tensor = self.tensor(operand, scope)
                     tensor.change(tensor * constant)
                 case model.Store():
                     self._store(statement, scope)
                 case model.Register():
                     self._register(statement, scope)
                 case model.Remove(handle):
-                    self._look_up(handle, scope).remove()
+                    self.look_up(handle, scope).remove()
                 case model.Record(operand):
                     self._record(operand, scope)
                 case model.Break():
@@ -299,24 +260,24 @@ class _Interpreter:
                     raise _PlantedError
                 case model.With(context, inner):
                     with self._context(context):
-                        self._execute(inner, scope)
+                        self.execute(inner, scope)
                 case _:
-                    self._step(statement)
+                    raise InvalidProgram(f"{statement} is allowed only at the top level")
 
     def _record(self, operand: str, scope: Scope) -> None:
         hook = self.definitions[scope["__hook__"]]
-        if hook.kind in model.GRADIENT_HOOKS and self._look_up(operand, scope) is None:
+        if hook.kind in model.GRADIENT_HOOKS and self.look_up(operand, scope) is None:
             self.logs[hook.name].append(None)
         else:
-            self.logs[hook.name].append(self._tensor(operand, scope).data.tolist())
+            self.logs[hook.name].append(self.tensor(operand, scope).data.tolist())
 
     def _store(self, store: model.Store, scope: Scope) -> None:
         value = self._evaluate(store.value, scope)
-        if self._look_up(store.target, scope) is None and value is not None:
+        if self.look_up(store.target, scope) is None and value is not None:
             raise InvalidProgram(f"there is no {store.target} to replace")
         if isinstance(value, Module):
             value.traits.add("shared")
-        if scope is self.globals:
+        if scope is self.globals and isinstance(store.value, str):
             self.run.traits.add("tied")
         elif self.run.running_hook:
             self.run.running_hook.traits.add("replaces")
@@ -331,109 +292,6 @@ class _Interpreter:
         if name in model.NEUTRAL_CONTEXTS:
             return self.run.within(in_autocast=self.run.in_autocast or name == "autocast")
         return self.run.within(records_gradients=False)
-
-    def _step(self, step: Statement) -> None:
-        if self.setting.saves and self.compiled and not isinstance(step, model.Pass):
-            self.run.doubt("a saved model does not follow later changes")
-        match step:
-            case model.Create(name, layer):
-                self.globals[name] = self._make(layer)
-            case model.Copy(name, module, pickled):
-                self.run.traits.add("pickle" if pickled else "deep_copy")
-                if self.compiled:
-                    self.run.doubt("a compiled module may or may not be copied")
-                self.globals[name] = features.copy_of(self._module(module), {})
-            case model.Compile(module, through_function):
-                self._module(module)
-                if self.setting.compiles:
-                    self.compiled.add(module)
-                    self.run.traits.add("compiled_function" if through_function else "compiled_module")
-            case model.Freeze(weight, frozen):
-                self.run.traits.add("freezing")
-                self._tensor(weight, self.globals).is_frozen = frozen
-            case model.Touch(module, how):
-                self.run.traits.add(how)
-                target = self._look_up(module, self.globals)
-                if how in {"pruning", "parametrization"} and target.weight is None:
-                    raise InvalidProgram(f"{module} has no weight")
-            case model.MakeOptimizer(module):
-                self.globals["optimizer"] = features.Optimizer(self._module(module).weights(), model.LEARNING_RATE)
-            case model.Step():
-                self.run.traits.add("optimizer_step")
-                self.globals["optimizer"].step()
-            case model.SaveState(module):
-                self._check_nothing_is_tied()
-                self.globals["saved"] = features.save_state(self._module(module), {})
-            case model.LoadState(module):
-                self.run.traits.add("state_loaded")
-                # The saved tensors may share memory with the weights, so they are good for one use.
-                features.load_state(self._module(module), self.globals.pop("saved"))
-            case model.Observe(operand):
-                self.check_number += 1
-                values = self._tensor(operand, self.globals).data.tolist()
-                self.checks[model.value_label(operand, self.check_number)] = values
-            case model.Pass():
-                self._pass(step)
-
-    def _module(self, operand: str) -> Module:
-        module = self._look_up(operand, self.globals)
-        if not isinstance(module, Module):
-            raise InvalidProgram(f"{operand} is not a module")
-        return module
-
-    def _check_nothing_is_tied(self) -> None:
-        if "tied" in self.run.traits:
-            self.run.doubt("a state dict may hold a shared weight once or twice")
-
-    # Passes
-
-    def _pass(self, step: model.Pass) -> None:
-        self.check_number += 1
-        scope = self.globals
-        before = set(scope)
-        for given in step.inputs:
-            values = model.INPUTS[given.values]
-            scope[given.name] = Tensor.leaf(values, "on_input", needs_gradient=given.needs_gradient)
-        is_compiled = bool(self.setting.compiles_whole_pass and self.compiled and step.loss)
-        with self.run.within(in_compiled_code=is_compiled):
-            self._execute(step.body, scope)
-        for operand in step.outputs:
-            self.checks[model.value_label(operand, self.check_number)] = self._tensor(operand, scope).data.tolist()
-        if step.loss:
-            found = self._differentiate(step)
-            for operand, gradient in zip(step.gradients, found, strict=True):
-                values = ZEROS if gradient is None else gradient.data.tolist()
-                self.checks[model.gradient_label(operand, self.check_number)] = values
-        # Some dialects write a pass as a function, so its variables end with it.
-        for name in set(scope) - before:
-            del scope[name]
-        for hook in self.run.hooks:
-            hook.owner.awaits_recomputation = False
-            hook.owner.is_in_a_graph = False
-
-    def _differentiate(self, step: model.Pass) -> list[Tensor | None]:
-        self.run.traits.add(f"by_{step.method}")
-        terms = [self._tensor(operand, self.globals) for operand in step.loss]
-        loss = functools.reduce(Tensor.__add__, terms)
-        wanted = [self._tensor(operand, self.globals) for operand in step.gradients]
-        if not all(tensor.is_given and tensor.value for tensor in wanted) or len(set(wanted)) < len(wanted):
-            raise InvalidProgram("only inputs and trainable weights are differentiated, each once")
-        if step.method in {"backward", "twice"}:
-            if not self.setting.stores_gradients:
-                raise InvalidProgram("this framework has only functional gradients")
-            for _ in range(2 if step.method == "twice" else 1):
-                gradients(loss, None)
-            return [tensor.grad for tensor in wanted]
-        if not wanted:
-            raise InvalidProgram("a functional gradient needs something to differentiate")
-        if step.method == "transform":
-            self.unsure_logs.update(self.logs)  # a tensor must not leave a transformed function
-        if step.method == "second_order":
-            (first,) = gradients(loss, wanted, create_graph=True)
-            if first is None:
-                raise InvalidProgram("the loss does not depend on the input")
-            loss = first
-        return gradients(loss, wanted)
 
 
 class _PlantedError(KeyError):

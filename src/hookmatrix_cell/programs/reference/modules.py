@@ -99,6 +99,8 @@ class _HookedCall:
         self.backward_hooks = self._hooks("backward_pre", "backward")
         self.grad_output: tuple[Any, ...] | None = None
         self.has_input_node = False
+        if self.backward_hooks:
+            module.traits.add("module_has_gradient_hook")
         for hook in self._hooks(*MODULE_HOOKS):
             module.traits.add(f"module_has_{hook.owner.kind}")
             if "global" in hook.owner.traits:

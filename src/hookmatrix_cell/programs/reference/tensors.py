@@ -107,6 +107,8 @@ class Tensor:
         return result
 
     def sign(self) -> Tensor:
+        if self.value and current().in_backward and current().records_gradients and not self.data.all():
+            current().doubt("the sign has no derivative at zero")
         return Tensor(np.sign(self.data))
 
     def sum(self) -> Tensor:
@@ -193,6 +195,10 @@ class Tensor:
             hook.traits.add("recomputed")
             if value.recomputation is not run.recomputation:
                 run.doubt("recomputation hooks a tensor from outside again")
+        original = value.stands_for
+        while original:
+            hook.surroundings.append(original.traits)
+            original = original.stands_for
         if value.stands_for:
             run.last_checks.append(lambda: _check_stand_in(value))
         return hook
