@@ -23,6 +23,8 @@ from hookmatrix_cell.programs.execution import Execution, run_source
 _SHORTEST_HANG = 20.0
 _WARM_UP_PROGRAMS = 20
 _ALLOWED_GROWTH = 1.1
+# The fork server listens on a socket in the temporary folder, and a socket's path has at most 104 bytes.
+_LONGEST_SOCKET_FOLDER = 70
 
 
 class WorkerError(Exception):
@@ -43,7 +45,8 @@ class Worker:
         self._folder = tempfile.TemporaryDirectory(prefix="hookmatrix-hunt-")
         self._process: Any = None
         # A fork after the import saves seconds at each start. It is not safe once a card's driver is loaded.
-        self._context = multiprocessing.get_context("forkserver" if device == "cpu" else "spawn")
+        can_fork = device == "cpu" and len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_SOCKET_FOLDER
+        self._context = multiprocessing.get_context("forkserver" if can_fork else "spawn")
         self._context.set_forkserver_preload([__name__, *DIALECTS[framework].modules_to_preload])
 
     def hang_seconds(self, mode: str) -> float:

@@ -47,9 +47,25 @@ def add_conveniences():
     Tensor.__getitem__ = lambda self, index: self.view(lambda array: array[index])
     Tensor.__setitem__ = set_item
     Tensor.__iter__ = None
+    Tensor.__imul__ = multiply_in_place
+    Tensor.view = lambda self, how, view=Tensor.view: view(self, how if callable(how) else lambda a: a.reshape(how))
     Tensor.reshape = lambda self, *shape: self.view(lambda array: array.reshape(*shape))
     Tensor.requires_grad = property(lambda self: self.value is not None)
-    Module.__deepcopy__ = lambda self, memo: features.copy_of(self, {})
+    Module.__deepcopy__ = deep_copy
+
+
+def deep_copy(module, memo):
+    """With the plain attributes by which cases know a module."""
+    copies = {}
+    features.copy_of(module, copies)
+    for original, copy in copies.items():
+        vars(copy).update(vars(original) | vars(copy))
+    return copies[module]
+
+
+def multiply_in_place(tensor, factor):
+    tensor.change(tensor * factor)
+    return tensor
 
 
 def set_item(tensor, index, value):
@@ -219,15 +235,14 @@ class ReferenceAdapter(Adapter):
         optimizer.step()
 
 
-def run_case(item, mode):
+def run_case(function, parameters, mode):
     """The case's outcome on the reference: `pass`, `wrong`, `doubt` or `beyond`, and the traits of its hooks."""
     fw = Harness(ReferenceAdapter("cpu"), mode)
-    arguments = item.callspec.params | {"fw": fw}
     outcome = None
     with new_run(stops_at_a_doubt=False) as run:
         try:
             with fw.session():
-                item.obj(**arguments)
+                function(**parameters | {"fw": fw})
         except (Exception, MissingApi) as error:
             outcome = f"beyond: {error!r}"
         with contextlib.suppress(Exception):
@@ -235,6 +250,7 @@ def run_case(item, mode):
         run.last_checks.clear()
         traits = [sorted(each) for each in run.finish()]
     doubts = [doubt for doubt in run.doubts if doubt != "float32 would round"]
+    doubts += ["frameworks may differ in a hook's calls" for hook in run.hooks if not hook.has_exact_calls]
     wrong = [check.label for check in fw.trial.checks if not check.right]
     if outcome is None and wrong:
         outcome = f"doubt: {doubts[0]}" if doubts else f"wrong: {wrong}"
@@ -247,5 +263,5 @@ def pytest_collection_finish(session):
     for item in session.items:
         identity = getattr(item, "hookmatrix_identity", None)
         if identity and not item.get_closest_marker("only_on") and not item.get_closest_marker("on_two_ranks"):
-            results[f"{identity.id}@{identity.mode}"] = run_case(item, identity.mode)
+            results[f"{identity.id}@{identity.mode}"] = run_case(item.obj, item.callspec.params, identity.mode)
     Path(os.environ[OUTPUT]).write_text(json.dumps(results))

@@ -23,7 +23,6 @@ SUITE = ROOT / "tests/hooks"
 NOT_MODELLED = {
     "the reference keeps every hook, for its traits": ["*_is_released*", "hook_on_an_event_lives_until_it_is_removed*"],
     "programs raise only KeyError": ["always_call_hook_runs_when_the_module_raises", "always_call_hook_cannot_hide_*"],
-    "programs do not check how often a recomputed hook runs": ["forward_hooks_run_again_under_recomputation*"],
     "programs pass only tensors of one shape": ["*_an_input_that_is_no_tensor", "tensor_hook_on_a_broadcast_value"],
     "programs give an optimiser's step no arguments": ["step_pre_hook_can_replace_*", "step_pre_hook_must_return_*"],
 }
