@@ -21,6 +21,7 @@ from hookmatrix_cell.protocol.frameworks import EAGER
 if TYPE_CHECKING:
     from hookmatrix_cell.harness import Harness
 
+_TWIN_FIRST_LINE = 1000
 _numbers = itertools.count()
 
 
@@ -52,8 +53,10 @@ def expect_program(fw: Harness, program: Program) -> None:
 def _check_twin(fw: Harness, dialect: Dialect, program: Program) -> None:
     """A failure says nothing of hooks if the program fails without them too."""
     twin = twins.without_hooks(program)
+    # Compilers cache by code, and a function that starts on the same line would count as the program's own.
+    text = "\n" * _TWIN_FIRST_LINE + write(twin, dialect).text()
     with _new_file() as file:
-        execution = run_source(fw.adapter, dialect, write(twin, dialect).text(), file)
+        execution = run_source(fw.adapter, dialect, text, file)
     symptom = symptom_of(twin, predict(twin, dialect.setting), execution)
     if symptom:
         fw.trial.mistakes.append(f"the program fails without any hook: {symptom.what_came}")
