@@ -201,7 +201,11 @@ class TorchDialect(Dialect):
 
     @contextlib.contextmanager
     def watch(self, adapter: Adapter) -> Iterator[None]:
+        from hookmatrix_cell.adapters.torch_adapter import _keep_headers_in_the_cache
+
         torch = adapter.package
+        if self.mode == "inductor":
+            _keep_headers_in_the_cache()
         with contextlib.ExitStack() as stack:
             for name, registry in vars(torch.nn.modules.module).items():
                 if name.startswith("_global_") and isinstance(registry, dict):
