@@ -107,7 +107,8 @@ def _matches(cases: Sequence[str], name: str) -> bool:
 
 
 def _check_ignored(names: Sequence[str], layers: Sequence[ExpectationFile]) -> None:
-    cases = [case for layer in layers for entry in layer.entries if entry.triggers for case in entry.scope.cases]
+    scopes = [entry.scope for layer in layers for entry in layer.entries if entry.triggers]
+    cases = [name for scope in scopes for name in scope.cases or scope.features]
     for name in names:
         if not _matches(cases, name):
             nearest = difflib.get_close_matches(name, cases, n=1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
@@ -17,7 +18,7 @@ class Trigger:
     traits: frozenset[str]
     text: str
     cases: tuple[str, ...]
-    """The cases of its entry."""
+    """The cases, or the features, of its entry."""
     reason: str
     crashes: bool = False
 
@@ -30,13 +31,14 @@ def triggers_in_force(
 ) -> list[Trigger]:
     """The triggers of the entries that decide a case in this mode. What is wrong in eager mode is wrong in all."""
 
-    def decides(entry: Entry, case: str) -> bool:
-        situations = [Situation(case=case, mode=each, device=device, version_of=version_of) for each in (mode, EAGER)]
-        return any(find(layers, situation) is entry for situation in situations)
+    def decides(entry: Entry, name: str) -> bool:
+        of_feature = bool(entry.scope.features)
+        here = Situation(case=name, of_feature=of_feature, mode=mode, device=device, version_of=version_of)
+        return any(find(layers, situation) is entry for situation in (here, dataclasses.replace(here, mode=EAGER)))
 
     triggers = []
     for entry in (entry for layer in layers for entry in layer.entries if entry.triggers):
-        cases = [case for case in entry.scope.cases if decides(entry, case)]
+        cases = [name for name in entry.scope.cases or entry.scope.features if decides(entry, name)]
         for text in entry.triggers if cases else ():
             traits = frozenset(text.split())
             crashes = entry.kind == "crashes"

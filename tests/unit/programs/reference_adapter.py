@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from hookmatrix_cell import controls
 from hookmatrix_cell.adapters.base import Adapter, Gradients
 from hookmatrix_cell.adapters.lookup import Hook, MissingApi
 from hookmatrix_cell.harness import Harness
@@ -264,4 +265,7 @@ def pytest_collection_finish(session):
         identity = getattr(item, "hookmatrix_identity", None)
         if identity and not item.get_closest_marker("only_on") and not item.get_closest_marker("on_two_ranks"):
             results[f"{identity.id}@{identity.mode}"] = run_case(item.obj, item.callspec.params, identity.mode)
+    for name, feature in controls.BY_NAME.items():
+        if not feature.on_ranks:
+            results[f"{name}@eager"] = run_case(feature.control, {}, "eager")
     Path(os.environ[OUTPUT]).write_text(json.dumps(results))

@@ -86,10 +86,13 @@ def test_each_trigger_matches_a_case_of_its_own_entry(framework, on_the_referenc
         for mode in entry.scope.modes or [EAGER]:
             hooks = [
                 set(traits)
-                for case in entry.scope.cases
+                for case in entry.scope.cases or entry.scope.features
                 for traits in traits_of(case, framework, mode, on_the_reference, found_programs)
             ]
             for trigger in entry.triggers:
+                # The control of an option only looks it up, and registers no hook.
+                if f"{trigger}_option" in entry.scope.features:
+                    continue
                 if not any(set(trigger.split()) <= traits for traits in hooks):
                     unmatched.append(f"{entry.scope.origin}: {trigger} in {mode}")
 
