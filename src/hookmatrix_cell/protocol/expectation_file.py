@@ -12,6 +12,7 @@ from typing import Any
 
 from hookmatrix_cell.protocol.expectations import Entry, ExpectationError, ExpectationFile, Scope
 from hookmatrix_cell.protocol.frameworks import DEVICES, FRAMEWORKS
+from hookmatrix_cell.protocol.traits import TRAITS
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -20,7 +21,7 @@ else:
 
 _FILE_KEYS = {"schema": int, "framework": str, "entry": list, "cancel": list}
 _SCOPE_KEYS = {"cases": list, "features": list, "modes": list, "devices": list, "versions": dict}
-_COMMON_KEYS = {"kind": str, "reason": str, "intended": bool, "link": str, "observed": dict}
+_COMMON_KEYS = {"kind": str, "reason": str, "intended": bool, "link": str, "observed": dict, "triggers": list}
 _KIND_KEYS = dict.fromkeys(("warning", "exception", "message", "after", "signal", "missing"), str)
 _NEEDED = {
     "silent": ("observed",),
@@ -67,6 +68,7 @@ def _entry(where: str, table: Any, framework: str) -> Entry:
     if not table["reason"].strip() or "\n" in table["reason"]:
         raise ExpectationError(f'{where}: "reason" must be one line; say why the framework behaves so')
     fields = {key: value for key, value in table.items() if key not in {*_SCOPE_KEYS, "kind"}}
+    fields["triggers"] = _triggers(where, table)
     return Entry(scope=scope, kind=table.get("kind"), **fields)
 
 
@@ -83,6 +85,16 @@ def _check_departure(where: str, table: Mapping[str, Any]) -> None:
             raise ExpectationError(f'{where}: "{key}" means nothing for kind "{kind}"; remove it or change the kind')
         if key in {"message", "warning"}:
             _check_pattern(where, key, table[key])
+
+
+def _triggers(where: str, table: Mapping[str, Any]) -> tuple[str, ...]:
+    triggers = table.get("triggers", ())
+    for trigger in triggers:
+        if not isinstance(trigger, str) or not trigger.split():
+            raise ExpectationError(f'{where}: a trigger must name traits; write one such as "tensor on_view"')
+        for trait in trigger.split():
+            _check_choice(where, "trait", trait, TRAITS)
+    return tuple(triggers)
 
 
 def _cancel(where: str, table: Any, framework: str) -> Scope:

@@ -55,6 +55,8 @@ class Entry:
     after: str | None = None
     signal: str | None = None
     missing: str | None = None
+    triggers: tuple[str, ...] = ()
+    """Each names traits. A hunt leaves out the programs in which one hook has all of them."""
 
 
 @dataclass(frozen=True, kw_only=True)

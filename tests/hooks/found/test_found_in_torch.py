@@ -1,0 +1,133 @@
+"""What hunts have found in torch. Each program runs as source in torch's own API."""
+
+from hookmatrix_cell.marks import compiled_too, needs_no_hook, not_in, only_on
+from hookmatrix_cell.programs.cases import expect_program
+from hookmatrix_cell.programs.model import (
+    Call,
+    Compile,
+    Create,
+    HookFunction,
+    Input,
+    Layer,
+    Let,
+    ModuleClass,
+    Op,
+    Pass,
+    Program,
+    Record,
+    Register,
+)
+
+pytestmark = only_on("torch")
+
+
+@needs_no_hook
+def test_observing_backward_hook_under_a_function_transform(fw):
+    """An observing backward hook does not disturb a gradient that a function transform takes."""
+    program = Program(
+        classes=(ModuleClass("Block1", ("x",)),),
+        hooks=(HookFunction("hook1", "backward"),),
+        steps=(
+            Create("net", Layer("Block1")),
+            Register("hook1", "net"),
+            Pass((Input("x"),), (Let("y1", Call("net", ("x",))),), loss=("y1",), method="transform", gradients=("x",)),
+        ),
+    )
+
+    expect_program(fw, program)
+
+
+@compiled_too
+@not_in("compiled_autograd")
+def test_tensor_hooks_inside_and_outside_a_compiled_model_keep_their_order(fw):
+    """A hook that a model puts on its result runs before one that the caller adds later."""
+    program = Program(
+        classes=(
+            ModuleClass(
+                "Block1",
+                ("v1",),
+                body=(Let("v1", Op("multiply", ("x", "self.weight"))), Register("hook1", "v1")),
+                weight=0,
+            ),
+        ),
+        hooks=(
+            HookFunction("hook1", "tensor", returns=(Op("bend", ("grad",), constant=3.0),)),
+            HookFunction("hook2", "tensor", returns=(Op("bend", ("grad",)),)),
+        ),
+        steps=(
+            Create("net", Layer("Block1")),
+            Compile("net"),
+            Pass(
+                (Input("x", values=2),),
+                (Let("y1", Call("net", ("x",), route="compiled")), Register("hook2", "y1")),
+                loss=("y1",),
+                gradients=("net.weight",),
+            ),
+        ),
+    )
+
+    expect_program(fw, program)
+
+
+@compiled_too
+@not_in("compiled_autograd")
+def test_observing_tensor_hook_added_after_the_last_use(fw):
+    """An observing hook fires, though the model adds it after the last use of its tensor."""
+    program = Program(
+        classes=(
+            ModuleClass(
+                "Block1",
+                ("y2",),
+                body=(Let("y1", Op("scale", ("x",))), Let("y2", Op("scale", ("y1",))), Register("hook1", "y1")),
+            ),
+        ),
+        hooks=(HookFunction("hook1", "tensor", body=(Record("grad"),)),),
+        steps=(
+            Create("net", Layer("Block1")),
+            Compile("net"),
+            Pass((Input("x"),), (Let("y3", Call("net", ("x",), route="compiled")),), loss=("y3",)),
+        ),
+    )
+
+    expect_program(fw, program)
+
+
+@compiled_too
+@not_in("compiled_autograd")
+def test_tensor_hook_on_a_view_that_the_model_returns(fw):
+    """A hook that a model puts on a view applies, though the model then returns the view."""
+    program = Program(
+        classes=(ModuleClass("Block1", ("v1",), body=(Let("v1", Op("transpose", ("x",))), Register("hook1", "v1"))),),
+        hooks=(HookFunction("hook1", "tensor", returns=(Op("bend", ("grad",)),)),),
+        steps=(
+            Create("net", Layer("Block1")),
+            Compile("net"),
+            Pass((Input("x"),), (Let("y1", Call("net", ("x",), route="compiled")),), loss=("y1",), gradients=("x",)),
+        ),
+    )
+
+    expect_program(fw, program)
+
+
+@compiled_too
+@not_in("compiled_autograd")
+def test_tensor_hook_on_a_result_that_the_model_also_uses(fw):
+    """A hook on one of a model's results sees the gradient from that tensor's use inside the model."""
+    program = Program(
+        classes=(
+            ModuleClass("Block1", (Op("scale", ("v1",)), "v1"), body=(Let("v1", Op("scale", ("x",), constant=3.0)),)),
+        ),
+        hooks=(HookFunction("hook1", "tensor", returns=(Op("bend", ("grad",)),)),),
+        steps=(
+            Create("net", Layer("Block1")),
+            Compile("net"),
+            Pass(
+                (Input("x"),),
+                (Let("y1", Call("net", ("x",), route="compiled")), Register("hook1", "y1[1]")),
+                loss=("y1[0]",),
+                gradients=("x",),
+            ),
+        ),
+    )
+
+    expect_program(fw, program)
