@@ -73,7 +73,7 @@ def test_observing_backward_hook_on_a_result_that_is_returned_twice(fw):
 
 @needs_no_hook
 def test_observing_backward_hook_with_an_unused_input_from_a_custom_function(fw):
-    """An observing backward hook changes no gradient, though an unused input of its module comes from a custom function."""
+    """An observing backward hook changes no gradient, though an unused input comes from a custom function."""
     program = Program(
         classes=(
             ModuleClass("Block1", ("z",), parameters=("x", "z")),
