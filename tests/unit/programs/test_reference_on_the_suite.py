@@ -43,11 +43,21 @@ def on_the_reference(tmp_path_factory):
     return json.loads(output.read_text())
 
 
+def unmarked(function):
+    return function
+
+
 @pytest.fixture(scope="module")
 def found_programs():
     """The program of each case that a hunt found, by the case's id."""
     programs = {}
-    with mock.patch.object(cases, "expect_program", lambda fw, program: programs.update({fw.id: program})):
+    # This pytest does not know the suite's marks, and they do not matter here.
+    marks = types.SimpleNamespace(compiled_too=unmarked, in_every_mode=unmarked, needs_no_hook=unmarked)
+    marks.only_on = marks.not_in = lambda *names: unmarked
+    with (
+        mock.patch.dict(sys.modules, {"hookmatrix_cell.marks": marks}),
+        mock.patch.object(cases, "expect_program", lambda fw, program: programs.update({fw.id: program})),
+    ):
         for path in (SUITE / "found").glob("test_*.py"):
             for name, function in runpy.run_path(path).items():
                 if name.startswith("test_"):

@@ -14,7 +14,9 @@ from pathlib import Path
 from unittest import mock
 
 CHECKOUT = Path(__file__).resolve().parents[2]
-FOLDERS = [str(CHECKOUT / name) for name in ("src", "tests/faults", "tests/campaign", "tests/campaign/startup")]
+FOLDERS = [
+    str(CHECKOUT / name) for name in ("src", "tests/faults", "tests/hunt_campaign", "tests/hunt_campaign/startup")
+]
 sys.path[1:1] = FOLDERS
 
 import catalogue  # noqa: E402
