@@ -26,10 +26,13 @@ CELL = [
     {"programs"},
     {"runner"},
     {"plugin"},
+    {"crossing"},
     {"marks"},
     {"sites"},
     {"harness"},
+    {"controls"},
     {"verdicts", "hooks", "inputs"},
+    {"features"},
     {"adapters"},
     {"protocol", "__init__"},
 ]
