@@ -74,7 +74,7 @@ def _comparison(program: Program, check: Check, symptom: Symptom) -> list[str]:
     expression = check.expression
     if kinds.get(check.label) in model.GRADIENT_HOOKS:
         nonzero = f"(g.tolist() for g in {expression} if g is not None and g.abs().sum().item() != 0)"
-        got = f"sorted({nonzero}, key=repr)"
+        got = f"sorted{nonzero}"
     elif check.label in kinds:
         got = f"[tensor.tolist() for tensor in {expression}]"
     elif check.label.startswith("gradient"):

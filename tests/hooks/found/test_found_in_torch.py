@@ -4,6 +4,7 @@ from hookmatrix_cell.marks import compiled_too, needs_no_hook, not_in, only_on
 from hookmatrix_cell.programs.cases import expect_program
 from hookmatrix_cell.programs.model import (
     Call,
+    Change,
     Compile,
     Create,
     HookFunction,
@@ -127,6 +128,24 @@ def test_tensor_hook_on_a_result_that_the_model_also_uses(fw):
                 loss=("y1[0]",),
                 gradients=("x",),
             ),
+        ),
+    )
+
+    expect_program(fw, program)
+
+
+def test_tensor_hook_on_a_view_that_is_then_changed_in_place(fw):
+    """A hook on a view receives the gradient of its earlier value, though the view is then changed in place."""
+    program = Program(
+        classes=(
+            ModuleClass(
+                "Block1", ("v1",), body=(Let("v1", Op("whole_view", ("x",))), Register("hook1", "v1"), Change("v1"))
+            ),
+        ),
+        hooks=(HookFunction("hook1", "tensor", returns=(Op("bend", ("grad",)),)),),
+        steps=(
+            Create("net", Layer("Block1")),
+            Pass((Input("x"),), (Let("y1", Call("net", (Op("scale", ("x",)),))),), loss=("y1",), gradients=("x",)),
         ),
     )
 

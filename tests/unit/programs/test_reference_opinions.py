@@ -20,7 +20,7 @@ from hookmatrix_cell.programs.model import (
     Remove,
 )
 from hookmatrix_cell.programs.reference.interpreter import Setting
-from hookmatrix_cell.programs.reference.prediction import predict
+from hookmatrix_cell.programs.reference.prediction import comparable_log, predict
 from hookmatrix_cell.programs.reference.run import NoOpinion
 
 BEND = HookFunction("bend", "tensor", (Op("bend", ("grad",)),))
@@ -118,3 +118,9 @@ def test_no_opinion_on_how_often_a_recomputed_hook_runs(route, is_checked):
 def test_a_program_with_an_unbound_name_is_not_valid():
     with pytest.raises(NoOpinion, match="not valid"):
         one_pass(Let("y", Op("scale", ("missing",))))
+
+
+def test_the_sign_of_a_zero_does_not_order_a_log():
+    with_minus_zero, other = [[-1.0, -0.0]], [[-1.0, -1.0]]
+
+    assert comparable_log([with_minus_zero, other], "tensor") == comparable_log([[[-1.0, 0.0]], other], "tensor")

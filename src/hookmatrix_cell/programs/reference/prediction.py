@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -44,7 +45,10 @@ def predict(program: Program, setting: Setting) -> Prediction:
 def comparable_log(values: Sequence[Any], kind: str) -> list[Any]:
     """A hook's recorded values, without what frameworks may rightly differ in: zero gradients, and their order."""
     if kind in model.GRADIENT_HOOKS:
-        return sorted((value for value in values if value not in (None, ZEROS)), key=repr)
+        values = [value for value in values if value not in (None, ZEROS)]
+        # A wrong framework may give values of several shapes, which have no order.
+        with contextlib.suppress(TypeError):
+            return sorted(values)
     return list(values)
 
 
