@@ -95,6 +95,8 @@ class _TopLevel:
                 target = self.interpreter.look_up(module, self.globals)
                 if how in {"pruning", "parametrization"} and target.weight is None:
                     raise InvalidProgram(f"{module} has no weight")
+                if how == "parametrization" and self.run.global_hooks:
+                    self.run.doubt("a parametrization calls modules of its own, on which global hooks run")
             case model.MakeOptimizer(module):
                 self.globals["optimizer"] = features.Optimizer(self._module(module).weights(), model.LEARNING_RATE)
             case model.Step():
