@@ -62,7 +62,7 @@ def test_most_programs_are_valid_and_can_be_written(framework, mode):
 
 def test_programs_have_every_trait_and_no_other():
     seen = set()
-    for framework, mode, count in [("torch", "eager", 1500), ("torch", "aot_eager", 800), ("mindspore", "eager", 100)]:
+    for framework, mode, count in [("torch", "eager", 1500), ("torch", "aot_eager", 800), ("mindspore", "eager", 400)]:
         for _, prediction in valid(DIALECTS[framework](mode, "cpu"), count):
             seen.update(*prediction.traits)
 

@@ -91,7 +91,7 @@ def test_a_failure_becomes_a_short_finding_and_the_hunt_goes_on(hunt, failure, o
 
     (finding,) = report.findings
     assert finding.standing is Standing.NEW
-    assert finding.count > 1
+    assert report.drawn > finding.number + 1
     assert len(finding.script.splitlines()) <= 30
     assert wording.verdict_of_finding(finding).outcome is outcome
     assert wording.verdict_of_search(report).outcome is Outcome.FAIL
