@@ -93,7 +93,7 @@ def topics(cells):
     for cell in cells:
         for case in cell["cases"]:
             results[case["id"].partition("[")[0]][case["id"]].append(case | {"cell": cell})
-    for path in sorted((CHECKOUT / "tests" / "hooks").glob("test_*.py")):
+    for path in sorted((CHECKOUT / "tests" / "hooks").rglob("test_*.py")):
         module = ast.parse(path.read_text(encoding="utf-8"))
         functions = [node.name for node in module.body if isinstance(node, ast.FunctionDef)]
         names = [name.removeprefix("test_") for name in functions if name.startswith("test_")]
