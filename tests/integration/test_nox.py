@@ -54,7 +54,7 @@ SELECTIONS = [
     "-s torch_npu paddle_cpu lint",
     "--sessions=torch_npu",
     "-xe jittor_cpu",
-    "--sess torch_cpu -s torch_cuda",
+    "-s torch_cpu -s torch_cuda",
     "-t cuda jittor",
     "-s torch_cpu -t npu",
     "-k 'torch and not cpu'",
