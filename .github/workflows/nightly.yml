@@ -28,13 +28,13 @@ jobs:
       registry-password: ${{ secrets.HOOKMATRIX_REGISTRY_PASSWORD }}
 
   hunt:
-    name: hunt ${{ matrix.cell }}
+    name: hunt ${{ matrix.id }}
     # A run by hand that names cells asks about their newest releases.
     if: ${{ !inputs.cells }}
     strategy:
       fail-fast: false
       matrix:
-        cell: [torch_cpu, paddle_cpu, mindspore_cpu, jittor_cpu]
+        id: [torch_cpu, paddle_cpu, mindspore_cpu, jittor_cpu]
     runs-on: ubuntu-latest
     timeout-minutes: 120
     permissions:
@@ -45,8 +45,8 @@ jobs:
           persist-credentials: false
       - name: Hunt with a fresh seed
         env:
-          CELL: ${{ matrix.cell }}
-          _HOOKMATRIX_ARTIFACT: hunt-${{ matrix.cell }}
+          CELL: ${{ matrix.id }}
+          _HOOKMATRIX_ARTIFACT: hunt-${{ matrix.id }}
         # A job that is run again keeps its run's id, and so tries the same programs.
         run: exec scripts/hookmatrix hunt "$CELL" --minutes 30 --seed $((GITHUB_RUN_ID % 2 ** 32))
       - name: Show the summary
@@ -56,6 +56,6 @@ jobs:
         if: always()
         uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
-          name: hunt-${{ matrix.cell }}
+          name: hunt-${{ matrix.id }}
           path: reports
           overwrite: true

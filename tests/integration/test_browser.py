@@ -138,8 +138,11 @@ def test_ten_times_the_real_run_is_quick(page, show, real):
         cases = [dataclasses.replace(each, id=f"{each.id}_copy{n}") for n in range(10) for each in one.cases]
         return dataclasses.replace(one, cases=cases, collected=[each.label for each in cases])
 
-    assert show(*map(tenfold, real)) < 10
-    assert timed(page, lambda: page.locator("#q").fill("_copy7")) < 3
+    # The limits are for 25,000 results, and grow with the suite.
+    scale = sum(10 * len(one.cases) for one in real) / 25_000
+    page.set_default_timeout(20_000 * scale)
+    assert show(*map(tenfold, real)) < 10 * scale
+    assert timed(page, lambda: page.locator("#q").fill("_copy7")) < 3 * scale
     assert {name[-6:] for name in names(page)} == {"_copy7"}
 
 
