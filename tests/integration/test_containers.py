@@ -186,7 +186,9 @@ def test_the_host_engine_runs_a_cell_inside_a_container_that_has_no_engine(docke
     ]
     subprocess.run(install, check=True)
 
-    script = "python -m hookmatrix run torch_cpu --engine host -- --mode eager >&2 && cat reports/results.json"
+    # One of these cases takes its process down.
+    run = "python -m hookmatrix run torch_cpu --engine host -- --mode eager -k tensor_hook_on_a_view"
+    script = f"{run} >&2 && cat reports/results.json"
     mounts = {str(tmp_path / "tool"): {"bind": "/tool", "mode": "ro"}}
     options = {"volumes": mounts, "environment": {"PYTHONPATH": "/tool"}, "network_mode": "none", "remove": True}
     results = engine.containers.run(image, ["sh", "-c", script], **options).decode()

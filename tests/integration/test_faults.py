@@ -271,8 +271,7 @@ def test_gigabytes_of_output_keep_their_head_and_tail_in_bounded_memory(docked):
     docked.matrix(torch_cpu={"limits": {"memory": "600m"}})
     docked.suite(
         """
-        import itertools
-import os
+        import os
         def test_chatty():
             print("the " + "head")
             for _ in range(2048):

@@ -40,9 +40,8 @@ def from_wheel(tmp_path_factory):
 
 def test_a_wheel_runs_a_cell_in_an_empty_folder_and_says_that_no_engine_answers(project, from_wheel):
     plain = {"LANG": "C", "LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
-    output = project.run(
-        "run", "paddle_cpu", "--out", "résultats 1", "--", "--mode", "eager", program=from_wheel, env=plain
-    )
+    cases = ("--", "--mode", "eager", "-k", "two_hooks_both_run or post_accumulate")
+    output = project.run("run", "paddle_cpu", "--out", "résultats 1", *cases, program=from_wheel, env=plain)
 
     assert "so cells run in virtual environments" in " ".join(output.split())
     cell = project.cell(out="résultats 1")

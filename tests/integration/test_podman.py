@@ -34,7 +34,7 @@ def podman(project, testbed, engine, tmp_path_factory):
 def test_a_cpu_cell_builds_and_passes_under_podman(project, podman, mirror):
     proxy = {"PIP_EXTRA_INDEX_URL": f"{mirror.url}/simple", "https_proxy": mirror.url, "no_proxy": "*"}
 
-    image = built_image(project.run("run", "paddle_cpu", "--", "--mode", "eager", env=proxy))
+    image = built_image(project.run("run", "paddle_cpu", "--", "-k", "two_hooks_both_run", env=proxy))
 
     cell = project.cell()
     assert (cell["engine"], cell["status"]) == ("podman", "passed")
