@@ -38,7 +38,7 @@ SUPPORT = """\
 
 {notice}
 
-What each framework did with each [case](catalogue.md), in one run of `hookmatrix run`. Counts are of a case in a mode.
+What each framework did with each [case](catalogue.md) under `hookmatrix run`. Counts are of a case in a mode.
 
 {totals}
 
