@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import io
 import shutil
 import tarfile
@@ -30,6 +31,7 @@ class Payload:
     @classmethod
     def of(cls, suite: Suite, job: Job) -> Payload:
         library = source_files(resources.CELL_PACKAGE)
+        job = dataclasses.replace(job, user_paths=suite.user_paths)
         return cls(
             {
                 JOB: job.dumps().encode(),
@@ -39,6 +41,7 @@ class Payload:
                 **{f"{LIBRARY}/hookmatrix_cell/{name}": path for name, path in library.items()},
                 **{f"{suite.place}/{name}": path for name, path in suite.files.items()},
                 **suite.expectations,
+                **suite.scripts,
             }
         )
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
@@ -16,7 +17,7 @@ from hookmatrix.system import redaction, resources
 from hookmatrix.system.files import source_files, tree_hash
 from hookmatrix.system.text import decode_text
 from hookmatrix_cell.protocol import expectation_file
-from hookmatrix_cell.protocol.expectations import ExpectationError
+from hookmatrix_cell.protocol.expectations import ExpectationError, ExpectationFile
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,12 +26,23 @@ class Suite:
     files: Mapping[str, Path]
     expectations: Mapping[str, Path]
     """The user's files for the cell's framework, by their names in the payload."""
+    scripts: Mapping[str, Path] = field(default_factory=dict)
+    """The scripts of the causes in those files, by their names in the payload."""
 
     @classmethod
     def of(cls, cell: Cell) -> Suite:
         folder = (cell.suite or resources.HOOK_SUITE).resolve()
-        expectations = {f"expectations/{index}/{path.name}": path for index, path in enumerate(_expectations(cell))}
-        return cls(folder=folder, files=suite_files(folder), expectations=expectations)
+        expectations = {}
+        scripts = {}
+        for index, file in enumerate(_expectations(cell)):
+            path = Path(os.path.normpath(file.path.absolute()))
+            script_paths = [cause.script_path for cause in file.causes.values() if cause.script_path]
+            # A file and its scripts keep their places relative to each other.
+            top = os.path.commonpath([path.parent, *script_paths])
+            expectations[f"expectations/{index}/{path.relative_to(top).as_posix()}"] = file.path
+            for script in script_paths:
+                scripts[f"expectations/{index}/{script.relative_to(top).as_posix()}"] = script
+        return cls(folder=folder, files=suite_files(folder), expectations=expectations, scripts=scripts)
 
     @property
     def builtin(self) -> bool:
@@ -47,7 +59,14 @@ class Suite:
 
     @property
     def expectations_hash(self) -> str | None:
-        return tree_hash(self.expectations) if self.expectations else None
+        return tree_hash({**self.expectations, **self.scripts}) if self.expectations else None
+
+    @property
+    def user_paths(self) -> dict[str, str]:
+        """The path by which the user knows the suite and each expectation file, by its name in the payload."""
+        paths = {name: _from_here(path) for name, path in self.expectations.items()}
+        paths[self.place] = "tests/hooks" if self.builtin else _from_here(self.folder)
+        return paths
 
     @property
     def uses_hook_plugin(self) -> bool:
@@ -87,11 +106,17 @@ def suite_files(folder: Path) -> dict[str, Path]:
     return files
 
 
-def _expectations(cell: Cell) -> list[Path]:
+def _from_here(path: Path) -> str:
+    here = Path.cwd()
+    return str(path.relative_to(here) if path.is_relative_to(here) else path)
+
+
+def _expectations(cell: Cell) -> list[ExpectationFile]:
     paths: list[Path] = []
     for path in cell.expectations:
         paths += sorted(path.glob("*.toml")) if path.is_dir() else [path]
     try:
-        return [path for path in paths if expectation_file.read(path, SpecifierSet).framework == cell.framework]
+        files = [expectation_file.read(path, SpecifierSet) for path in paths]
     except ExpectationError as error:
         raise UsageError(str(error)) from None
+    return [file for file in files if file.framework == cell.framework]

@@ -55,6 +55,8 @@ class CaseResult:
     """How often the test was run again by its own suite or tool."""
     failed_control: str | None = None
     """The feature that does not work even without a hook, if that is the cause of the outcome."""
+    cause: str | None = None
+    """For `differs` and `unsupported`, a name in the cell's `causes`, if the expectation gives one."""
 
     @property
     def script(self) -> str | None:
@@ -65,6 +67,23 @@ class CaseResult:
     @property
     def label(self) -> str:
         return label(self.id, self.mode)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CauseRecord:
+    """What in the framework lies behind one or more differences."""
+
+    summary: str
+    intended: bool | None = None
+    link: str | None = None
+    workaround: str | None = None
+    script: str | None = None
+    """The text of a script that shows the difference in the framework's own API."""
+    versions: list[dict[str, str]] = field(default_factory=list)
+    """The `versions` of its entries, such as [{"torch": ">=2.13"}]; it holds where any of them does.
+
+    Empty if an entry is not limited to any releases.
+    """
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -160,6 +179,8 @@ class CellResult:
     """Of the cases of all shards together."""
     collected_total: Annotated[int, Field(ge=0, lt=2**32)] | None = None
     """The number of those cases."""
+    causes: dict[str, CauseRecord] = field(default_factory=dict)
+    """By name, the causes that the cases met."""
     cases: list[CaseResult] = field(default_factory=list)
 
     @property

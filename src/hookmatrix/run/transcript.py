@@ -8,7 +8,7 @@ from typing import Any
 
 from hookmatrix.engines.base import Exit
 from hookmatrix.results.codec import adapter
-from hookmatrix.results.model import CaseResult, Status, status_of
+from hookmatrix.results.model import CaseResult, CauseRecord, Status, status_of
 from hookmatrix.system.task import Task
 from hookmatrix_cell.protocol import events
 
@@ -55,6 +55,7 @@ class Transcript:
                 self.fields.update(collected=_storable(event.labels), collected_total=event.total)
                 self.fields.update(collected_hash=event.digest, partial=event.narrowed)
             case events.CaseEnded():
+                self._keep_cause(event)
                 self._on_case(adapter(CaseResult).validate_python(_storable(vars(event))))
             case events.Progress():
                 self.task.show(event.text)
@@ -63,6 +64,12 @@ class Transcript:
                 self.problem_output += event.output
             case events.Done():
                 self._status = event.status
+
+    def _keep_cause(self, event: events.CaseEnded) -> None:
+        if event.cause:
+            record = adapter(CauseRecord).validate_python(event.cause_record)
+            # A new dictionary each time, since another thread may be writing out the old one.
+            self.fields["causes"] = self.fields.get("causes", {}) | {event.cause: record}
 
     def _on_case(self, case: CaseResult) -> None:
         self.cases.append(case)

@@ -21,7 +21,7 @@ from hookmatrix_cell.plugin.ranks import Ranks
 from hookmatrix_cell.protocol.expectations import FROM_USER_FILE, Entry, ExpectationError, ExpectationFile
 from hookmatrix_cell.protocol.outcomes import Identity, Kind, Outcome, Verdict
 from hookmatrix_cell.verdicts import judging
-from hookmatrix_cell.verdicts.expectations import Situation, find
+from hookmatrix_cell.verdicts.expectations import Situation, cause_record, find
 from hookmatrix_cell.verdicts.trial import Trial
 
 CARD_COUNT = "HOOKMATRIX_CARD_COUNT"
@@ -59,7 +59,7 @@ class CaseRunner:
                 return None  # the case's own entry may yet account for it
         except (ExpectationError, ChildError, ChildTimeout) as error:
             return _of_error(error)
-        return blocked
+        return blocked and self._with_cause_record(blocked)
 
     def decide(self, item: pytest.Function, identity: Identity) -> Decision:
         """Run a case whose fixtures are set up."""
@@ -72,7 +72,7 @@ class CaseRunner:
                 decision = Decision(verdict, eager.details)
         except (ExpectationError, ChildError, ChildTimeout) as error:
             return _of_error(error)
-        return decision
+        return self._with_cause_record(decision)
 
     def conditions(self, item: pytest.Item, mode: str) -> Conditions:
         """For a run in this process."""
@@ -178,6 +178,12 @@ class CaseRunner:
 
     def _entry(self, case: str, mode: str) -> Entry | None:
         return find([*self.own, *self.user_files], self._situation(case, mode))
+
+    def _with_cause_record(self, decision: Decision) -> Decision:
+        if decision.verdict.cause is None:
+            return decision
+        record = cause_record([*self.own, *self.user_files], decision.verdict.cause)
+        return Decision(dataclasses.replace(decision.verdict, cause_record=record), decision.details)
 
     def _situation(self, name: str, mode: str, *, of_feature: bool = False) -> Situation:
         return Situation(case=name, of_feature=of_feature, mode=mode, device=self.device, version_of=self._version_of)

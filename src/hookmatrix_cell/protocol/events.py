@@ -59,7 +59,6 @@ class CaseStarted(Identity):
 
 @dataclass(frozen=True, kw_only=True)
 class CaseJudged(Verdict):
-    traceback: str | None = None
     retries: int = 0
 
     def __post_init__(self) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from hookmatrix_cell.protocol.expectations import Entry, ExpectationError, ExpectationFile, Scope
+from hookmatrix_cell.protocol.expectations import Cause, Entry, ExpectationError, ExpectationFile, Scope
 from hookmatrix_cell.protocol.frameworks import DEVICES, FRAMEWORKS
 from hookmatrix_cell.protocol.traits import TRAITS
 
@@ -19,9 +19,18 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
-_FILE_KEYS = {"schema": int, "framework": str, "entry": list, "cancel": list}
+_FILE_KEYS = {"schema": int, "framework": str, "cause": list, "entry": list, "cancel": list}
+_CAUSE_KEYS = {"name": str, "summary": str, "intended": bool, "link": str, "workaround": str, "script": str}
 _SCOPE_KEYS = {"cases": list, "features": list, "modes": list, "devices": list, "versions": dict}
-_COMMON_KEYS = {"kind": str, "reason": str, "intended": bool, "link": str, "observed": dict, "triggers": list}
+_COMMON_KEYS = {
+    "kind": str,
+    "reason": str,
+    "cause": str,
+    "intended": bool,
+    "link": str,
+    "observed": dict,
+    "triggers": list,
+}
 _KIND_KEYS = dict.fromkeys(("warning", "exception", "message", "after", "signal", "missing"), str)
 _NEEDED = {
     "silent": ("observed",),
@@ -34,33 +43,80 @@ _TYPE_NAMES = {int: "a number", str: "a string", list: "a list", dict: "a table"
 _UNRELATED_TEXTS = ("Lorem ipsum, 42 (dolor).", "Quux: 7 zyx")
 
 
-def read(path: str | os.PathLike[str], parse_range: Callable[[str], object]) -> ExpectationFile:
+def read(
+    path: str | os.PathLike[str], parse_range: Callable[[str], object], shown_as: str | None = None
+) -> ExpectationFile:
     """Read a file and check all that can be checked without the suite.
 
     `parse_range` raises ValueError for a bad version range, which the standard library cannot tell.
+    `shown_as` is the file's name in messages, if `path` is only a copy.
     """
     path = Path(path)
+    name = shown_as or str(path)
     try:
-        data = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        data = tomllib.loads(text)
     except OSError as error:
-        raise ExpectationError(f"{path}: cannot be read ({error.strerror}); check the path") from error
+        raise ExpectationError(f"{name}: cannot be read ({error.strerror}); check the path") from error
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise ExpectationError(f"{path}: not valid TOML: {error}; correct the syntax") from error
+        raise ExpectationError(f"{name}: not valid TOML: {error}; correct the syntax") from error
 
-    _check_table(str(path), data, _FILE_KEYS, needed=("schema", "framework"))
+    _check_table(name, data, _FILE_KEYS, needed=("schema", "framework"))
     if data["schema"] != 1:
-        raise ExpectationError(f"{path}: schema {data['schema']} is not known to this hookmatrix; write schema = 1")
+        raise ExpectationError(f"{name}: schema {data['schema']} is not known to this hookmatrix; write schema = 1")
     framework = data["framework"]
-    _check_choice(str(path), "framework", framework, FRAMEWORKS)
-    entries = [_entry(f"{path}: entry {n}", table, framework) for n, table in enumerate(data.get("entry", ()), 1)]
-    cancels = [_cancel(f"{path}: cancel {n}", table, framework) for n, table in enumerate(data.get("cancel", ()), 1)]
-    file = ExpectationFile(path=path, framework=framework, entries=tuple(entries), cancels=tuple(cancels))
+    _check_choice(name, "framework", framework, FRAMEWORKS)
+
+    causes: dict[str, Cause] = {}
+    for where, table in _located(name, text, data, "cause"):
+        cause = _cause(where, table, path.parent)
+        if cause.name in causes:
+            raise ExpectationError(f'{where}: there is already a cause "{cause.name}"; rename one, or join them')
+        causes[cause.name] = cause
+    entries = tuple(_entry(where, table, framework, causes) for where, table in _located(name, text, data, "entry"))
+    cancels = tuple(_cancel(where, table, framework) for where, table in _located(name, text, data, "cancel"))
+    file = ExpectationFile(path=path, framework=framework, causes=causes, entries=entries, cancels=cancels)
     for scope in file.scopes:
         _check_ranges(scope, parse_range)
     return file
 
 
-def _entry(where: str, table: Any, framework: str) -> Entry:
+def _located(name: str, text: str, data: Mapping[str, Any], key: str) -> list[tuple[str, Any]]:
+    """The tables under a key, each with its place in the file."""
+    tables = data.get(key, [])
+    # tomllib gives no positions, so the headers are looked up in the text.
+    header = re.compile(rf"\s*\[\[\s*{key}\s*\]\]")
+    lines = [number for number, line in enumerate(text.split("\n"), 1) if header.match(line)]
+    if len(lines) != len(tables):  # inline tables have no header
+        return [(f"{name}: {key} {number}", table) for number, table in enumerate(tables, 1)]
+    return [(f"{name}:{line}", table) for line, table in zip(lines, tables, strict=True)]
+
+
+def _cause(where: str, table: Any, folder: Path) -> Cause:
+    _check_table(where, table, _CAUSE_KEYS, needed=("name", "summary"))
+    if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", table["name"]):
+        raise ExpectationError(f'{where}: "{table["name"]}" cannot name a cause; write one such as "late-hook-ignored"')
+    for key in ("summary", "workaround"):
+        if key in table and (not table[key].strip() or "\n" in table[key]):
+            raise ExpectationError(f'{where}: "{key}" must be one line; write one plain sentence')
+    if "script" not in table:
+        return Cause(**table)
+
+    script = table["script"]
+    if Path(script).is_absolute() or not script.endswith(".py") or "\0" in script:
+        raise ExpectationError(f'{where}: "script" must be the path of a .py file, relative to this file; correct it')
+    path = Path(os.path.normpath(folder.absolute() / script))
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        problem = f"the script {script} cannot be read ({error.strerror})"
+        raise ExpectationError(f"{where}: {problem}; give its path relative to this file") from error
+    except UnicodeDecodeError as error:
+        raise ExpectationError(f"{where}: the script {script} is not UTF-8 text; save it as UTF-8") from error
+    return Cause(**table | {"script": text, "script_path": path})
+
+
+def _entry(where: str, table: Any, framework: str, causes: Mapping[str, Cause]) -> Entry:
     _check_table(where, table, _SCOPE_KEYS | _COMMON_KEYS | _KIND_KEYS, needed=("reason",))
     scope = _scope(where, table, framework)
     if scope.cases or table.keys() & {"kind", "observed", *_KIND_KEYS}:
@@ -69,7 +125,19 @@ def _entry(where: str, table: Any, framework: str) -> Entry:
         raise ExpectationError(f'{where}: "reason" must be one line; say why the framework behaves so')
     fields = {key: value for key, value in table.items() if key not in {*_SCOPE_KEYS, "kind"}}
     fields["triggers"] = _triggers(where, table)
+    if "cause" in table:
+        cause = _named_cause(where, table["cause"], causes)
+        fields.setdefault("intended", cause.intended)
+        fields.setdefault("link", cause.link)
     return Entry(scope=scope, kind=table.get("kind"), **fields)
+
+
+def _named_cause(where: str, name: str, causes: Mapping[str, Cause]) -> Cause:
+    if name not in causes:
+        nearest = difflib.get_close_matches(name, causes, n=1)
+        advice = f'did you mean "{nearest[0]}"?' if nearest else "describe it in a [[cause]] table"
+        raise ExpectationError(f'{where}: this file has no cause "{name}"; {advice}')
+    return causes[name]
 
 
 def _check_departure(where: str, table: Mapping[str, Any]) -> None:
@@ -110,8 +178,6 @@ def _scope(where: str, table: Mapping[str, Any], framework: str) -> Scope:
     for key in ("cases", "features", "modes", "devices"):
         if key in table and not (table[key] and all(isinstance(name, str) for name in table[key])):
             raise ExpectationError(f'{where}: "{key}" must list at least one name; write {key} = ["name"]')
-    names = table.get("cases") or table["features"]
-    where = f"{where} ({names[0]})"
     for mode in table.get("modes", ()):
         _check_choice(where, f"{framework} mode", mode, FRAMEWORKS[framework].modes)
     for device in table.get("devices", ()):
@@ -139,11 +205,13 @@ def _check_ranges(scope: Scope, parse_range: Callable[[str], object]) -> None:
 
 def _check_table(where: str, table: Any, types: Mapping[str, type], needed: tuple[str, ...]) -> None:
     if not isinstance(table, dict):
-        raise ExpectationError(f"{where}: must be a table; start it with [[entry]] or [[cancel]]")
+        raise ExpectationError(f"{where}: must be a table; start it with [[cause]], [[entry]] or [[cancel]]")
     for key, value in table.items():
         _check_choice(where, "key", key, types)
         if type(value) is not types[key]:
-            advice = f"start each one with [[{key}]]" if key in {"entry", "cancel"} else "correct its value"
+            advice = (
+                f"start each one with [[{key}]]" if types is _FILE_KEYS and types[key] is list else "correct its value"
+            )
             raise ExpectationError(f'{where}: "{key}" must be {_TYPE_NAMES[types[key]]}, not {value!r}; {advice}')
     for key in needed:
         if key not in table:

@@ -14,6 +14,9 @@ FROM_USER_FILE = "from_overlay"
 CONTROL = "control"
 """Set in an observation that is a control's, to its `feature` and its `mode`."""
 
+USER_PATHS = "_HOOKMATRIX_USER_PATHS"
+"""A variable in a cell. Its JSON maps the path of each copied file or folder to the path that the user knows."""
+
 
 class ExpectationError(Exception):
     """An expectations file is wrong. The message names the file, the entry, the cause and the next step."""
@@ -32,6 +35,7 @@ class Scope:
     """Where an entry applies. No modes or no devices means all of them."""
 
     origin: str
+    """The file and the line, for messages."""
     cases: tuple[str, ...]
     features: tuple[str, ...] = ()
     modes: tuple[str, ...] = ()
@@ -41,11 +45,27 @@ class Scope:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Cause:
+    """What in the framework lies behind one or more entries."""
+
+    name: str
+    summary: str
+    intended: bool | None = None
+    link: str | None = None
+    workaround: str | None = None
+    script: str | None = None
+    """The script's text."""
+    script_path: Path | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Entry:
     scope: Scope
     kind: str | None
     """None in an entry for features that accepts any failure of their controls."""
     reason: str
+    cause: str | None = None
+    """The name of a cause in the same file. `intended` and `link` are the cause's, unless the entry has its own."""
     intended: bool | None = None
     link: str | None = None
     observed: Mapping[str, Any] = field(default_factory=dict)
@@ -63,6 +83,7 @@ class Entry:
 class ExpectationFile:
     path: Path
     framework: str
+    causes: Mapping[str, Cause] = field(default_factory=dict)
     entries: tuple[Entry, ...] = ()
     cancels: tuple[Scope, ...] = ()
 

@@ -18,6 +18,8 @@ class Job:
     suite: str
     hook_plugin: bool = False
     expectations: list[str] = field(default_factory=list)
+    user_paths: dict[str, str] = field(default_factory=dict)
+    """For messages: the path by which the user knows the suite's folder and each expectation file."""
     modes: list[str] = field(default_factory=list)
     only: list[str] | None = None
     """The labels of the cases to run; see `label`."""

@@ -60,6 +60,7 @@ class Verdict:
     `observation` holds the fields that an expectation would need in order to record that departure.
     `failed_control` names the feature that does not work even without a hook, if that is the cause of the outcome.
     The values and the observation are then those of the feature's control.
+    `cause` is the name of the cause that the matching entry gives, and `cause_record` is what results keep of it.
     """
 
     outcome: Outcome
@@ -71,3 +72,6 @@ class Verdict:
     observed: Any = None
     observation: dict[str, Any] | None = None
     failed_control: str | None = None
+    cause: str | None = None
+    cause_record: dict[str, Any] | None = None
+    traceback: str | None = None

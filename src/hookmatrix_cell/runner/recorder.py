@@ -95,7 +95,8 @@ def _reason(report: pytest.TestReport | pytest.CollectReport) -> str:
 
 def _as_event(verdict: Verdict, report: pytest.TestReport | pytest.CollectReport | None) -> events.CaseJudged:
     reason = verdict.reason and shorten(verdict.reason, _REASON_SIZE)
-    traceback = None
+    traceback = verdict.traceback
     if report is not None and verdict.outcome.unexpected:
-        traceback = shorten(report.longreprtext, _TRACEBACK_SIZE)
-    return events.CaseJudged(**vars(dataclasses.replace(verdict, reason=reason)), traceback=traceback)
+        traceback = report.longreprtext
+    traceback = traceback and shorten(traceback, _TRACEBACK_SIZE)
+    return events.CaseJudged(**vars(dataclasses.replace(verdict, reason=reason, traceback=traceback)))

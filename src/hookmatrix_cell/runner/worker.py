@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import faulthandler
+import json
 import os
 import resource
 import signal
@@ -15,6 +16,7 @@ def main(job_path: Path, descriptor: str, extra_args: list[str]) -> int:
     import pytest
 
     from hookmatrix_cell.protocol import events
+    from hookmatrix_cell.protocol.expectations import USER_PATHS
     from hookmatrix_cell.protocol.job import Job
     from hookmatrix_cell.runner.channel import Channel, Send, print_problems
     from hookmatrix_cell.runner.installed import InstalledCheck
@@ -28,6 +30,8 @@ def main(job_path: Path, descriptor: str, extra_args: list[str]) -> int:
     faulthandler.register(signal.SIGUSR2, file=os.dup(2))
     job = Job.read(job_path)
     suite = job_path.parent / job.suite
+    user_paths = {str(job_path.parent.resolve() / copy): path for copy, path in job.user_paths.items()}
+    os.environ[USER_PATHS] = json.dumps(user_paths)
 
     send: Send = print_problems
     finished: set[str] = set()

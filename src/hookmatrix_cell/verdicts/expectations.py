@@ -3,15 +3,25 @@
 from __future__ import annotations
 
 import difflib
+import json
+import os
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from packaging.specifiers import SpecifierSet
 
 from hookmatrix_cell.protocol import expectation_file
-from hookmatrix_cell.protocol.expectations import Entry, ExpectationError, ExpectationFile, Scope, release_of
+from hookmatrix_cell.protocol.expectations import (
+    USER_PATHS,
+    Entry,
+    ExpectationError,
+    ExpectationFile,
+    Scope,
+    release_of,
+)
 from hookmatrix_cell.verdicts.departure import Departure, same
 
 
@@ -43,7 +53,16 @@ class Situation:
 
 
 def read(path: Path) -> ExpectationFile:
-    return expectation_file.read(path, SpecifierSet)
+    return expectation_file.read(path, SpecifierSet, shown_as=_user_path(path))
+
+
+def _user_path(path: Path) -> str | None:
+    """In a cell, the file is a copy that is gone by the time that anyone reads a message about it."""
+    path = path.resolve()
+    for copy, original in json.loads(os.environ.get(USER_PATHS, "{}")).items():
+        if path.is_relative_to(copy):
+            return str(original / path.relative_to(copy))
+    return None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,6 +107,24 @@ def find(layers: Sequence[ExpectationFile], situation: Situation) -> Entry | Non
         if any(situation.is_in(scope) for scope in layer.cancels):
             return None
     return None
+
+
+def cause_record(layers: Sequence[ExpectationFile], name: str) -> dict[str, Any]:
+    """What results keep of a cause. If several files describe it, the last to give a field decides that field."""
+    record: dict[str, Any] = {}
+    for cause in [layer.causes[name] for layer in layers if name in layer.causes]:
+        for key in ("summary", "intended", "link", "workaround", "script"):
+            if getattr(cause, key) is not None:
+                record[key] = getattr(cause, key)
+
+    versions: list[Mapping[str, str]] = []
+    for layer in layers:
+        for entry in layer.entries:
+            if entry.cause == name and entry.scope.versions not in versions:
+                versions.append(entry.scope.versions)
+    # An entry that holds in every release covers the ranges of the others.
+    record["versions"] = versions if all(versions) else []
+    return record
 
 
 def mismatch(entry: Entry, seen: Departure) -> str | None:

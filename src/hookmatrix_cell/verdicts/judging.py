@@ -53,8 +53,11 @@ def judge(trial: Trial, entry: Entry | None, mode: str) -> Verdict:
     if mismatch:
         reason = f"{account(trial)}\nThat is not what {entry.scope.origin} expects: {mismatch}"
         return verdict(Outcome.FAIL, reason, **seen)
-    outcome = Outcome.UNSUPPORTED if departure.kind == UNSUPPORTED else Outcome.DIFFERS
-    return verdict(outcome, entry.reason, link=entry.link, intended=entry.intended, **seen)
+    recorded = {"link": entry.link, "intended": entry.intended, "cause": entry.cause}
+    if departure.kind == UNSUPPORTED:
+        return verdict(Outcome.UNSUPPORTED, entry.reason, **recorded, **seen)
+    traceback = trial.traceback if trial.exception else None
+    return verdict(Outcome.DIFFERS, entry.reason, traceback=traceback, **recorded, **seen)
 
 
 def judge_control(feature: Feature, trial: Trial, entry: Entry | None, mode: str) -> Verdict | None:
@@ -85,7 +88,12 @@ def judge_control(feature: Feature, trial: Trial, entry: Entry | None, mode: str
     ):
         return dataclasses.replace(failed, reason=_reason_for(feature))
     return dataclasses.replace(
-        failed, outcome=Outcome.UNSUPPORTED, reason=entry.reason, link=entry.link, intended=entry.intended
+        failed,
+        outcome=Outcome.UNSUPPORTED,
+        reason=entry.reason,
+        link=entry.link,
+        intended=entry.intended,
+        cause=entry.cause,
     )
 
 
@@ -96,7 +104,7 @@ def with_eager_verdict(verdict: Verdict, eager: Verdict) -> Verdict:
     if eager.failed_control or eager.outcome is Outcome.ERROR:
         return eager
     reason = f"departs as recorded, but that does not count while the case goes wrong in eager mode: {eager.reason}"
-    return dataclasses.replace(verdict, outcome=Outcome.FAIL, reason=reason, link=None, intended=None)
+    return dataclasses.replace(verdict, outcome=Outcome.FAIL, reason=reason, link=None, intended=None, cause=None)
 
 
 def if_crashed(trial: Trial) -> Verdict:

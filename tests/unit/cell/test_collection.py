@@ -48,7 +48,7 @@ def test_entries_are_checked_against_the_whole_suite(suite, selection):
     suite.expectations(entry("other[1]"))
     assert suite.run(*selection).ret in {pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED}
     suite.expectations(entry("other[2]"))
-    refused(suite.run(*selection), 'entry 1 (other[2]): the suite has no case "other[2]"; did you mean "other[1]"?')
+    refused(suite.run(*selection), '.toml:3: the suite has no case "other[2]"; did you mean "other[1]"?')
 
 
 def test_entry_for_a_mode_in_which_the_case_does_not_run(suite):

@@ -17,6 +17,7 @@ HEAD = 'schema = 1\nframework = "torch"\n'
 ENTRY = HEAD + '[[entry]]\ncases = ["case"]\nreason = "Known."\n'
 SILENT = ENTRY + 'kind = "silent"\nobserved.value = 2\n'
 RAISES = ENTRY + 'kind = "raises"\nexception = "KeyError"\n'
+CAUSE = '[[cause]]\nname = "late-hook"\nsummary = "Too late."\n'
 
 
 @pytest.mark.parametrize(
@@ -28,10 +29,10 @@ RAISES = ENTRY + 'kind = "raises"\nexception = "KeyError"\n'
         ('schema = 1\nframework = "pytorch"', 'unknown framework "pytorch"; did you mean "torch"?'),
         (HEAD + '[entry]\ncases = ["case"]', "start each one with [[entry]]"),
         (HEAD + "entry = [1]", "entry 1: must be a table"),
-        (HEAD + "[[cancel]]\ncases = []", 'cancel 1: "cases" must list at least one name'),
-        (SILENT + 'mode = ["eager"]', 'entry 1: unknown key "mode"; did you mean "modes"?'),
+        (HEAD + "[[cancel]]\ncases = []", '3: "cases" must list at least one name'),
+        (SILENT + 'mode = ["eager"]', '3: unknown key "mode"; did you mean "modes"?'),
         (SILENT + 'modes = "eager"', '"modes" must be a list'),
-        (SILENT + 'modes = ["sot"]', 'entry 1 (case): unknown torch mode "sot"'),
+        (SILENT + 'modes = ["sot"]', '3: unknown torch mode "sot"'),
         (SILENT + 'devices = ["gpu"]', 'unknown device "gpu"'),
         (SILENT + 'versions = { torch = "2.13" }', "'2.13' is not a version range for torch"),
         (SILENT + 'signal = "SIGSEGV"', '"signal" means nothing for kind "silent"'),
@@ -47,13 +48,24 @@ RAISES = ENTRY + 'kind = "raises"\nexception = "KeyError"\n'
         (RAISES + 'message = "("', "is not a regular expression"),
         (RAISES + 'message = ".*"', "accepts any text"),
         (RAISES + r"message = '\w+'", "accepts any text"),
+        (SILENT + 'cause = "late-hook"', '3: this file has no cause "late-hook"; describe it in a [[cause]] table'),
+        (SILENT + 'cause = "late-hooks"\n' + CAUSE, 'no cause "late-hooks"; did you mean "late-hook"?'),
+        (SILENT + "cause = 1", '"cause" must be a string, not 1; correct its value'),
+        (HEAD + '[cause]\nname = "late"', "start each one with [[cause]]"),
+        (HEAD + CAUSE + CAUSE, '6: there is already a cause "late-hook"'),
+        (HEAD + CAUSE.replace("late-hook", "Late hook"), '"Late hook" cannot name a cause'),
+        (HEAD + '[[cause]]\nname = "late"', '"summary" is missing'),
+        (HEAD + CAUSE + 'workaround = ""', '"workaround" must be one line'),
+        (HEAD + CAUSE + 'script = "absent.py"', "the script absent.py cannot be read"),
+        (HEAD + CAUSE + 'script = "/late.py"', '"script" must be the path of a .py file, relative to this file'),
+        (HEAD + CAUSE + 'script = "mine.toml"', '"script" must be the path of a .py file'),
     ],
 )
 def test_mistakes_name_the_file_and_the_cause(tmp_path, text, message):
     path = tmp_path / "mine.toml"
     path.write_text(text)
 
-    with pytest.raises(ExpectationError, match=f"^{re.escape(str(path))}: .*{re.escape(message)}"):
+    with pytest.raises(ExpectationError, match=f"^{re.escape(str(path))}:.*{re.escape(message)}"):
         read(path)
 
 
