@@ -40,7 +40,7 @@ def _check_outputs(fw: Harness) -> None:
 @control_in_each_mode
 def _compiling(fw: Harness) -> None:
     """A model gives the right results in this mode, and a compiled graph runs."""
-    if fw.mode in fw.adapter.backward_modes:
+    if fw.compiles_only_backward:
         fw.expect("input gradient", fw.backward(fw.model()[0], X).input, 30 * G)
     else:
         _check_outputs(fw)

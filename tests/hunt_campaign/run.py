@@ -27,6 +27,7 @@ from hookmatrix_cell.programs.hunt import Hunt  # noqa: E402
 from hookmatrix_cell.programs.scripts import LONGEST_SCRIPT  # noqa: E402
 from hookmatrix_cell.programs.search import Search  # noqa: E402
 from hookmatrix_cell.protocol.hunt import HuntJob, Standing  # noqa: E402
+from hookmatrix_cell.protocol.stack import Stack  # noqa: E402
 from hookmatrix_cell.verdicts import expectations  # noqa: E402
 
 SECONDS = 60
@@ -97,7 +98,7 @@ def main():
 
     paths = sorted((CHECKOUT / "tests/hooks").rglob(f"expectations/{options.framework}.toml"))
     layers = [expectations.read(path) for path in paths]
-    hunt = Hunt(job=HuntJob(seed=options.seed), framework=options.framework, device="cpu", layers=layers)
+    hunt = Hunt(job=HuntJob(seed=options.seed), stack=Stack(framework=options.framework), layers=layers)
     try:
         found = sum(is_turned_into_a_script(hunt, fault) for fault in faults)
     finally:

@@ -23,6 +23,7 @@ HOST = [
     {"errors", "__init__"},
 ]
 CELL = [
+    {"__init__", "selfcheck"},
     {"programs"},
     {"runner"},
     {"plugin"},
@@ -34,7 +35,7 @@ CELL = [
     {"verdicts", "hooks", "inputs"},
     {"features"},
     {"adapters"},
-    {"protocol", "__init__"},
+    {"protocol"},
 ]
 FRAMEWORKS = {"torch", "torch_npu", "paddle", "mindspore", "jittor"}
 

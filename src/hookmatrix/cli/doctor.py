@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.filesize import decimal
 
-from hookmatrix.devices import DEVICES
+from hookmatrix.devices import device_named
 from hookmatrix.engines import Connector
 from hookmatrix.errors import CellError, ExitCode, UnavailableError
 from hookmatrix.matrix import load_cells
@@ -62,12 +62,12 @@ def _cards(cells: Sequence[Cell], settings: Settings) -> Rows:
     host = card_host(settings)
     for name, cell in {cell.device: cell for cell in cells}.items():
         try:
-            cards = DEVICES[name].cards(cell, host)
+            cards = device_named(name).cards(cell, host)
         except UnavailableError as error:
             yield name, error
             continue
         if cards:
-            yield name, f"cards {' '.join(map(str, cards))}; driver {DEVICES[name].driver(host) or 'unknown'}"
+            yield name, f"cards {' '.join(map(str, cards))}; driver {device_named(name).driver(host) or 'unknown'}"
 
 
 def _mirrors(settings: Settings) -> Rows:

@@ -25,9 +25,10 @@ MOST_JOBS = 256
 
 
 def run(options: argparse.Namespace, settings: Settings) -> ExitCode:
-    plan = select(load_cells(settings), options.cells)
+    cells = load_cells(settings)
+    plan = select(cells, options.cells)
     if options.devices is not None:
-        plan = _on_devices(plan, re.findall(r"[^\s,]+", options.devices.lower()))
+        plan = _on_devices(plan, re.findall(r"[^\s,]+", options.devices.lower()), cells)
     if options.github:
         jobs = [job for choice in plan for job in _jobs(choice, settings)]
         if len(jobs) > MOST_JOBS:
@@ -43,10 +44,11 @@ def run(options: argparse.Namespace, settings: Settings) -> ExitCode:
     return ExitCode.OK
 
 
-def _on_devices(plan: Sequence[Choice], devices: Sequence[str]) -> list[Choice]:
+def _on_devices(plan: Sequence[Choice], devices: Sequence[str], cells: Sequence[Cell]) -> list[Choice]:
+    known = dict.fromkeys([*DEVICES, *(cell.device for cell in cells)])
     for device in devices:
-        if device not in DEVICES:
-            raise UsageError(f'--devices: unknown device "{device}"; {suggest(device, DEVICES)}')
+        if device not in known:
+            raise UsageError(f'--devices: unknown device "{device}"; {suggest(device, known)}')
     for choice in plan:
         if choice.cell.device not in devices and choice.chosen is not Chosen.DEFAULT:
             raise UsageError(

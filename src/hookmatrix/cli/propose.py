@@ -13,7 +13,6 @@ from hookmatrix.results.merging import read_results
 from hookmatrix.results.proposing import propose
 from hookmatrix.settings import Settings
 from hookmatrix.system.files import replace_files
-from hookmatrix_cell.protocol.frameworks import FRAMEWORKS
 
 
 def run(options: argparse.Namespace, settings: Settings) -> ExitCode:
@@ -21,7 +20,7 @@ def run(options: argparse.Namespace, settings: Settings) -> ExitCode:
     # Expectations are source, so HOOKMATRIX_OUT, the folder of results, is not where they belong.
     folder = settings.out if "out" in options else Path("expectations").absolute()
     written = []
-    for framework in FRAMEWORKS:
+    for framework in dict.fromkeys(cell.framework for cell in cells if cell.framework.isidentifier()):
         if text := propose(framework, [as_data(cell) for cell in cells if cell.framework == framework]):
             # A folder's files are laid over each other in the order of their names.
             names = (f"{framework}-{number:02}.toml" for number in itertools.count(1))

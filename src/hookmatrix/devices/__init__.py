@@ -7,9 +7,15 @@ import re
 from hookmatrix.devices.base import Device, Symptom
 from hookmatrix.devices.cpu import Cpu
 from hookmatrix.devices.cuda import Cuda
+from hookmatrix.devices.custom import Custom
 from hookmatrix.devices.npu import Npu
 
 DEVICES: dict[str, Device] = {"cpu": Cpu(), "cuda": Cuda(), "npu": Npu()}
+
+
+def device_named(name: str) -> Device:
+    return DEVICES.get(name) or Custom()
+
 
 _ANY_DEVICE = (
     Symptom(
@@ -22,5 +28,5 @@ _ANY_DEVICE = (
 
 def diagnose(device: str, text: str) -> Symptom | None:
     """The known trouble that a failure's text shows."""
-    symptoms = (*_ANY_DEVICE, *DEVICES[device].symptoms)
+    symptoms = (*_ANY_DEVICE, *device_named(device).symptoms)
     return next((symptom for symptom in symptoms if re.search(symptom.pattern, text, re.IGNORECASE)), None)

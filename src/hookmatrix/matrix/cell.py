@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from hookmatrix.system.platforms import Platform
+from hookmatrix_cell.protocol.frameworks import FRAMEWORKS
+from hookmatrix_cell.protocol.stack import Stack
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +39,15 @@ class Cell:
     case_timeout: float = 300
     cell_timeout: float = 3600
     modes: tuple[str, ...] = ()
+    extra_modes: Mapping[str, str] = field(default_factory=dict)
+    """For each back end, the mode that it is like."""
+    extra_cases: tuple[Path, ...] = ()
+    deselect: tuple[str, ...] = ()
+    adapter: str | None = None
+    device_type: str | None = None
+    setup: tuple[str, ...] = ()
+    card_nodes: str | None = None
+    visible_variable: str | None = None
     suite: Path | None = None
     expectations: tuple[Path, ...] = ()
     experimental: bool = False
@@ -50,6 +61,8 @@ class Cell:
     shards: int = 1
     entry_hash: str = ""
     """Of what the matrix file says of the cell, whatever settings are laid over that."""
+    custom_names: tuple[str, ...] = ()
+    """The frameworks, devices and modes that the whole matrix defines, which any expectations file may name."""
     constraints: tuple[str, ...] = ()
     """Versions to hold dependencies at. Only `repro` sets them, to rebuild what a run recorded."""
 
@@ -57,6 +70,24 @@ class Cell:
     def name(self) -> str:
         """The id without the suffix of a further version."""
         return f"{self.framework}_{self.device}"
+
+    @property
+    def stack(self) -> Stack:
+        return Stack(
+            framework=self.framework,
+            device=self.device,
+            device_type=self.device_type,
+            setup=self.setup,
+            adapter=self.adapter,
+            extra_modes=tuple(self.extra_modes.items()),
+        )
+
+    @property
+    def known_modes(self) -> tuple[str, ...]:
+        """Every mode that the cell could run. Empty for a user's framework, whose modes only its adapter knows."""
+        if self.framework not in FRAMEWORKS:
+            return ()
+        return FRAMEWORKS[self.framework].with_modes(self.extra_modes.items()).modes
 
     @property
     def description(self) -> str:

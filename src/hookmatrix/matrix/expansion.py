@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,10 +19,20 @@ from hookmatrix.matrix.document import Document, Location
 from hookmatrix.matrix.schema import Block, Exclusion, MatrixFile
 from hookmatrix.system.files import short_hash
 from hookmatrix_cell.protocol.frameworks import DEVICES, FRAMEWORKS
+from hookmatrix_cell.protocol.stack import check_device_type, check_extra_mode, mistyped_device
 
 MAX_CELLS = 2048
-# The first two have hashes of their own, and the others cannot change what a case observes.
-_NOT_HASHED = ("suite", "expectations", "case_timeout", "cell_timeout", "runner", "runner_engine", "shards")
+# The first three have hashes of their own, and the others cannot change what a case observes.
+_NOT_HASHED = (
+    "suite",
+    "expectations",
+    "extra_cases",
+    "case_timeout",
+    "cell_timeout",
+    "runner",
+    "runner_engine",
+    "shards",
+)
 
 Layer = tuple[Location, Block]
 
@@ -52,9 +64,9 @@ class Expansion:
         self.document = document
         self.matrix = matrix
         self.chip = chip
-        self.devices = self._named("devices", "device", matrix.devices, DEVICES)
-        self.frameworks = self._named("frameworks", "framework", matrix.frameworks, FRAMEWORKS)
-        self.overrides = self._named("cells", "cell", matrix.cells, None)
+        self.devices = self._named("devices", "device", matrix.devices)
+        self.frameworks = self._named("frameworks", "framework", matrix.frameworks)
+        self.overrides = self._named("cells", "cell", matrix.cells)
 
     def cells(self) -> list[Cell]:
         cells: list[Cell] = []
@@ -62,6 +74,9 @@ class Expansion:
         names: list[str] = []
         for framework, device in itertools.product(self.frameworks, self.devices):
             for cell, merged in self._variants(framework, device):
+                if cell.id in names:
+                    message = f"two cells would both be named {cell.id}; rename the device or the framework"
+                    raise self.document.error(self.devices[device][0], message)
                 names.append(cell.id)
                 if len(names) > MAX_CELLS:
                     raise self.document.error(("frameworks",), f"over {MAX_CELLS} cells; list fewer versions")
@@ -77,14 +92,17 @@ class Expansion:
             raise self.document.error(("exclude", min(unused)), "this exclude matches no cell; correct or remove it")
         if not cells:
             raise self.document.error(("exclude",), "every cell is excluded; narrow the excludes")
-        return cells
+        defined = {name for cell in cells for name in cell.extra_modes}.union(self.frameworks, self.devices)
+        custom_names = tuple(sorted(defined.difference(FRAMEWORKS, DEVICES)))
+        return [dataclasses.replace(cell, custom_names=custom_names) for cell in cells]
 
-    def _named(self, key: str, noun: str, blocks: Mapping[str, Block], known: Iterable[str] | None) -> dict[str, Layer]:
+    def _named(self, key: str, noun: str, blocks: Mapping[str, Block]) -> dict[str, Layer]:
         named: dict[str, Layer] = {}
         for written, block in blocks.items():
             name = normal_name(written)
-            if known is not None and name not in known:
-                raise self.document.error((key, written), f'unknown {noun} "{written}"; {suggest(name, known)}')
+            if key != "cells" and not re.fullmatch(r"[a-z][a-z0-9]*(_[a-z0-9]+)*", name):
+                message = f'"{written}" cannot name a {noun}; start with a letter, and use letters, digits and _'
+                raise self.document.error((key, written), message)
             if name in named:
                 message = f'"{written}" and "{named[name][0][-1]}" are the same {noun}; keep one of the two'
                 raise self.document.error((key, written), message)
@@ -126,19 +144,47 @@ class Expansion:
         values["entry_hash"] = short_hash({key: value for key, value in values.items() if key not in _NOT_HASHED})
         values["suite"] = self._path(values["suite"]) if values.get("suite") else None
         values["expectations"] = tuple(map(self._path, values.get("expectations", ())))
+        values["extra_cases"] = tuple(map(self._path, values.get("extra_cases", ())))
+        values["extra_modes"] = {name: mode["like"] for name, mode in values.get("extra_modes", {}).items()}
         if self.chip and (values.get("chip") or bare.device == "npu"):
             values["chip"] = self.chip
         cell = Cell(id=bare.id, framework=bare.framework, device=bare.device, **values)
 
+        self._check_framework(cell)
+        self._check_device(cell, merged)
+        self._check_modes(cell, merged)
         if not cell.packages and not cell.image:
             message = f'{cell.id} installs no framework; give it "packages" or a ready-made "image"'
             raise self.document.error(self.frameworks[cell.framework][0], message)
-        modes = FRAMEWORKS[cell.framework].modes
-        for index, mode in enumerate(cell.modes):
-            if mode not in modes:
-                message = f'{cell.framework} has no mode "{mode}"; {suggest(mode, modes)}'
-                raise self.document.error((*merged.origins["modes"], index), message)
         return self._filled(cell, merged)
+
+    def _check_framework(self, cell: Cell) -> None:
+        if cell.framework not in FRAMEWORKS and not cell.adapter:
+            location = self.frameworks[cell.framework][0]
+            message = f'unknown framework "{location[-1]}"; {suggest(cell.framework, FRAMEWORKS)}'
+            raise self.document.error(location, f'{message} (a framework of your own needs an "adapter")')
+
+    def _check_device(self, cell: Cell, merged: _Merged) -> None:
+        meant = mistyped_device(cell.device)
+        if meant and not (cell.device_type or cell.setup or cell.card_nodes):
+            location = self.devices[cell.device][0]
+            message = f'unknown device "{location[-1]}"; did you mean "{meant}"? If not, give it a "device_type"'
+            raise self.document.error(location, message)
+        try:
+            check_device_type(cell.device, cell.device_type)
+        except ValueError as error:
+            raise self.document.error(merged.origins["device_type"], str(error)) from None
+
+    def _check_modes(self, cell: Cell, merged: _Merged) -> None:
+        for name, like in cell.extra_modes.items():
+            try:
+                check_extra_mode(cell.framework, name, like)
+            except ValueError as error:
+                raise self.document.error((*merged.origins["extra_modes"], name), str(error)) from None
+        for index, mode in enumerate(cell.modes):
+            if cell.known_modes and mode not in cell.known_modes:
+                message = f'{cell.framework} has no mode "{mode}"; {suggest(mode, cell.known_modes)}'
+                raise self.document.error((*merged.origins["modes"], index), message)
 
     def _filled(self, cell: Cell, merged: _Merged) -> Cell:
         known = {"version": cell.version, "python": cell.python, "chip": cell.chip}

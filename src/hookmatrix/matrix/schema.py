@@ -62,6 +62,10 @@ Script = Annotated[str, _matching(r"/[^:]+", "an absolute path without a colon")
 Mount = Annotated[str, _matching(r"/[^:]*(:/[^:]*)?(:r[ow])?", "a mount; write /HOST[:/CONTAINER][:ro|:rw]")]
 DeviceNode = Annotated[str, _matching(r"/[^:]+(:/[^:]+)?", "a device node; write /dev/HOST[:/dev/CONTAINER]")]
 User = Annotated[str, _matching(r"[\w.-]+(:[\w.-]+)?", "a user; write NAME, UID or UID:GID")]
+Name = Annotated[str, _matching(r"[A-Za-z_][\w.-]*", "a name; use letters, digits, _, . and -")]
+SetupStep = Annotated[str, _matching(r"\w+(\.\w+)*(:\w+(\.\w+)*)?", "a set-up step; write module or module:function")]
+AdapterName = Annotated[str, _matching(r"\w+(\.\w+)*:\w+", "an adapter; write one such as my_package:MyAdapter")]
+NodePattern = Annotated[str, _matching(r"/[^:]+", "a pattern of device nodes; write one such as /dev/xyz[0-9]*")]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
@@ -75,6 +79,10 @@ class Limits(_Strict):
     shm: Size | None = Field(None, description="The container's shared memory.")
     case_timeout: Positive | None = Field(None, description="Seconds for one case.")
     cell_timeout: Positive | None = Field(None, description="Seconds for the cell's tests, imports included.")
+
+
+class ExtraMode(_Strict):
+    like: str = Field(description="The compiled mode whose cases and expectations this one inherits.")
 
 
 class Block(_Strict):
@@ -98,6 +106,16 @@ class Block(_Strict):
     source: Many[Script] = Field([], description="Shell scripts to source, where they exist, in builds and runs.")
     limits: Annotated[Limits, BeforeValidator(_as_mapping)] = Field(default_factory=Limits.model_construct)
     modes: Many[str] = Field([], description="The modes to run. Empty means all.")
+    extra_modes: Annotated[dict[Name, ExtraMode | None], BeforeValidator(_as_mapping)] = Field(
+        {}, description="torch.compile back ends, each run as a mode of its name."
+    )
+    extra_cases: Many[str] = Field([], description="Folders or files of cases to run beside the hook suite.")
+    deselect: Many[str] = Field([], description="Cases not to run, as ID or ID@MODE. They show as not run.")
+    adapter: AdapterName | None = Field(None, description="The framework's adapter, as module:class.")
+    device_type: Name | None = Field(None, description="What the framework calls the device. Default: its name.")
+    setup: Many[SetupStep] = Field([], description="Modules to import, or module:function to call, at the start.")
+    card_nodes: NodePattern | None = Field(None, description="A glob for the nodes of the cards to lease and pass in.")
+    visible_variable: Variable | None = Field(None, description="The variable that lists the visible cards.")
     suite: str | None = Field(None, description="A pytest folder to run in place of the hook suite.")
     expectations: Many[str] = Field([], description="Expectation files, or folders of them, laid over the suite's.")
     experimental: bool = Field(False, description="Reported, but fails a run only when selected by name.")

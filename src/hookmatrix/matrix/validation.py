@@ -8,12 +8,17 @@ from pydantic import BaseModel, ValidationError
 
 from hookmatrix.errors import suggest
 from hookmatrix.matrix.document import Document, Location
-from hookmatrix.matrix.schema import SCHEMA, Block, Exclusion, Limits, MatrixFile
+from hookmatrix.matrix.schema import SCHEMA, Block, Exclusion, ExtraMode, Limits, MatrixFile
 
 if TYPE_CHECKING:
     from pydantic_core import ErrorDetails
 
-_EXAMPLES = {"indexes": "{torch: https://...}", "env": "{NAME: value}", "limits": "{memory: 8g}"}
+_EXAMPLES = {
+    "indexes": "{torch: https://...}",
+    "env": "{NAME: value}",
+    "limits": "{memory: 8g}",
+    "extra_modes": "{NAME: {like: aot_eager}}",
+}
 
 
 def validate(document: Document) -> MatrixFile:
@@ -41,6 +46,8 @@ def _describe(details: ErrorDetails) -> str:
             if key not in known and key in Block.model_fields and len(details["loc"]) == 1:
                 return f'"{key}" is a setting of cells; move it under defaults, a device, a framework or a cell'
             return f'unknown key "{key}"; {suggest(key, known)}'
+        case "missing" | "model_type" if "extra_modes" in details["loc"]:
+            return "an extra mode says which mode it is like; write it as NAME: {like: aot_eager}"
         case "missing":
             return f'"{key}" is missing; add ' + (f'"schema: {SCHEMA}"' if key == "schema" else f'a "{key}:" block')
         case "too_short":
@@ -60,4 +67,8 @@ def _describe(details: ErrorDetails) -> str:
 def _holder(location: Location) -> type[BaseModel]:
     if len(location) == 1:
         return MatrixFile
-    return Exclusion if location[0] == "exclude" else Limits if location[-2] == "limits" else Block
+    if location[0] == "exclude":
+        return Exclusion
+    if location[-3:-2] == ("extra_modes",):
+        return ExtraMode
+    return Limits if location[-2] == "limits" else Block

@@ -39,7 +39,7 @@ class Payload:
                 # pytest looks upwards for its settings, and must not find a stranger's.
                 "pytest.ini": b"[pytest]\n",
                 **{f"{LIBRARY}/hookmatrix_cell/{name}": path for name, path in library.items()},
-                **{f"{suite.place}/{name}": path for name, path in suite.files.items()},
+                **{f"{suite.place}/{name}": path for name, path in {**suite.files, **suite.extra_cases}.items()},
                 **suite.expectations,
                 **suite.scripts,
             }

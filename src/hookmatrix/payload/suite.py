@@ -12,6 +12,7 @@ from packaging.specifiers import SpecifierSet
 
 from hookmatrix.errors import UsageError
 from hookmatrix.matrix.cell import Cell
+from hookmatrix.payload.extra_cases import extra_case_files
 from hookmatrix.results.layout import is_output
 from hookmatrix.system import redaction, resources
 from hookmatrix.system.files import source_files, tree_hash
@@ -28,6 +29,8 @@ class Suite:
     """The user's files for the cell's framework, by their names in the payload."""
     scripts: Mapping[str, Path] = field(default_factory=dict)
     """The scripts of the causes in those files, by their names in the payload."""
+    extra_cases: Mapping[str, Path] = field(default_factory=dict)
+    """The files of the cases that run beside the hook suite, by their names within its folder."""
 
     @classmethod
     def of(cls, cell: Cell) -> Suite:
@@ -42,7 +45,9 @@ class Suite:
             expectations[f"expectations/{index}/{path.relative_to(top).as_posix()}"] = file.path
             for script in script_paths:
                 scripts[f"expectations/{index}/{script.relative_to(top).as_posix()}"] = script
-        return cls(folder=folder, files=suite_files(folder), expectations=expectations, scripts=scripts)
+        files = suite_files(folder)
+        extra_cases = extra_case_files(cell.extra_cases, files) if folder == resources.HOOK_SUITE else {}
+        return cls(folder=folder, files=files, expectations=expectations, scripts=scripts, extra_cases=extra_cases)
 
     @property
     def builtin(self) -> bool:
@@ -62,9 +67,14 @@ class Suite:
         return tree_hash({**self.expectations, **self.scripts}) if self.expectations else None
 
     @property
+    def extra_cases_hash(self) -> str | None:
+        return tree_hash(self.extra_cases) if self.extra_cases else None
+
+    @property
     def user_paths(self) -> dict[str, str]:
         """The path by which the user knows the suite and each expectation file, by its name in the payload."""
         paths = {name: _from_here(path) for name, path in self.expectations.items()}
+        paths |= {f"{self.place}/{name}": _from_here(path) for name, path in self.extra_cases.items()}
         paths[self.place] = "tests/hooks" if self.builtin else _from_here(self.folder)
         return paths
 
@@ -116,7 +126,7 @@ def _expectations(cell: Cell) -> list[ExpectationFile]:
     for path in cell.expectations:
         paths += sorted(path.glob("*.toml")) if path.is_dir() else [path]
     try:
-        files = [expectation_file.read(path, SpecifierSet) for path in paths]
+        files = [expectation_file.read(path, SpecifierSet, custom_names=cell.custom_names) for path in paths]
     except ExpectationError as error:
         raise UsageError(str(error)) from None
     return [file for file in files if file.framework == cell.framework]

@@ -94,6 +94,8 @@ class SuiteRecord:
     """Relative to the folder that the run started in, if it lay within it."""
     expectations: str | None = None
     """A hash of the user's expectation files."""
+    extra_cases: str | None = None
+    """A hash of the cases that ran beside the hook suite."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,6 +113,8 @@ class Definition:
     version: str | None = None
     python: str | None = None
     chip: str | None = None
+    device_type: str | None = None
+    """What the framework calls the device, if not by its name."""
     base_image: str | None = None
     system_packages: list[str] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)

@@ -105,7 +105,9 @@ def _installed(cell: Cell) -> dict[str, str]:
 def _versions(cell: Cell, cells: Sequence[Cell]) -> dict[str, str]:
     """Pin the framework and its device plug-ins, and whatever else tells this cell from another like it."""
     installed = _installed(cell)
-    names = [cell["framework"], *FRAMEWORKS[cell["framework"]].plugins]
+    names = [cell["framework"]]
+    if cell["framework"] in FRAMEWORKS:
+        names += FRAMEWORKS[cell["framework"]].plugins
     alike = [
         other
         for other in (_installed(other) for other in cells if other["device"] == cell["device"])

@@ -59,6 +59,7 @@ def asked_terms(result: CellResult) -> dict[str, str]:
         "matrix_entry": definition.hash,
         "suite": suite and suite.hash,
         "expectations": suite and suite.expectations,
+        "extra_cases": suite and suite.extra_cases,
         "harness": result.harness,
         "installs": " ".join(install.hash or install.spec for install in result.installs),
         "seed": str(result.seed),

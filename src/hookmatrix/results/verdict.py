@@ -15,6 +15,7 @@ from packaging.version import InvalidVersion, Version
 from hookmatrix.matrix.selection import Chosen, strongest
 from hookmatrix.results.model import CellResult, Status, status_of
 from hookmatrix.results.request import Request, asked_terms, differences
+from hookmatrix_cell.protocol.outcomes import DESELECTED, Outcome
 
 NO_RESULT = "planned, but no result came"
 _EVIDENCE = ("definition", "suite", "python", "packages", "computed_on", "collected_hash", "collected_total")
@@ -105,8 +106,9 @@ def _wrong_thing_ran(result: CellResult) -> Iterator[str]:
     lacking = [name for name in _EVIDENCE if result.harness and not getattr(result, name)]
     if lacking and result.status is Status.PASSED:
         yield f"the result does not record {', '.join(lacking)}, so nothing shows what ran; run the cell again"
-    if result.computed_on not in (None, result.device) and result.status is Status.PASSED:
-        yield f"the framework computed on {result.computed_on}, not on {result.device}"
+    device_type = (result.definition and result.definition.device_type) or result.device
+    if result.computed_on not in (None, device_type) and result.status is Status.PASSED:
+        yield f"the framework computed on {result.computed_on}, not on {device_type}"
     if result.harness and result.installs and not result.installed:
         yield "nothing that --install names was in the interpreter that ran the tests; check its markers and `source`"
     for other in _other_versions(result):
@@ -122,6 +124,11 @@ def _notes(result: CellResult) -> Iterator[str]:
             yield f"ran on {other.what} {other.ran}, not on the matrix's {other.asked}"
     if result.definition and result.cards_leased and result.cards_leased < result.definition.card_count:
         yield f"ran on {result.cards_leased} of the {result.definition.card_count} cards that the matrix asks for"
+    if result.device != "cpu" and result.definition and result.definition.device_type == "cpu":
+        yield f"computed on the CPU, which is the device_type of {result.device}"
+    deselected = [case for case in result.cases if case.outcome is Outcome.SKIPPED and case.reason == DESELECTED]
+    if deselected:
+        yield f"did not run {len(deselected)} of its cases, which the matrix deselects"
     retried = [case for case in result.cases if case.retries]
     if retried:
         others = f" and {len(retried) - 1} more" if len(retried) > 1 else ""

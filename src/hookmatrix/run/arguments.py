@@ -10,13 +10,15 @@ from hookmatrix.matrix.cell import Cell
 from hookmatrix.payload.suite import Suite
 from hookmatrix_cell.protocol.frameworks import DEVICES, FRAMEWORKS
 
+_STACK_OPTIONS = ("--device-type", "--setup", "--adapter", "--extra-mode")
+
 
 def check_arguments(arguments: Sequence[str], cell: Cell, suite: Suite) -> None:
     options = list(_options(arguments, suite))
     if not options:
         return
     ours = suite.uses_hook_plugin
-    modes = cell.modes or FRAMEWORKS[cell.framework].modes
+    modes = cell.modes or cell.known_modes
     for option, value in options:
         # Another suite may define these options itself, with values that mean nothing to us.
         kind = value.lower().partition(":")[0]
@@ -24,7 +26,9 @@ def check_arguments(arguments: Sequence[str], cell: Cell, suite: Suite) -> None:
             raise UsageError(f"--device={value} contradicts {cell.id}; leave it out, and run a cell of that device")
         if option == "--framework" and kind != cell.framework and (ours or kind in FRAMEWORKS):
             raise UsageError(f"--framework={value} contradicts {cell.id}; leave it out, and run that framework's cell")
-        if option == "--mode" and ours and value not in modes:
+        if ours and option in _STACK_OPTIONS and f"{option}={value}" not in cell.stack.options():
+            raise UsageError(f"{option}={value} contradicts {cell.id}; leave it out, and set it in the matrix file")
+        if option == "--mode" and ours and modes and value not in modes:
             raise UsageError(f'--mode: {cell.id} runs no mode "{value}"; {suggest(value, modes)}')
 
 

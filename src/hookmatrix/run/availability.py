@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from hookmatrix.devices import DEVICES
+from hookmatrix.devices import device_named
 from hookmatrix.devices.base import Card, Host
 from hookmatrix.engines import Connector
 from hookmatrix.engines.base import Engine
@@ -35,7 +35,7 @@ def card_host(settings: Settings, engine: Engine | None = None) -> Host:
 
 
 def cards_here(cell: Cell, settings: Settings, connector: Connector) -> list[Card]:
-    device = DEVICES[cell.device]
+    device = device_named(cell.device)
     try:
         # Looked for before the engine is asked, so that the answer is the same without one.
         cards = device.cards(cell, card_host(settings))

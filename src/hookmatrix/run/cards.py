@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator, Sequence
 
-from hookmatrix.devices import DEVICES
+from hookmatrix.devices import device_named
 from hookmatrix.devices.base import Access, Card
 from hookmatrix.devices.lease import lease
 from hookmatrix.engines.base import Engine
@@ -22,7 +22,7 @@ def leased(
     cell: Cell, cards: Sequence[Card], settings: Settings, engine: Engine, task: Task
 ) -> Iterator[tuple[list[Card], Access]]:
     """As many of the cards as the cell asks for, or all if there are fewer."""
-    device = DEVICES[cell.device]
+    device = device_named(cell.device)
     if not cards:
         yield [], device.access([], cell, card_host(settings))
         return

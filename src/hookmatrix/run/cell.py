@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Mapping
 from typing import Any
 
-from hookmatrix.devices import DEVICES, diagnose
+from hookmatrix.devices import device_named, diagnose
 from hookmatrix.devices.base import Card
 from hookmatrix.engines import Connector
 from hookmatrix.engines.base import Engine, Environment, Launch
@@ -104,7 +104,7 @@ class CellRun:
     ) -> tuple[list[Card], Status, str | None]:
         with leased(self.cell, cards, self.settings, engine, self.task) as (held, access):
             if held:
-                driver = DEVICES[self.cell.device].driver(card_host(self.settings))
+                driver = device_named(self.cell.device).driver(card_host(self.settings))
                 self.evidence.update(card=" ".join(map(str, held)), cards_leased=len(held), driver=driver)
             self.task.enter("start")
             self.transcript = Transcript(self.task)

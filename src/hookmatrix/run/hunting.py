@@ -16,7 +16,7 @@ def with_hook_suite(cell: Cell, settings: Settings) -> Cell:
     """A hunt steers by the hook suite's expectations, whichever suite the matrix gives the cell."""
     if settings.suite:
         raise UsageError("a hunt makes its own programs and runs no suite; leave out --suite and HOOKMATRIX_SUITE")
-    return dataclasses.replace(cell, suite=None)
+    return dataclasses.replace(cell, suite=None, extra_cases=(), deselect=())
 
 
 def as_hunt(job: Job, minutes: float, replays: tuple[Finding, ...]) -> Job:

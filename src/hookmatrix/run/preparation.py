@@ -18,7 +18,6 @@ from hookmatrix.run import hunting
 from hookmatrix.run.arguments import check_arguments
 from hookmatrix.run.options import RunOptions
 from hookmatrix.system.redaction import redact
-from hookmatrix_cell.protocol.frameworks import FRAMEWORKS
 from hookmatrix_cell.protocol.job import Job
 
 
@@ -53,10 +52,16 @@ def prepare(choice: Choice, options: RunOptions) -> PreparedCell:
     job = Job(
         framework=cell.framework,
         device=cell.device,
+        device_type=cell.device_type,
+        setup=list(cell.setup),
+        adapter=cell.adapter,
+        extra_modes=dict(cell.extra_modes),
+        custom_names=list(cell.custom_names),
         suite=suite.place,
         hook_plugin=suite.uses_hook_plugin,
         expectations=list(suite.expectations),
         modes=list(cell.modes),
+        deselect=list(cell.deselect),
         only=None if options.only is None else list(options.only),
         shard=[settings.shard.index, settings.shard.count] if settings.shard else None,
         seed=settings.seed,
@@ -64,7 +69,7 @@ def prepare(choice: Choice, options: RunOptions) -> PreparedCell:
         case_timeout=cell.case_timeout,
         cell_timeout=cell.cell_timeout,
     )
-    all_modes = FRAMEWORKS[cell.framework].modes
+    all_modes = cell.known_modes
     pending = CellResult(
         id=cell.id,
         framework=cell.framework,
@@ -97,6 +102,7 @@ def _definition(cell: Cell) -> Definition:
         version=cell.version,
         python=cell.python,
         chip=cell.chip,
+        device_type=cell.device_type,
         base_image=cell.base_image,
         system_packages=list(cell.system_packages),
         env={name: _recordable(value) for name, value in cell.env.items()},
@@ -113,7 +119,13 @@ def _definition(cell: Cell) -> Definition:
 
 def _suite_record(suite: Suite) -> SuiteRecord:
     path = None if suite.builtin else _near(suite.folder)
-    return SuiteRecord(hash=suite.hash, builtin=suite.builtin, path=path, expectations=suite.expectations_hash)
+    return SuiteRecord(
+        hash=suite.hash,
+        builtin=suite.builtin,
+        path=path,
+        expectations=suite.expectations_hash,
+        extra_cases=suite.extra_cases_hash,
+    )
 
 
 def _install_record(install: Install) -> InstallRecord:

@@ -21,7 +21,7 @@ from hookmatrix.settings import Settings
 from hookmatrix.system import resources
 from hookmatrix.system.files import tree_hash
 
-_FROM_FILES = ("matrix_entry", "expectations", "harness", "suite")
+_FROM_FILES = ("matrix_entry", "expectations", "extra_cases", "harness", "suite")
 # Each of these can be given to the run alone, so it is left open unless it is given here too.
 _FROM_SETTINGS = {"base_image": "base_image", "chip": "chip", "installs": "install", "seed": "seed"}
 

@@ -47,7 +47,7 @@ class Transcript:
                 self.task.enter("tests")
                 self.task.log(f"{event.location} computed on {event.device}")
                 self.fields.update(framework_version=event.version, computed_on=event.device)
-                self.fields["device_name"] = event.device_name
+                self.fields.update(device_name=event.device_name, modes_not_run=event.modes_not_run)
                 if event.driver:  # else the host's reading stands
                     self.fields["driver"] = event.driver
                 self.ready = True

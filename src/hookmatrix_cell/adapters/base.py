@@ -11,6 +11,8 @@ from typing import Any, ClassVar
 
 from hookmatrix_cell.adapters.drivers import driver_version
 from hookmatrix_cell.adapters.lookup import Hook, MissingApi, look_up
+from hookmatrix_cell.protocol.frameworks import Framework
+from hookmatrix_cell.protocol.stack import Stack
 
 Tensor = Any
 Module = Any
@@ -61,9 +63,18 @@ class Adapter(abc.ABC):
     """The options with which a pre-hook is shown a call's keywords."""
     backward_modes: ClassVar[Collection[str]] = ()
     """Modes that compile only the backward pass."""
+    compiled_modes: ClassVar[Sequence[str]] = ()
+    """For a framework that is not built in: the modes that compile the live model, the cheapest first."""
+    saved_modes: ClassVar[Sequence[str]] = ()
+    """For a framework that is not built in: the modes that run a model which is read back from a file."""
+
+    # Both are set once the adapter is made.
+    stack: Stack
+    framework: Framework
 
     def __init__(self, device: str) -> None:
         self.device = device
+        """What the framework calls the device."""
         self.compiled_runs = 0
         """How many compiled graphs or loaded artefacts have run: the proof that a mode did not fall back."""
         self.select_device()
@@ -94,11 +105,16 @@ class Adapter(abc.ABC):
     def select_device(self) -> None:
         """Make `self.device` the default and switch reduced-precision float32 off, or raise DeviceError."""
 
-    @abc.abstractmethod
-    def device_name(self) -> str | None: ...
+    def device_name(self) -> str | None:
+        """The card's model."""
+        return None
 
     @abc.abstractmethod
     def device_of(self, tensor: Tensor) -> str: ...
+
+    def may_wait_on_host(self, tensor: Tensor) -> bool:
+        """Whether the framework keeps this tensor on the host until an operator uses it. Never a computed one."""
+        return False
 
     @abc.abstractmethod
     def tensor(self, array: Any) -> Tensor:
@@ -225,6 +241,14 @@ class Adapter(abc.ABC):
     def compile(self, module: Module, mode: str, example: Sequence[Tensor], folder: Path) -> Function:
         """What runs the module in a mode other than eager. Each real run must add to `compiled_runs`."""
         raise NotImplementedError(f"{type(self).__name__} lists the mode {mode} but does not define compile()")
+
+    def check_backends(self) -> None:
+        """Raise ValueError if the back end of an extra mode does not exist."""
+        return
+
+    def uncompiled(self, mode: str) -> contextlib.AbstractContextManager[Any]:
+        """Within the session of a mode, a context in which a model runs eagerly."""
+        return contextlib.nullcontext()
 
     def is_tracing(self) -> bool:
         """Whether a compiler that keeps Python's side effects is recording this call."""

@@ -92,15 +92,14 @@ class JittorAdapter(Adapter):
                 raise DeviceError(f"jittor {self.version} did not load its npu back end; check that ccec is on PATH")
             jt.flags.use_acl = 1
             jt.flags.use_cuda = 1
-        else:
+        elif self.device == "cuda":
             if not jt.compiler.has_cuda or jt.compiler.has_acl:
                 raise DeviceError(f"jittor {self.version} finds no cuda device; check nvcc_path and the driver")
             os.environ["NVIDIA_TF32_OVERRIDE"] = "0"
             jt.flags.use_tensorcore = 0
             jt.flags.use_cuda = 1
-
-    def device_name(self) -> str | None:
-        return None
+        else:
+            raise DeviceError(f'Jittor has no device "{self.device}"; set its device_type to cpu, cuda or npu')
 
     def device_of(self, tensor: Tensor) -> str:
         # A Var has no location until it is computed.

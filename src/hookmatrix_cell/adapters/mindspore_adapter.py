@@ -130,6 +130,8 @@ class MindSporeAdapter(Adapter):
         atexit.register(setattr, nn.Cell, "__del__", lambda cell: None)
 
     def select_device(self) -> None:
+        if self.device not in _TARGETS:
+            raise DeviceError(f'MindSpore has no device "{self.device}"; set its device_type to cpu, cuda or npu')
         context = getattr(ms.device_context, _TARGETS[self.device].lower())
         if not context.is_available():
             raise DeviceError(f"mindspore {self.version} finds no {self.device} device; check the toolkit and driver")
@@ -142,16 +144,25 @@ class MindSporeAdapter(Adapter):
             context.op_precision.matmul_allow_hf32(False)
 
     def device_name(self) -> str | None:
-        return str(ms.hal.get_device_name(0))
+        # MindSpore marks this for removal and names no successor. The name is only for reports.
+        get_name = getattr(getattr(ms, "hal", None), "get_device_name", None)
+        return str(get_name(0)) if get_name else None
 
     def device_of(self, tensor: Tensor) -> str:
         target = str(tensor.device).partition(":")[0]
         return next((kind for kind, name in _TARGETS.items() if name == target), target)
 
+    def may_wait_on_host(self, tensor: Tensor) -> bool:
+        return isinstance(tensor, ms.Parameter)
+
     def tensor(self, array: Any) -> Tensor:
         tensor = ms.Tensor(array)
         # A new tensor stays on the host until an operator needs it.
-        return tensor if self.device == "cpu" else tensor.move_to(_TARGETS[self.device])
+        if self.device == "npu":
+            return tensor.to("Ascend")
+        if self.device == "cuda":
+            return tensor.move_to("GPU")  # marked for removal, but its successor `to` refuses the GPU
+        return tensor
 
     def numpy(self, tensor: Tensor) -> Any:
         return tensor.asnumpy()

@@ -21,8 +21,9 @@ from hookmatrix_cell.adapters.loopback import agreed_ports, use_loopback
 from hookmatrix_cell.adapters.observing import counted, counting_calls
 from hookmatrix_cell.protocol.frameworks import EAGER
 
-_PLACES = {"cpu": "cpu", "cuda": "gpu:0", "npu": "npu:0"}
-_COLLECTIVES = {"cpu": "gloo", "cuda": "nccl", "npu": "xccl"}
+_PLACES = {"cpu": "cpu", "cuda": "gpu:0"}
+_COLLECTIVES = {"cpu": "gloo", "cuda": "nccl", "xpu": "bkcl"}
+_CUSTOM_DEVICE_COLLECTIVES = "xccl"
 
 
 class Scale(nn.Layer):
@@ -124,7 +125,7 @@ class PaddleAdapter(Adapter):
             paddle.base.core.set_cudnn_switch(False)
         if self.device == "npu" and "npu" not in (paddle.device.get_all_custom_device_type() or ()):
             raise DeviceError(f"paddle {self.version} finds no npu device; check paddle-custom-npu and the driver")
-        paddle.set_device(_PLACES[self.device])
+        paddle.set_device(_PLACES.get(self.device, f"{self.device}:0"))
 
     def device_name(self) -> str | None:
         return str(paddle.device.cuda.get_device_name(0)) if self.device == "cuda" else None
@@ -135,6 +136,8 @@ class PaddleAdapter(Adapter):
             return str(place.custom_device_type())
         if place.is_gpu_place():
             return "cuda"
+        if place.is_xpu_place():
+            return "xpu"
         return "cpu" if place.is_cpu_place() else str(place)
 
     def tensor(self, array: Any) -> Tensor:
@@ -281,6 +284,8 @@ class PaddleAdapter(Adapter):
     def card_count(self) -> int:
         if self.device == "cuda":
             return int(paddle.device.cuda.device_count())
+        if self.device == "xpu":
+            return int(paddle.device.xpu.device_count())
         return len(paddle.device.get_available_custom_device())
 
     @contextlib.contextmanager
@@ -290,14 +295,13 @@ class PaddleAdapter(Adapter):
             use_loopback()
             endpoints = [f"127.0.0.1:{port}" for port in agreed_ports(rank, meeting_place, count=2)]
             os.environ.update(
-                PADDLE_DISTRI_BACKEND=_COLLECTIVES[self.device],
+                PADDLE_DISTRI_BACKEND=_COLLECTIVES.get(self.device, _CUSTOM_DEVICE_COLLECTIVES),
                 PADDLE_TRAINER_ID=str(rank),
                 PADDLE_TRAINERS_NUM="2",
                 PADDLE_CURRENT_ENDPOINT=endpoints[rank],
                 PADDLE_TRAINER_ENDPOINTS=",".join(endpoints),
-                FLAGS_selected_gpus=str(rank),
-                FLAGS_selected_npus=str(rank),
             )
+            os.environ["FLAGS_selected_gpus" if self.device == "cuda" else f"FLAGS_selected_{self.device}s"] = str(rank)
             paddle.distributed.init_parallel_env()
         yield
 

@@ -23,6 +23,9 @@ from hookmatrix_cell.adapters.observing import counted
 from hookmatrix_cell.protocol.frameworks import EAGER
 
 _COLLECTIVES = {"cpu": "gloo", "cuda": "nccl", "npu": "hccl"}
+# Every other mode is named after its back end. Compiled autograd captures hooks before any back end sees the graph,
+# so the cheapest one serves.
+_BACKENDS = {"fullgraph": "aot_eager", "compiled_autograd": "eager"}
 
 
 # TorchScript reads annotations, and takes an argument without one to be a tensor.
@@ -107,21 +110,25 @@ class TorchAdapter(Adapter):
         self._backends: dict[str, Function] = {}
 
     def select_device(self) -> None:
-        if self.device == "cpu":
-            return
         if self.device == "npu":
             importlib.import_module("torch_npu")
-        if not getattr(torch, self.device).is_available():
+        if not self._ask_device("is_available", default=True):
             raise DeviceError(f"torch {self.version} finds no {self.device} device; check its build and the driver")
         if self.device == "npu":
             torch.npu.conv.allow_hf32 = False
             torch.npu.matmul.allow_hf32 = False
-        else:
+        if self.device == "cuda":
             torch.backends.cudnn.allow_tf32 = False
             torch.backends.cuda.matmul.allow_tf32 = False
 
+    def _ask_device(self, name: str, *arguments: Any, default: Any = None) -> Any:
+        """Call a function of `torch.<device>`. Some devices, such as lazy and xla, have no such module."""
+        function = getattr(getattr(torch, self.device, None), name, None)
+        return function(*arguments) if function else default
+
     def device_name(self) -> str | None:
-        return str(getattr(torch, self.device).get_device_name(0))
+        name = self._ask_device("get_device_name", 0)
+        return name and str(name)
 
     def device_of(self, tensor: Tensor) -> str:
         return str(tensor.device.type)
@@ -194,7 +201,9 @@ class TorchAdapter(Adapter):
     @contextlib.contextmanager
     def session(self, mode: str, log: list[str]) -> Iterator[None]:
         try:
-            with self._compiled_autograd() if mode == "compiled_autograd" else contextlib.nullcontext():
+            with contextlib.ExitStack() as stack:
+                if self.framework.like(mode) == "compiled_autograd":
+                    stack.enter_context(self._compiled_autograd(mode))
                 yield
         finally:
             if mode != EAGER:
@@ -203,15 +212,29 @@ class TorchAdapter(Adapter):
                 # A class that failed to compile stays half defined, and would be found again for a module like it.
                 torch.jit._recursive.concrete_type_store = torch.jit._recursive.ConcreteTypeStore()
 
-    def _compiled_autograd(self) -> Any:
+    def _compiled_autograd(self, mode: str) -> Any:
         """A context in which each backward pass is compiled, hooks and all."""
-        # Hooks are captured before any back end sees the graph, so the cheapest one serves, with static shapes.
-        compiler = torch.compile(backend=self._backend("eager"), dynamic=False)
+        compiler = torch.compile(backend=self._backend(mode), dynamic=False)
         with private_names():
             return importlib.import_module("torch._dynamo.compiled_autograd")._enable(compiler, dynamic=False)
 
-    def _backend(self, name: str) -> Function:
-        """torch's back end of that name, with each run of its graphs counted."""
+    def uncompiled(self, mode: str) -> Any:
+        if self.framework.like(mode) != "compiled_autograd":
+            return contextlib.nullcontext()
+        with private_names():
+            return importlib.import_module("torch._dynamo.compiled_autograd")._disable()
+
+    def check_backends(self) -> None:
+        for name in self.framework.likes:
+            if name not in torch.compiler.list_backends(exclude_tags=()):
+                raise ValueError(
+                    f'torch.compile has no back end "{name}"; name the module that registers it under `setup`, '
+                    f"or choose among {', '.join(torch.compiler.list_backends())}"
+                )
+
+    def _backend(self, mode: str) -> Function:
+        """The back end of a mode, with each run of its graphs counted."""
+        name = _BACKENDS.get(mode, mode)
         with private_names():
             own = importlib.import_module("torch._dynamo").lookup_backend(name)
             if name == "inductor":
@@ -236,13 +259,10 @@ class TorchAdapter(Adapter):
                 torch.jit.save(torch.jit.trace(module, example, check_trace=False), path)
             return counted(self, torch.jit.load(path))
 
-        compiled: Function
-        if mode == "compiled_autograd":
-            compiled = module
-        elif mode == "fullgraph":
-            compiled = torch.compile(module, backend=self._backend("aot_eager"), fullgraph=True)
-        else:
-            compiled = torch.compile(module, backend=self._backend(mode))
+        like = self.framework.like(mode)
+        compiled: Function = module
+        if like != "compiled_autograd":
+            compiled = torch.compile(module, backend=self._backend(mode), fullgraph=like == "fullgraph")
         return compiled
 
     def is_tracing(self) -> bool:
@@ -289,15 +309,15 @@ class TorchAdapter(Adapter):
         optimizer.zero_grad()
 
     def card_count(self) -> int:
-        return int(getattr(torch, self.device).device_count())
+        return int(self._ask_device("device_count", default=1))
 
     @contextlib.contextmanager
     def joined(self, rank: int, meeting_place: Path) -> Iterator[None]:
         use_loopback()
         if self.device != "cpu":
-            getattr(torch, self.device).set_device(rank)
+            self._ask_device("set_device", rank)
         torch.distributed.init_process_group(
-            _COLLECTIVES[self.device],
+            _COLLECTIVES.get(self.device) or torch.distributed.get_default_backend_for_device(self.device),
             init_method=(meeting_place / "store").as_uri(),
             rank=rank,
             world_size=2,

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from hookmatrix_cell import controls
-from hookmatrix_cell.adapters import EAGER, FRAMEWORKS, Adapter
+from hookmatrix_cell.adapters import EAGER, Adapter
 from hookmatrix_cell.adapters.base import Function, Gradients, Module, Tensor
 from hookmatrix_cell.harness.state import State
 from hookmatrix_cell.inputs import G
@@ -27,13 +27,13 @@ class Running(State):
     @property
     def runs_saved_model(self) -> bool:
         """Whether what runs is a model that was read back from a file."""
-        return any(self.mode in framework.saved for framework in FRAMEWORKS.values())
+        return self.mode in self.adapter.framework.saved
 
     def forward(self, net: Module, *inputs: Any, **keywords: Any) -> Any:
         """Call the model. NumPy arrays among the arguments become tensors."""
         args = [self._constant(x) for x in inputs]
         kwargs = {name: self._constant(value) for name, value in keywords.items()}
-        if self.mode in self.adapter.backward_modes:
+        if self.compiles_only_backward:
             self.trial.ran_outside_mode = True
             return net(*args, **kwargs)
         with self._program(net, args) as call:

@@ -31,6 +31,15 @@ class State:
         self.caught_warnings: list[warnings.WarningMessage] = []
         self._cleanup = contextlib.ExitStack()
 
+    @property
+    def device(self) -> str:
+        """What the framework calls the cell's device."""
+        return self.adapter.device
+
+    @property
+    def compiles_only_backward(self) -> bool:
+        return self.adapter.framework.like(self.mode) in self.adapter.backward_modes
+
     @contextlib.contextmanager
     def session(self) -> Iterator[None]:
         with self.adapter.session(self.mode, self.trial.warnings), self._cleanup:
@@ -64,7 +73,8 @@ class State:
     def _check_devices(self, value: Any) -> None:
         if isinstance(value, self.adapter.tensor_type):
             device = self.adapter.device_of(value)
-            if device != self.adapter.device:
+            waiting = device == "cpu" and self.adapter.may_wait_on_host(value)
+            if device != self.adapter.device and not waiting:
                 self.trial.invalid.append(f"a tensor lay on {device}, not on {self.adapter.device}")
         elif isinstance(value, dict):
             self._check_devices(list(value.values()))

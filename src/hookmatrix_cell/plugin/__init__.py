@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from hookmatrix_cell import adapters
-from hookmatrix_cell.adapters import DEVICES, FRAMEWORKS, Adapter
+from hookmatrix_cell.adapters import Adapter
 from hookmatrix_cell.adapters.lookup import MissingApi
-from hookmatrix_cell.plugin import children, collection, execution, hookspecs
+from hookmatrix_cell.plugin import children, collection, execution, hookspecs, options
 from hookmatrix_cell.plugin.case_runner import CaseRunner, Decision
 from hookmatrix_cell.plugin.ranks import Ranks
 from hookmatrix_cell.protocol.expectations import ExpectationError, ExpectationFile
@@ -47,44 +47,24 @@ def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    add = parser.getgroup("hookmatrix").addoption
-    add("--framework", dest="hookmatrix_framework", choices=list(FRAMEWORKS), help="the framework to test")
-    add("--device", dest="hookmatrix_device", choices=DEVICES, default="cpu", help="its device (default: cpu)")
-    repeatable: dict[str, Any] = {"action": "append", "default": []}
-    add("--mode", dest="hookmatrix_modes", metavar="NAME", help="run only this mode; repeatable", **repeatable)
-    add(
-        "--expectations",
-        dest="hookmatrix_expectations",
-        metavar="FILE",
-        help="lay this file over the suite's expectations; repeatable",
-        **repeatable,
-    )
-    add("--shuffle", dest="hookmatrix_shuffle", metavar="SEED", type=int, help="run the cases in a random order")
-    add(
-        "--rank-timeout",
-        dest="hookmatrix_rank_timeout",
-        metavar="SECONDS",
-        type=float,
-        default=120,
-        help="how long a case may take on two ranks (default: 120)",
-    )
+    options.add_options(parser)
 
 
 def pytest_configure(config: pytest.Config) -> None:
     for marker in _MARKERS:
         config.addinivalue_line("markers", marker)
-    framework = config.option.hookmatrix_framework
-    for mode in config.option.hookmatrix_modes if framework else ():
-        if mode not in FRAMEWORKS[framework].modes:
-            choices = ", ".join(FRAMEWORKS[framework].modes)
-            raise pytest.UsageError(f'--mode: {framework} has no mode "{mode}"; choose among {choices}')
+    options.check_options(config)
+    paths = [Path(config.invocation_params.dir, path) for path in config.option.hookmatrix_expectations]
     try:
-        files = [
-            expectations.read(Path(config.invocation_params.dir, p)) for p in config.option.hookmatrix_expectations
-        ]
+        files = [expectations.read(path, options.custom_names(config)) for path in paths]
     except ExpectationError as error:
         raise pytest.UsageError(str(error)) from error
-    config.stash[_USER_FILES] = [file for file in files if file.framework == framework]
+    config.stash[_USER_FILES] = [file for file in files if file.framework == config.option.hookmatrix_framework]
+
+
+def pytest_collection(session: pytest.Session) -> None:
+    if session.config.option.hookmatrix_framework:
+        options.check_modes(session.config)
 
 
 @pytest.fixture
@@ -110,12 +90,12 @@ def _fail_on_late_checks(trial: Trial, judged: int) -> None:
 
 
 def _load_adapter(session: pytest.Session) -> Adapter:
-    framework, device = session.config.option.hookmatrix_framework, session.config.option.hookmatrix_device
+    stack = options.required_stack(session.config)
     try:
-        return adapters.load(framework, device)
+        return adapters.load(stack)
     except Exception as error:
         session.shouldfail = (
-            f"{framework} cannot be loaded on {device} ({type(error).__name__}: {error}); "
+            f"{stack.framework} cannot be loaded on {stack.device} ({type(error).__name__}: {error}); "
             "install it in this interpreter, or choose another --framework or --device"
         )
         raise
@@ -124,8 +104,9 @@ def _load_adapter(session: pytest.Session) -> Adapter:
 @pytest.hookimpl(trylast=True)
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if collection.FIXTURE in metafunc.fixturenames and _uses_our_fixture(metafunc):
-        framework = metafunc.config.option.hookmatrix_framework
-        modes = collection.modes_of(metafunc.definition, FRAMEWORKS[framework]) if framework else [adapters.EAGER]
+        modes = [adapters.EAGER]
+        if metafunc.config.option.hookmatrix_framework:
+            modes = collection.modes_of(metafunc.definition, options.framework_of(metafunc.config))
         metafunc.parametrize(collection.FIXTURE, [collection.Mode(mode) for mode in modes], ids=modes, indirect=True)
 
 
@@ -159,11 +140,13 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     for item in items:
         if identity := collection.identify(item):
             item.stash[_IDENTITY] = item.hookmatrix_identity = identity  # type: ignore[attr-defined]
+            if collection.runs_on_ranks(item):
+                item.hookmatrix_batch = "ranks"  # type: ignore[attr-defined]
     cases = [item for item in items if _IDENTITY in item.stash]
     if not cases or children.is_child():
         return
     config.stash[CASE_RUNNER] = _case_runner(config, cases)
-    if modes := config.option.hookmatrix_modes:
+    if modes := config.option.hookmatrix_mode:
         unwanted = {item for item in cases if item.stash[_IDENTITY].mode not in modes}
         config.hook.pytest_deselected(items=[item for item in cases if item in unwanted])
         items[:] = [item for item in items if item not in unwanted]
@@ -174,22 +157,23 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 
 
 def _case_runner(config: pytest.Config, cases: list[pytest.Item]) -> CaseRunner:
-    framework = config.option.hookmatrix_framework
-    if framework is None:
-        raise pytest.UsageError(f"the hook cases need --framework; choose among {', '.join(FRAMEWORKS)}")
-    catalogue = collection.catalogue(cases, FRAMEWORKS[framework])
+    stack = options.required_stack(config)
+    framework = options.framework_of(config)
+    custom_names = options.custom_names(config)
+    catalogue = collection.catalogue(cases, framework)
+    # One file may serve several cells, and so name a mode that this one lacks.
+    other_modes = custom_names.difference(framework.modes)
     try:
-        own = [expectations.read(path) for path in collection.own_expectations(cases, framework)]
+        own = [expectations.read(path, custom_names) for path in collection.own_expectations(cases, stack.framework)]
         for file in (*own, *config.stash[_USER_FILES]):
-            if file.framework != framework:
-                raise pytest.UsageError(f'{file.path} says framework = "{file.framework}"; make it "{framework}"')
-            expectations.check_names(file, catalogue)
+            if file.framework != stack.framework:
+                raise pytest.UsageError(f'{file.path} says framework = "{file.framework}"; make it "{stack.framework}"')
+            expectations.check_names(file, catalogue, other_modes)
     except ExpectationError as error:
         raise pytest.UsageError(str(error)) from error
     ranks = Ranks(config, {case.path for case in cases if collection.runs_on_ranks(case)})
     config.add_cleanup(ranks.close)
-    device = config.option.hookmatrix_device
-    return CaseRunner(framework=framework, device=device, own=own, user_files=config.stash[_USER_FILES], ranks=ranks)
+    return CaseRunner(stack=stack, own=own, user_files=config.stash[_USER_FILES], ranks=ranks)
 
 
 @pytest.hookimpl(tryfirst=True)

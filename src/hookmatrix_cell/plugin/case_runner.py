@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 import pytest
 
 from hookmatrix_cell import adapters
-from hookmatrix_cell.adapters import EAGER, FRAMEWORKS, Adapter
+from hookmatrix_cell.adapters import EAGER, Adapter
 from hookmatrix_cell.features import Feature
 from hookmatrix_cell.plugin import children, collection, execution
 from hookmatrix_cell.plugin.children import ChildError, ChildTimeout, Request
@@ -20,6 +20,7 @@ from hookmatrix_cell.plugin.execution import Conditions
 from hookmatrix_cell.plugin.ranks import Ranks
 from hookmatrix_cell.protocol.expectations import FROM_USER_FILE, Entry, ExpectationError, ExpectationFile
 from hookmatrix_cell.protocol.outcomes import Identity, Kind, Outcome, Verdict
+from hookmatrix_cell.protocol.stack import Stack
 from hookmatrix_cell.verdicts import judging
 from hookmatrix_cell.verdicts.expectations import Situation, cause_record, find
 from hookmatrix_cell.verdicts.trial import Trial
@@ -36,8 +37,7 @@ class Decision:
 
 @dataclass(frozen=True, kw_only=True)
 class CaseRunner:
-    framework: str
-    device: str
+    stack: Stack
     own: Sequence[ExpectationFile]
     user_files: Sequence[ExpectationFile]
     ranks: Ranks
@@ -46,7 +46,7 @@ class CaseRunner:
 
     @property
     def adapter(self) -> Adapter:
-        return adapters.load(self.framework, self.device)
+        return adapters.load(self.stack)
 
     def decide_beforehand(self, item: pytest.Function, identity: Identity) -> Decision | None:
         """The decision, if the case is not to run at all."""
@@ -110,7 +110,7 @@ class CaseRunner:
         return Decision(verdict, trial.traceback)
 
     def _too_few_cards(self) -> str | None:
-        if self.device == "cpu":
+        if self.stack.computes_on == "cpu":
             return None
         count = int(os.environ.get(CARD_COUNT) or self.adapter.card_count())
         if count >= 2:
@@ -120,7 +120,7 @@ class CaseRunner:
     # Controls
 
     def _declared_features(self, item: pytest.Item, mode: str) -> list[Feature]:
-        return collection.declared_features(item, FRAMEWORKS[self.framework], mode)
+        return collection.declared_features(item, adapters.framework_of(self.stack), mode)
 
     def _first_blocking(
         self, item: pytest.Item, features: Iterable[Feature], mode: str, dependants: Sequence[str] = ()
@@ -145,7 +145,7 @@ class CaseRunner:
         # The cause may lie deeper, in a feature that the control itself leans on.
         dependants = [*dependants, feature.name]
         used = [collection.feature_named(name, item) for name in trial.features if name not in dependants]
-        if entry is None and feature in collection.mode_features(FRAMEWORKS[self.framework], mode):
+        if entry is None and feature in collection.mode_features(adapters.framework_of(self.stack), mode):
             if self._first_blocking(item, used, EAGER, dependants):
                 return None  # the mode is not the cause, and the case may not use the feature that is
         elif entry is None and (deeper := self._first_blocking(item, used, mode, dependants)):
@@ -186,15 +186,16 @@ class CaseRunner:
         return Decision(dataclasses.replace(decision.verdict, cause_record=record), decision.details)
 
     def _situation(self, name: str, mode: str, *, of_feature: bool = False) -> Situation:
-        return Situation(case=name, of_feature=of_feature, mode=mode, device=self.device, version_of=self._version_of)
+        return Situation.on(self.stack, name, mode, self._version_of, of_feature=of_feature)
 
     def _noting_user_files(self, verdict: Verdict, situation: Situation) -> Verdict:
-        if any(situation.is_in(scope) for file in self.user_files for scope in file.scopes):
+        scopes = [scope for file in self.user_files for scope in file.scopes]
+        if any(each.is_in(scope) for each in situation.with_inherited() for scope in scopes):
             return dataclasses.replace(verdict, observation=(verdict.observation or {}) | {FROM_USER_FILE: True})
         return verdict
 
     def _version_of(self, name: str) -> str | None:
-        if name == self.framework:
+        if name == self.stack.framework:
             return self.adapter.version
         if name == "python":
             return platform.python_version()

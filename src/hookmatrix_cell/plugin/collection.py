@@ -13,6 +13,7 @@ import pytest
 
 from hookmatrix_cell.adapters import EAGER, FRAMEWORKS, Framework
 from hookmatrix_cell.features import Feature
+from hookmatrix_cell.plugin import options
 from hookmatrix_cell.protocol.outcomes import Identity
 from hookmatrix_cell.verdicts.expectations import Catalogue
 
@@ -42,13 +43,17 @@ def exists_on(item: pytest.Item, framework: str) -> bool:
     only_on = [mark.args for mark in item.iter_markers("only_on")]
     not_on = [mark.args for mark in item.iter_markers("not_on")]
     for name in itertools.chain(*only_on, *not_on):
-        if name not in FRAMEWORKS:
+        if name not in FRAMEWORKS and name not in options.custom_names(item.config):
             raise pytest.UsageError(f'{item.nodeid}: unknown framework "{name}"; choose among {", ".join(FRAMEWORKS)}')
     if any(framework not in names for names in only_on) or any(framework in names for names in not_on):
         return False
-    if any(_mode_of(item) in mark.args for mark in item.iter_markers("not_in")):
+    mode = _mode_of(item)
+    if mode is None:
+        return True
+    left_out = {name for mark in item.iter_markers("not_in") for name in mark.args}
+    if left_out and left_out & {mode, options.framework_of(item.config).like(mode)}:
         return False
-    return not item.get_closest_marker("eager_only") or _mode_of(item) in {EAGER, None}
+    return mode == EAGER or not item.get_closest_marker("eager_only")
 
 
 def runs_on_ranks(item: pytest.Item) -> bool:
@@ -69,7 +74,7 @@ def declared_features(item: pytest.Item, framework: Framework, mode: str) -> lis
 
 def feature_named(name: str, item: pytest.Item) -> Feature:
     """One of the features of a case, or of `fw`."""
-    framework = FRAMEWORKS[item.config.option.hookmatrix_framework]
+    framework = options.framework_of(item.config)
     declared = declared_features(item, framework, _mode_of(item) or EAGER)
     features: dict[str, Feature] = _controls().BY_NAME | {feature.name: feature for feature in declared}
     return features[name]

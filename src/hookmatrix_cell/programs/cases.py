@@ -27,7 +27,7 @@ _numbers = itertools.count()
 
 def expect_program(fw: Harness, program: Program) -> None:
     """Run the program in the framework's own API, and check each of its values against the reference."""
-    dialect = DIALECTS[fw.adapter.package.__name__](fw.mode, fw.adapter.device)
+    dialect = DIALECTS[fw.adapter.stack.framework].on(fw.adapter.stack, fw.mode)
     prediction = predict(program, dialect.setting)
     execution = Execution()
     try:

@@ -20,6 +20,7 @@ from hookmatrix_cell.programs.worker import Worker, WorkerError
 from hookmatrix_cell.protocol.expectations import ExpectationFile
 from hookmatrix_cell.protocol.frameworks import EAGER
 from hookmatrix_cell.protocol.hunt import Finding, HuntJob, HuntReport
+from hookmatrix_cell.protocol.stack import Stack
 
 # A search goes on past its time until a program has run, but not for ever.
 _MOST_DRAWS_FOR_ONE_RUN = 2000
@@ -30,22 +31,21 @@ class Hunt:
         self,
         *,
         job: HuntJob,
-        framework: str,
-        device: str,
+        stack: Stack,
         layers: Sequence[ExpectationFile],
         ignored_cases: Sequence[str] = (),
         most_programs: int | None = None,
     ) -> None:
-        if framework not in DIALECTS:
-            raise HuntError(f"there is no dialect in which to write programs for {framework}; hunt in another cell")
+        if stack.framework not in DIALECTS:
+            raise HuntError(f"a hunt cannot write programs in the API of {stack.framework}; hunt in another cell")
         _check_ignored(ignored_cases, layers)
         self.job = job
-        self.framework = framework
-        self.device = device
+        self.stack = stack
+        self.framework = stack.framework
         self.layers = layers
         self.ignored_cases = ignored_cases
         self.most_programs = most_programs
-        self.worker = Worker(framework, device, job.longest_wait)
+        self.worker = Worker(stack, job.longest_wait)
         self._triage: Triage | None = None
         self._deadline: float | None = None
 
@@ -86,13 +86,13 @@ class Hunt:
         self.worker.close()
 
     def bench(self, mode: str) -> Bench:
-        triggers = triggers_in_force(self.layers, mode=mode, device=self.device, version_of=self._version_of)
+        triggers = triggers_in_force(self.layers, mode=mode, stack=self.stack, version_of=self._version_of)
         kept = [each for each in triggers if not any(_matches(each.cases, name) for name in self.ignored_cases)]
-        return Bench(dialect=DIALECTS[self.framework](mode, self.device), worker=self.worker, triggers=kept)
+        return Bench(dialect=DIALECTS[self.framework].on(self.stack, mode), worker=self.worker, triggers=kept)
 
     def _version_of(self, name: str) -> str | None:
         if name == self.framework:
-            return adapters.load(self.framework, self.device).version
+            return adapters.load(self.stack).version
         if name == "python":
             return platform.python_version()
         try:

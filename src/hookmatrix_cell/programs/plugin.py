@@ -13,6 +13,7 @@ from typing import Any
 
 import pytest
 
+from hookmatrix_cell.plugin import options
 from hookmatrix_cell.programs import wording
 from hookmatrix_cell.programs.hunt import Hunt
 from hookmatrix_cell.programs.triage import replay_status
@@ -49,11 +50,11 @@ def pytest_collection_modifyitems(session: pytest.Session, config: pytest.Config
     config.add_cleanup(hunt.close)
     found: list[_Item] = [_Replay.of(session, finding) for finding in job.replays]
     if not found:
-        modes = FRAMEWORKS[hunt.framework].modes
+        modes = options.framework_of(config).modes
         found = [_Search.of(session, mode, part, job.parts) for mode in modes for part in range(job.parts)]
     for item in found:
         config.hook.pytest_itemcollected(item=item)
-    wanted = config.option.hookmatrix_modes
+    wanted = config.option.hookmatrix_mode
     # A failure in a compiled mode can end as an eager script, so --mode says nothing of what to replay.
     items[:] = [item for item in found if job.replays or not wanted or item.hookmatrix_identity.mode in wanted]
 
@@ -68,11 +69,10 @@ def _prepare(config: pytest.Config, job: HuntJob) -> Hunt:
     own = sorted(config.rootpath.rglob(f"expectations/{framework}.toml"))
     users = [config.invocation_params.dir / path for path in option.hookmatrix_expectations]
     try:
-        layers = [expectations.read(path) for path in (*own, *users)]
+        layers = [expectations.read(path, options.custom_names(config)) for path in (*own, *users)]
         return Hunt(
             job=job,
-            framework=framework,
-            device=option.hookmatrix_device,
+            stack=options.required_stack(config),
             layers=[layer for layer in layers if layer.framework == framework],
             ignored_cases=option.ignore_trigger,
             most_programs=option.programs,

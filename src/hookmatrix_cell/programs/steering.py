@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from hookmatrix_cell.protocol.expectations import Entry, ExpectationFile
 from hookmatrix_cell.protocol.frameworks import EAGER
+from hookmatrix_cell.protocol.stack import Stack
 from hookmatrix_cell.verdicts.expectations import Situation, find
 
 
@@ -27,14 +27,14 @@ class Trigger:
 
 
 def triggers_in_force(
-    layers: Sequence[ExpectationFile], *, mode: str, device: str, version_of: Callable[[str], str | None]
+    layers: Sequence[ExpectationFile], *, mode: str, stack: Stack, version_of: Callable[[str], str | None]
 ) -> list[Trigger]:
     """The triggers of the entries that decide a case in this mode. What is wrong in eager mode is wrong in all."""
 
     def decides(entry: Entry, name: str) -> bool:
         of_feature = bool(entry.scope.features)
-        here = Situation(case=name, of_feature=of_feature, mode=mode, device=device, version_of=version_of)
-        return any(find(layers, situation) is entry for situation in (here, dataclasses.replace(here, mode=EAGER)))
+        situations = [Situation.on(stack, name, each, version_of, of_feature=of_feature) for each in (mode, EAGER)]
+        return any(find(layers, situation) is entry for situation in situations)
 
     triggers = []
     for entry in (entry for layer in layers for entry in layer.entries if entry.triggers):

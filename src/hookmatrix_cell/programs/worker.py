@@ -19,6 +19,7 @@ from typing import Any
 from hookmatrix_cell import adapters
 from hookmatrix_cell.programs.dialects import DIALECTS
 from hookmatrix_cell.programs.execution import Execution, run_source
+from hookmatrix_cell.protocol.stack import Stack
 
 _SHORTEST_HANG = 20.0
 _WARM_UP_PROGRAMS = 20
@@ -34,9 +35,8 @@ class WorkerError(Exception):
 class Worker:
     """It starts a process when it needs one. `longest_wait` limits the start, and the first run in each mode."""
 
-    def __init__(self, framework: str, device: str, longest_wait: float) -> None:
-        self.framework = framework
-        self.device = device
+    def __init__(self, stack: Stack, longest_wait: float) -> None:
+        self.stack = stack
         self.longest_wait = longest_wait
         self.framework_seconds = 0.0
         """The CPU time that the framework has spent on sources."""
@@ -45,9 +45,9 @@ class Worker:
         self._folder = tempfile.TemporaryDirectory(prefix="hookmatrix-hunt-")
         self._process: Any = None
         # A fork after the import saves seconds at each start. It is not safe once a card's driver is loaded.
-        can_fork = device == "cpu" and len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_SOCKET_FOLDER
+        can_fork = stack.computes_on == "cpu" and len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_SOCKET_FOLDER
         self._context = multiprocessing.get_context("forkserver" if can_fork else "spawn")
-        self._context.set_forkserver_preload([__name__, *DIALECTS[framework].modules_to_preload])
+        self._context.set_forkserver_preload([__name__, *DIALECTS[stack.framework].modules_to_preload])
 
     def hang_seconds(self, mode: str) -> float:
         """After how long a program counts as hung: far longer than any has taken so far."""
@@ -89,7 +89,7 @@ class Worker:
 
     def _start(self) -> None:
         self._connection, theirs = self._context.Pipe()
-        arguments = (theirs, self.framework, self.device, self._folder.name)
+        arguments = (theirs, self.stack, self._folder.name)
         self._process = self._context.Process(target=_serve, args=arguments)  # type: ignore[attr-defined]
         self._process.start()
         theirs.close()
@@ -100,7 +100,9 @@ class Worker:
                 self._connection.recv()
                 return
         self.restart()
-        raise WorkerError(f"a child process could not load {self.framework} on {self.device}; the log has its output")
+        raise WorkerError(
+            f"a child process could not load {self.stack.framework} on {self.stack.device}; the log has its output"
+        )
 
     def _cause_of_death(self) -> str:
         self._process.join(self.longest_wait)
@@ -119,11 +121,11 @@ class Worker:
             self.restart()
 
 
-def _serve(connection: Connection, framework: str, device: str, folder: str) -> None:
+def _serve(connection: Connection, stack: Stack, folder: str) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     # Whatever a killed process leaves in temporary files goes with the worker's folder.
     tempfile.tempdir = folder
-    adapter = adapters.load(framework, device)
+    adapter = adapters.load(stack)
     # Frameworks write pages about each program that fails. A finding's script shows that again.
     silence = os.open(os.devnull, os.O_WRONLY)
     os.dup2(silence, 1)
@@ -141,7 +143,7 @@ def _serve(connection: Connection, framework: str, device: str, folder: str) -> 
             return
         file = Path(folder, f"program_{os.getpid()}_{number}.py")
         with adapter.session(mode, []):
-            execution = run_source(adapter, DIALECTS[framework](mode, device), text, file)
+            execution = run_source(adapter, DIALECTS[stack.framework].on(stack, mode), text, file)
         seconds = _cpu_seconds() - spent
         spent += seconds
         connection.send((execution, seconds, peak_megabytes()))

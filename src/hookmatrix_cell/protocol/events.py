@@ -34,6 +34,7 @@ class Ready:
     device: str
     device_name: str | None
     driver: str | None
+    modes_not_run: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -44,12 +44,16 @@ _UNRELATED_TEXTS = ("Lorem ipsum, 42 (dolor).", "Quux: 7 zyx")
 
 
 def read(
-    path: str | os.PathLike[str], parse_range: Callable[[str], object], shown_as: str | None = None
+    path: str | os.PathLike[str],
+    parse_range: Callable[[str], object],
+    shown_as: str | None = None,
+    custom_names: Collection[str] = (),
 ) -> ExpectationFile:
     """Read a file and check all that can be checked without the suite.
 
     `parse_range` raises ValueError for a bad version range, which the standard library cannot tell.
     `shown_as` is the file's name in messages, if `path` is only a copy.
+    `custom_names` are the frameworks, devices and modes that exist beside the built-in ones.
     """
     path = Path(path)
     name = shown_as or str(path)
@@ -65,7 +69,7 @@ def read(
     if data["schema"] != 1:
         raise ExpectationError(f"{name}: schema {data['schema']} is not known to this hookmatrix; write schema = 1")
     framework = data["framework"]
-    _check_choice(name, "framework", framework, FRAMEWORKS)
+    _check_choice(name, "framework", framework, [*FRAMEWORKS, *custom_names])
 
     causes: dict[str, Cause] = {}
     for where, table in _located(name, text, data, "cause"):
@@ -73,10 +77,11 @@ def read(
         if cause.name in causes:
             raise ExpectationError(f'{where}: there is already a cause "{cause.name}"; rename one, or join them')
         causes[cause.name] = cause
-    entries = tuple(_entry(where, table, framework, causes) for where, table in _located(name, text, data, "entry"))
-    cancels = tuple(_cancel(where, table, framework) for where, table in _located(name, text, data, "cancel"))
+    entries = tuple(_entry(where, table, causes) for where, table in _located(name, text, data, "entry"))
+    cancels = tuple(_cancel(where, table) for where, table in _located(name, text, data, "cancel"))
     file = ExpectationFile(path=path, framework=framework, causes=causes, entries=entries, cancels=cancels)
     for scope in file.scopes:
+        _check_modes_and_devices(scope, framework, custom_names)
         _check_ranges(scope, parse_range)
     return file
 
@@ -116,9 +121,9 @@ def _cause(where: str, table: Any, folder: Path) -> Cause:
     return Cause(**table | {"script": text, "script_path": path})
 
 
-def _entry(where: str, table: Any, framework: str, causes: Mapping[str, Cause]) -> Entry:
+def _entry(where: str, table: Any, causes: Mapping[str, Cause]) -> Entry:
     _check_table(where, table, _SCOPE_KEYS | _COMMON_KEYS | _KIND_KEYS, needed=("reason",))
-    scope = _scope(where, table, framework)
+    scope = _scope(where, table)
     if scope.cases or table.keys() & {"kind", "observed", *_KIND_KEYS}:
         _check_departure(where, table)
     if not table["reason"].strip() or "\n" in table["reason"]:
@@ -165,12 +170,12 @@ def _triggers(where: str, table: Mapping[str, Any]) -> tuple[str, ...]:
     return tuple(triggers)
 
 
-def _cancel(where: str, table: Any, framework: str) -> Scope:
+def _cancel(where: str, table: Any) -> Scope:
     _check_table(where, table, _SCOPE_KEYS | {"reason": str}, needed=())
-    return _scope(where, table, framework)
+    return _scope(where, table)
 
 
-def _scope(where: str, table: Mapping[str, Any], framework: str) -> Scope:
+def _scope(where: str, table: Mapping[str, Any]) -> Scope:
     if "cases" in table and "features" in table:
         raise ExpectationError(f'{where}: "cases" and "features" cannot stand together; give each its own table')
     if "cases" not in table and "features" not in table:
@@ -178,10 +183,6 @@ def _scope(where: str, table: Mapping[str, Any], framework: str) -> Scope:
     for key in ("cases", "features", "modes", "devices"):
         if key in table and not (table[key] and all(isinstance(name, str) for name in table[key])):
             raise ExpectationError(f'{where}: "{key}" must list at least one name; write {key} = ["name"]')
-    for mode in table.get("modes", ()):
-        _check_choice(where, f"{framework} mode", mode, FRAMEWORKS[framework].modes)
-    for device in table.get("devices", ()):
-        _check_choice(where, "device", device, DEVICES)
     return Scope(
         origin=where,
         cases=tuple(table.get("cases", ())),
@@ -190,6 +191,15 @@ def _scope(where: str, table: Mapping[str, Any], framework: str) -> Scope:
         devices=tuple(table.get("devices", ())),
         versions=table.get("versions", {}),
     )
+
+
+def _check_modes_and_devices(scope: Scope, framework: str, custom_names: Collection[str]) -> None:
+    # The modes of a user's framework are known only in its cell, which checks them against the suite.
+    if framework in FRAMEWORKS:
+        for mode in scope.modes:
+            _check_choice(scope.origin, f"{framework} mode", mode, [*FRAMEWORKS[framework].modes, *custom_names])
+    for device in scope.devices:
+        _check_choice(scope.origin, "device", device, [*DEVICES, *custom_names])
 
 
 def _check_ranges(scope: Scope, parse_range: Callable[[str], object]) -> None:

@@ -1,8 +1,10 @@
-"""The frameworks, their modes and the devices that the suite can drive."""
+"""The built-in frameworks, their modes, and the built-in devices."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import dataclasses
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 
 EAGER = "eager"
 DEVICES = ("cpu", "cuda", "npu")
@@ -24,10 +26,28 @@ class Framework:
     """The cheap compiled modes in which a hook keeps its Python side effects."""
     plugins: tuple[str, ...] = ()
     """Packages that add a device, and so can change how hooks behave."""
+    takes_backends: bool = False
+    """Whether its adapter can compile with a back end that the user names."""
+    likes: Mapping[str, str] = field(default_factory=dict)
+    """For each such extra mode, the mode whose cases and expectations it inherits."""
 
     @property
     def modes(self) -> tuple[str, ...]:
         return (EAGER, *self.compiled, *self.saved)
+
+    def like(self, mode: str) -> str:
+        """The mode itself, unless it is an extra one."""
+        return self.likes.get(mode, mode)
+
+    def with_modes(self, extra_modes: Iterable[tuple[str, str]]) -> Framework:
+        likes = dict(extra_modes)
+
+        def widened(family: tuple[str, ...]) -> tuple[str, ...]:
+            return (*family, *(name for name, like in likes.items() if like in family))
+
+        return dataclasses.replace(
+            self, compiled=widened(self.compiled), quick=widened(self.quick), python=widened(self.python), likes=likes
+        )
 
 
 FRAMEWORKS: dict[str, Framework] = {
@@ -38,6 +58,7 @@ FRAMEWORKS: dict[str, Framework] = {
         python=("aot_eager", "compiled_autograd"),
         saved=("export", "script", "trace"),
         plugins=("torch-npu",),
+        takes_backends=True,
     ),
     "paddle": Framework(
         adapter="hookmatrix_cell.adapters.paddle_adapter:PaddleAdapter",

@@ -7,6 +7,8 @@ import json
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from hookmatrix_cell.protocol.stack import Stack
+
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
@@ -15,12 +17,18 @@ class Job:
     framework: str | None
     """None runs the suite with no preflight. The host never accepts such a run as a cell's result."""
     device: str = "cpu"
+    device_type: str | None = None
+    setup: list[str] = field(default_factory=list)
+    adapter: str | None = None
+    extra_modes: dict[str, str] = field(default_factory=dict)
+    custom_names: list[str] = field(default_factory=list)
     suite: str
     hook_plugin: bool = False
     expectations: list[str] = field(default_factory=list)
     user_paths: dict[str, str] = field(default_factory=dict)
     """For messages: the path by which the user knows the suite's folder and each expectation file."""
     modes: list[str] = field(default_factory=list)
+    deselect: list[str] = field(default_factory=list)
     only: list[str] | None = None
     """The labels of the cases to run; see `label`."""
     shard: list[int] | None = None
@@ -31,6 +39,19 @@ class Job:
     case_timeout: float = 300
     cell_timeout: float = 3600
     events: bool = True
+
+    @property
+    def stack(self) -> Stack | None:
+        if self.framework is None:
+            return None
+        return Stack(
+            framework=self.framework,
+            device=self.device,
+            device_type=self.device_type,
+            setup=tuple(self.setup),
+            adapter=self.adapter,
+            extra_modes=tuple(self.extra_modes.items()),
+        )
 
     def dumps(self) -> str:
         return json.dumps(dataclasses.asdict(self), indent=2)

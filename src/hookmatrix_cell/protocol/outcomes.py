@@ -41,6 +41,9 @@ class Kind(str, enum.Enum):
 UNSUPPORTED = "unsupported"
 """The kind of an expectation that records a missing API."""
 
+DESELECTED = "not run: the matrix deselects it"
+"""The reason of such a case, which is `skipped`."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Identity:

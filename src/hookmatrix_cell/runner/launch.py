@@ -37,7 +37,8 @@ def pytest_arguments(job: Job, root: Path) -> list[str]:
     arguments = ["--capture=no", "--continue-on-collection-errors", f"--rootdir={root / job.suite}"]
     if importlib.util.find_spec("xdist") and not os.environ.get("PYTEST_DISABLE_PLUGIN_AUTOLOAD"):
         arguments.append("--numprocesses=0")
-    if job.hook_plugin:
-        arguments += ["-p", "hookmatrix_cell.plugin", f"--framework={job.framework}", f"--device={job.device}"]
+    if job.hook_plugin and job.stack:
+        arguments += ["-p", "hookmatrix_cell.plugin", *job.stack.options()]
+        arguments += [f"--custom-name={name}" for name in job.custom_names]
         arguments += [f"--expectations={root / path}" for path in job.expectations]
     return [*arguments, *job.pytest_args]

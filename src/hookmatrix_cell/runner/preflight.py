@@ -12,8 +12,10 @@ from pathlib import Path
 import pytest
 
 from hookmatrix_cell import adapters
+from hookmatrix_cell.plugin import options
 from hookmatrix_cell.protocol import events
 from hookmatrix_cell.protocol.job import Job
+from hookmatrix_cell.protocol.stack import Stack
 from hookmatrix_cell.runner.channel import Send
 from hookmatrix_cell.runner.installed import InstalledCheck
 
@@ -30,10 +32,10 @@ class Preflight:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
         self.send(self._environment())
-        if self.job.framework is None:
+        if self.job.stack is None:
             return
         try:
-            ready = self._probe(self.job.framework)
+            ready = self._probe(self.job.stack)
             self.installed.check_importable()
         except (Exception, SystemExit) as error:
             traceback.print_exc()
@@ -48,11 +50,14 @@ class Preflight:
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         """The host refuses such arguments, but a suite's settings or conftest can give them too."""
-        for name, asked in (("framework", self.job.framework), ("device", self.job.device)):
-            used = getattr(session.config.option, f"hookmatrix_{name}", asked)
-            if self.job.hook_plugin and used != asked:
-                message = f"the cases would use the {name} {used}, not the cell's {asked}; take out what sets --{name}"
-                self.send(events.Problem(message=message))
+        if not self.job.hook_plugin or self.job.stack is None:
+            return
+        used = options.required_stack(session.config)
+        for name, asked in vars(self.job.stack).items():
+            if getattr(used, name) != asked:
+                what = name.replace("_", " ")
+                message = f"the cases would use the {what} {getattr(used, name)}, not the cell's {asked}"
+                self.send(events.Problem(message=f"{message}; take out what sets that option of pytest"))
 
     def _environment(self) -> events.Environment:
         beneath = None
@@ -65,18 +70,26 @@ class Preflight:
             installed={package: list(modules) for package, modules in self.installed.packages.items()},
         )
 
-    def _probe(self, framework: str) -> events.Ready:
-        probe = adapters.load(framework, self.job.device).probe()
-        if probe.device != self.job.device:
-            raise RuntimeError(f"an operation meant for {self.job.device} ran on {probe.device}")
+    def _probe(self, stack: Stack) -> events.Ready:
+        adapter = adapters.load(stack)
+        for mode in self.job.modes:
+            if mode not in adapter.framework.modes:
+                choices = ", ".join(adapter.framework.modes)
+                raise RuntimeError(f'{stack.framework} has no mode "{mode}"; in `modes`, choose among {choices}')
+        probe = adapter.probe()
+        if probe.device != stack.computes_on:
+            raise RuntimeError(f"an operation meant for {stack.computes_on} ran on {probe.device}")
         if Path(probe.location).resolve().is_relative_to(self.suite):
-            raise RuntimeError(f"{framework} was imported from the suite's folder; name only the tests with --suite")
+            raise RuntimeError(
+                f"{stack.framework} was imported from the suite's folder; name only the tests with --suite"
+            )
         return events.Ready(
             version=probe.version,
             location=probe.location,
             device=probe.device,
             device_name=probe.device_name,
             driver=probe.driver,
+            modes_not_run=[mode for mode in adapter.framework.modes if self.job.modes and mode not in self.job.modes],
         )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import hashlib
 from collections.abc import Generator
 
@@ -9,7 +10,7 @@ import pytest
 
 from hookmatrix_cell.protocol import events
 from hookmatrix_cell.protocol.job import Job, label
-from hookmatrix_cell.protocol.outcomes import Identity
+from hookmatrix_cell.protocol.outcomes import DESELECTED, Identity
 from hookmatrix_cell.runner.channel import Send
 
 # These keep pytest from collecting a test at all, so that it is never reported as deselected.
@@ -25,6 +26,13 @@ def identify(item: pytest.Item) -> Identity:
 def _label(item: pytest.Item) -> str:
     identity = identify(item)
     return label(identity.id, identity.mode)
+
+
+def _names_of(item: pytest.Item) -> set[str]:
+    """Its id, with or without parameters, and with or without its mode."""
+    identity = identify(item)
+    ids = (identity.id, identity.id.partition("[")[0])
+    return {*ids, *(label(case_id, identity.mode) for case_id in ids)}
 
 
 class Selection:
@@ -44,6 +52,8 @@ class Selection:
         yield
         job = self.job
         dropped = self.found.difference(items)
+        narrowed_by_arguments = _narrowed_by_arguments(config)
+        self._deselect(whole_suite=not narrowed_by_arguments)
         chosen = list(items)
         if job.modes:
             chosen = [item for item in chosen if identify(item).mode in (None, *job.modes)]
@@ -59,10 +69,25 @@ class Selection:
             labels=list(map(_label, chosen)),
             total=len(whole),
             digest=hashlib.sha256("\n".join(whole).encode(errors="backslashreplace")).hexdigest()[:16],
-            narrowed=bool(dropped) or job.only is not None or _narrowed_by_arguments(config),
+            narrowed=bool(dropped) or job.only is not None or narrowed_by_arguments,
         )
         self.send(collected)
         items[:] = [item for item in chosen if _label(item) not in self.finished]
+
+    def _deselect(self, *, whole_suite: bool) -> None:
+        """A deselected case is skipped, so that every report shows it."""
+        if not self.job.deselect:
+            return
+        names = {item: _names_of(item) for item in self.found}
+        for item in self.found:
+            if names[item].intersection(self.job.deselect):
+                item.add_marker(pytest.mark.skip(reason=DESELECTED), append=False)
+        known = set().union(*names.values())
+        for name in self.job.deselect:
+            if whole_suite and name not in known:
+                nearest = difflib.get_close_matches(name, known, n=1)
+                advice = f'did you mean "{nearest[0]}"?' if nearest else "take it out of the matrix file"
+                self.send(events.Problem(message=f'deselect: this cell has no case "{name}"; {advice}'))
 
 
 def _narrowed_by_arguments(config: pytest.Config) -> bool:

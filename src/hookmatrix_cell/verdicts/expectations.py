@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 import difflib
+import itertools
 import json
 import os
 import re
@@ -22,6 +24,7 @@ from hookmatrix_cell.protocol.expectations import (
     Scope,
     release_of,
 )
+from hookmatrix_cell.protocol.stack import Stack
 from hookmatrix_cell.verdicts.departure import Departure, same
 
 
@@ -37,6 +40,35 @@ class Situation:
     mode: str
     device: str
     version_of: Callable[[str], str | None]
+    like: str | None = None
+    """For an extra mode, the mode whose entries it inherits."""
+    device_type: str | None = None
+    """For a device of the user's, the device whose entries it inherits."""
+
+    @classmethod
+    def on(
+        cls, stack: Stack, case: str, mode: str, version_of: Callable[[str], str | None], *, of_feature: bool
+    ) -> Situation:
+        return cls(
+            case=case,
+            of_feature=of_feature,
+            mode=mode,
+            device=stack.device,
+            version_of=version_of,
+            like=dict(stack.extra_modes).get(mode),
+            device_type=stack.device_type,
+        )
+
+    def with_inherited(self) -> list[Situation]:
+        """This situation, and then those whose entries it inherits."""
+        situations = [self]
+        if self.device_type:
+            situations.append(dataclasses.replace(self, device=self.device_type))
+        if self.like:
+            # A compiled mode is also a feature of that name.
+            case = self.like if self.of_feature and self.case == self.mode else self.case
+            situations += [dataclasses.replace(each, case=case, mode=self.like) for each in situations]
+        return situations
 
     def is_in(self, scope: Scope) -> bool:
         names = scope.features if self.of_feature else scope.cases
@@ -52,8 +84,8 @@ class Situation:
         return release is not None and SpecifierSet(allowed).contains(release, prereleases=True)
 
 
-def read(path: Path) -> ExpectationFile:
-    return expectation_file.read(path, SpecifierSet, shown_as=_user_path(path))
+def read(path: Path, custom_names: Collection[str] = ()) -> ExpectationFile:
+    return expectation_file.read(path, SpecifierSet, shown_as=_user_path(path), custom_names=custom_names)
 
 
 def _user_path(path: Path) -> str | None:
@@ -73,13 +105,15 @@ class Catalogue:
     features: Mapping[str, Collection[str]]
 
 
-def check_names(file: ExpectationFile, catalogue: Catalogue) -> None:
+def check_names(file: ExpectationFile, catalogue: Catalogue, other_modes: Collection[str] = ()) -> None:
     """Check that each entry names cases or features that exist, in modes in which they run."""
-    for scope in file.scopes:
+    for written in file.scopes:
+        scope = dataclasses.replace(written, modes=tuple(mode for mode in written.modes if mode not in other_modes))
         for case in scope.cases:
             _check_name(scope, "case", case, catalogue.cases)
         for feature in scope.features:
-            _check_name(scope, "feature", feature, catalogue.features)
+            if feature not in other_modes:
+                _check_name(scope, "feature", feature, catalogue.features)
 
 
 def _check_name(scope: Scope, what: str, name: str, modes_of: Mapping[str, Collection[str]]) -> None:
@@ -95,16 +129,16 @@ def _check_name(scope: Scope, what: str, name: str, modes_of: Mapping[str, Colle
 
 def find(layers: Sequence[ExpectationFile], situation: Situation) -> Entry | None:
     """The entry in force. The last file that speaks of the situation decides, by an entry or by a cancellation."""
-    for layer in reversed(layers):
-        entries = [entry for entry in layer.entries if situation.is_in(entry.scope)]
+    for layer, each in itertools.product(reversed(layers), situation.with_inherited()):
+        entries = [entry for entry in layer.entries if each.is_in(entry.scope)]
         if len(entries) > 1:
             raise ExpectationError(
-                f"{entries[0].scope.origin} and {entries[1].scope.origin} both cover {situation.case} in "
-                f"{situation.mode} mode; narrow the modes, devices or versions of one of them"
+                f"{entries[0].scope.origin} and {entries[1].scope.origin} both cover {each.case} in "
+                f"{each.mode} mode; narrow the modes, devices or versions of one of them"
             )
         if entries:
             return entries[0]
-        if any(situation.is_in(scope) for scope in layer.cancels):
+        if any(each.is_in(scope) for scope in layer.cancels):
             return None
     return None
 

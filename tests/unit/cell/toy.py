@@ -1,7 +1,6 @@
 """A conftest.py that puts a toy in torch's place, so that the plugin can be tested with no framework installed."""
 
 import contextlib
-import functools
 import time
 from dataclasses import dataclass
 from unittest import mock
@@ -90,6 +89,7 @@ Toy.__abstractmethods__ = frozenset()
 
 
 def pytest_configure(config):
-    patch = mock.patch.object(adapters, "load", functools.cache(lambda framework, device: Toy(device)))
+    patch = mock.patch.object(adapters, "_adapter_class", return_value=Toy)
     patch.start()
     config.add_cleanup(patch.stop)
+    config.add_cleanup(adapters.load.cache_clear)

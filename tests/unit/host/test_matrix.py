@@ -82,7 +82,7 @@ MISTAKES = [
     ("packages:", "pakages:", 11, 'unknown key "pakages"; did you mean "packages"'),
     ("frameworks:", "framework:", 8, 'did you mean "frameworks"'),
     ("  torch:", "  pytorch:", 9, 'unknown framework "pytorch"; did you mean "torch"'),
-    ("  cuda:", "  tpu:", 6, 'unknown device "tpu"; choose from cpu, cuda, npu'),
+    ("  cuda:", "  cuad:", 6, 'unknown device "cuad"; did you mean "cuda"?'),
     ("torch_cuda", "torch_cude", 13, 'did you mean "torch_cuda"'),
     ("  cpu: {}", "  cpu: {}\n  cpu: {}", 6, '"cpu" is already set on line 5'),
     ("  torch_cuda:", "  torch-cuda: {}\n  torch_cuda:", 14, "are the same cell"),

@@ -16,6 +16,7 @@ from hookmatrix_cell.programs.trials import Bench, HuntError
 from hookmatrix_cell.protocol.expectations import ExpectationError
 from hookmatrix_cell.protocol.hunt import Standing
 from hookmatrix_cell.protocol.outcomes import Outcome
+from hookmatrix_cell.protocol.stack import Stack
 from hookmatrix_cell.verdicts import expectations
 
 PREPEND = Trigger(traits=frozenset({"prepend"}), text="prepend", cases=("a_case",), reason="A reason.")
@@ -163,7 +164,10 @@ def read(folder, text):
 
 
 def in_force(layers, mode):
-    return [each.text for each in triggers_in_force(layers, mode=mode, device="cpu", version_of=lambda _: "2.0")]
+    return [
+        each.text
+        for each in triggers_in_force(layers, mode=mode, stack=Stack(framework="torch"), version_of=lambda _: "2.0")
+    ]
 
 
 @pytest.mark.parametrize(

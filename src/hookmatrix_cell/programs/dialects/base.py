@@ -12,6 +12,7 @@ from hookmatrix_cell.adapters import Adapter
 from hookmatrix_cell.programs.model import Call, Compile, HookFunction, ModuleClass, Pass
 from hookmatrix_cell.programs.reference.interpreter import Setting
 from hookmatrix_cell.protocol.frameworks import EAGER, FRAMEWORKS
+from hookmatrix_cell.protocol.stack import Stack
 
 IN_A_THREAD = "concurrent.futures.ThreadPoolExecutor().submit({module}, {arguments}).result()"
 
@@ -81,9 +82,24 @@ class Dialect(abc.ABC):
     """The definition of the `custom` operation."""
     linear_is_transposed: ClassVar[bool] = True
 
-    def __init__(self, mode: str, device: str) -> None:
+    def __init__(self, mode: str, device: str, *, like: str | None = None, setup: Sequence[str] = ()) -> None:
         self.mode = mode
         self.device = device
+        self.like = like or mode
+        """The built-in mode that an extra mode follows, with its own back end."""
+        self.setup = setup
+
+    @classmethod
+    def on(cls, stack: Stack, mode: str) -> Dialect:
+        return cls(mode, stack.computes_on, like=dict(stack.extra_modes).get(mode), setup=stack.setup)
+
+    def setup_steps(self) -> list[str]:
+        """The stack's own steps, which make its device and its back ends known."""
+        lines = []
+        for step in self.setup:
+            module, _, function = step.partition(":")
+            lines.append(f"import {module}; {module}.{function}()" if function else f"import {module}")
+        return lines
 
     @property
     def saves(self) -> bool:

@@ -25,7 +25,7 @@ class Custom(torch.autograd.Function):
         return grad * 5"""
 
 _GLOBAL = "torch.nn.modules.module.register_module"
-_COMPILED_AUTOGRAD = 'with torch._dynamo.compiled_autograd._enable(torch.compile(backend="aot_eager")):'
+_COMPILED_AUTOGRAD = 'with torch._dynamo.compiled_autograd._enable(torch.compile(backend="{}")):'
 
 
 class TorchDialect(Dialect):
@@ -113,16 +113,20 @@ class TorchDialect(Dialect):
     custom_gradient = _CUSTOM_GRADIENT
 
     def compiler_features(self) -> set[str]:
-        if self.mode == "compiled_autograd":
+        if self.like == "compiled_autograd":
             return set()
-        if self.mode == "fullgraph":
+        if self.like == "fullgraph":
             return {"eager_calls"}
         return {"eager_calls", "graph_break"}
 
     @property
     def setting(self) -> Setting:
         # Compiled autograd compiles the backward pass alone.
-        return Setting() if self.mode == "compiled_autograd" else super().setting
+        return Setting() if self.like == "compiled_autograd" else super().setting
+
+    @property
+    def _backend(self) -> str:
+        return "aot_eager" if self.mode in {"fullgraph", "compiled_autograd"} else self.mode
 
     def tensor(self, values: Any) -> str:
         return self.input(values, needs_gradient=False)
@@ -152,9 +156,9 @@ class TorchDialect(Dialect):
     def compilation(self, step: Compile, call: Call, name: str) -> list[str]:
         if self.saves:
             return self._saving(step, call, name)
-        options = f'backend="{self.mode}"'
-        if self.mode == "fullgraph":
-            options = 'backend="aot_eager", fullgraph=True'
+        options = f'backend="{self._backend}"'
+        if self.like == "fullgraph":
+            options += ", fullgraph=True"
         if step.through_function:
             return [f"@torch.compile({options})", *base.calling_function(name, call)]
         return [f"{name} = torch.compile({step.module}, {options})"]
@@ -195,8 +199,8 @@ class TorchDialect(Dialect):
             backward = ["loss.backward()"]
             if step.method == "twice":
                 backward.insert(0, "loss.backward(retain_graph=True)")
-        if self.mode == "compiled_autograd":
-            backward = [_COMPILED_AUTOGRAD, *base.indented(backward)]
+        if self.like == "compiled_autograd":
+            backward = [_COMPILED_AUTOGRAD.format(self._backend), *base.indented(backward)]
         return WrittenPass(lines=[*body, f"loss = {loss}", *backward], outputs=step.outputs, gradients=gradients)
 
     @contextlib.contextmanager
@@ -215,7 +219,7 @@ class TorchDialect(Dialect):
                 stack.enter_context(mock.patch.object(owner, "load", counted(adapter, owner.load)))
             elif self.mode != EAGER:
                 stack.enter_context(mock.patch.object(torch, "compile", _counting_compile(adapter)))
-            if self.mode == "compiled_autograd":
+            if self.like == "compiled_autograd":
                 # The adapter's session has switched it on, and the source must do so by itself.
                 stack.enter_context(torch._dynamo.compiled_autograd._disable())
             yield
