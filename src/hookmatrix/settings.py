@@ -53,6 +53,12 @@ def _seed(text: str) -> int:
     return int(text)
 
 
+def _count(text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text) <= 256:
+        raise ValueError(f'"{text}" is not a number of processes; give a whole number from 1 to 256')
+    return int(text)
+
+
 def _path(text: str) -> Path:
     return Path(text).expanduser().absolute()
 
@@ -87,6 +93,7 @@ class Settings:
     install: tuple[str, ...] = _field((), "SPEC", "a wheel, folder or requirement to put on top", repeat=True)
     shard: Shard | None = _field(None, "I/N", "run one of N parts of each cell", Shard.parse)
     seed: int = _field(0, "N", "the seed for Python's hashing, random and NumPy (default: 0)", _seed)
+    workers: int | None = _field(None, "N", "processes for each cell's cases (default: a share of the cores)", _count)
     case_timeout: float | None = _field(None, "SECONDS", "the time limit for one case", _seconds)
     cell_timeout: float | None = _field(None, "SECONDS", "the time limit for one cell's tests", _seconds)
     registry: str | None = _field(None, "PREFIX", "where cells' images are pulled from and pushed to", _prefix)

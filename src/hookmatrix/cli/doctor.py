@@ -20,6 +20,7 @@ from hookmatrix.run.progress import say
 from hookmatrix.settings import Settings
 from hookmatrix.system.locks import shared_folder
 from hookmatrix.system.redaction import redact
+from hookmatrix_cell.protocol import machine
 
 Rows = Iterator[tuple[str, object]]
 
@@ -51,7 +52,7 @@ def _machine(settings: Settings, connector: Connector) -> Rows:
             folders["engine's store"] = store
     except CellError as error:
         yield "engine", error
-    yield "cores", f"{capacity.cores()}, for {capacity.default_jobs()} cells at once"
+    yield "cores", f"{machine.cores()}, for {capacity.default_jobs()} cells at once"
     yield "locks", shared_folder(settings.lock_dir)
     for name, folder in folders.items():
         existing = next(path for path in (folder, *folder.parents) if path.exists())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 
 from hookmatrix.errors import UsageError, suggest
@@ -10,6 +11,7 @@ from hookmatrix.matrix.cell import Cell
 from hookmatrix.payload.suite import Suite
 from hookmatrix_cell.protocol.frameworks import DEVICES, FRAMEWORKS
 
+_SELECTING_OPTIONS = re.compile(r"-[km].*|-[vq]+|--(mode|shuffle|deselect|tb|rank-timeout)(=.*)?")
 _STACK_OPTIONS = ("--device-type", "--setup", "--adapter", "--extra-mode")
 
 
@@ -30,6 +32,12 @@ def check_arguments(arguments: Sequence[str], cell: Cell, suite: Suite) -> None:
             raise UsageError(f"{option}={value} contradicts {cell.id}; leave it out, and set it in the matrix file")
         if option == "--mode" and ours and modes and value not in modes:
             raise UsageError(f'--mode: {cell.id} runs no mode "{value}"; {suggest(value, modes)}')
+
+
+def only_select_cases(arguments: Sequence[str]) -> bool:
+    """Whether the arguments mean the same to several workers. -x and --junitxml, for example, do not."""
+    options = [argument for argument in arguments if argument.startswith(("-", "@"))]
+    return all(map(_SELECTING_OPTIONS.fullmatch, options))
 
 
 def _options(arguments: Sequence[str], suite: Suite) -> Iterator[tuple[str, str]]:

@@ -1,41 +1,57 @@
-"""How many cells this machine can run at once, and which to start first."""
+"""How many cells this machine can run at once, with how many workers each, and which to start first."""
 
 from __future__ import annotations
 
 import contextlib
 import json
-import math
-import os
-import re
-from collections.abc import Iterable
-from pathlib import Path
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 from hookmatrix.errors import OutputError
 from hookmatrix.results.model import CellResult
 from hookmatrix.settings import Settings
 from hookmatrix.system.files import replace_files
+from hookmatrix_cell.protocol import machine
 
 _MEMORY_FOR_A_CELL = 3 << 30
 _DURATIONS = "durations.json"
 
 
-def cores() -> int:
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    quota = _numbers("/sys/fs/cgroup/cpu.max", r"(\d+) (\d+)")
-    return min(allowed, math.ceil(quota[0] / quota[1])) if quota else allowed
+@dataclass(frozen=True, kw_only=True)
+class Share:
+    """One cell's part of the machine."""
+
+    workers: int = 1
+    threads: int | None = None
+    """For each worker's arithmetic. None leaves that to the framework."""
 
 
 def default_jobs() -> int:
     """Cards need no limit here: a cell that finds none free waits for one."""
-    memory = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    memory += [kibibytes << 10 for kibibytes in _numbers("/proc/meminfo", r"MemAvailable: +(\d+)")]
-    for limit in ("memory.max", "memory/memory.limit_in_bytes"):
-        memory += _numbers(f"/sys/fs/cgroup/{limit}", r"(\d+)")
-    return max(1, min(cores(), min(memory) // _MEMORY_FOR_A_CELL))
+    return max(1, min(machine.cores(), machine.memory() // _MEMORY_FOR_A_CELL))
 
 
-def threads_each(jobs: int) -> int | None:
-    return max(1, cores() // jobs) if jobs > 1 else None
+def shares(
+    divisible: Sequence[str], others: Sequence[str], jobs: int, durations: Mapping[str, float]
+) -> dict[str, Share]:
+    """Divide one budget of workers among the cells, of which `jobs` run at once, so that they end together."""
+    threads = max(1, machine.cores() // jobs) if jobs > 1 else None
+    by_cell = dict.fromkeys(others, Share(threads=threads))
+    usual = statistics.mean(durations.values()) if durations else 1
+    weights = {cell: max(durations.get(cell, usual), 1) for cell in divisible}
+    # No set of cells that run at once weighs more than these, so the budget holds at every moment.
+    longest = sorted(weights.values(), reverse=True)[:jobs]
+    budget = machine.most_workers() - min(len(others), jobs - len(longest))
+    for cell, weight in weights.items():
+        # Each cell has one worker in any case. The rest go by weight.
+        spare = max(0, budget - len(longest)) * (weight / sum(longest) if jobs > 1 else 1)
+        by_cell[cell] = Share(workers=1 + int(spare), threads=1)
+    return by_cell
+
+
+def asked_share(workers: int, jobs: int) -> Share:
+    return Share(workers=workers, threads=max(1, machine.cores() // (workers * jobs)))
 
 
 def known_durations(settings: Settings) -> dict[str, float]:
@@ -45,15 +61,12 @@ def known_durations(settings: Settings) -> dict[str, float]:
 
 
 def remember_durations(settings: Settings, results: Iterable[CellResult]) -> None:
-    whole = [cell for cell in results if cell.cases and not cell.partial and cell.suite and cell.suite.builtin]
+    whole = [
+        cell
+        for cell in results
+        if cell.cases and not cell.partial and cell.suite and cell.suite.builtin and cell.hunt_minutes is None
+    ]
     if whole:
-        durations = {cell.id: cell.timings.get("import", 0) + cell.timings.get("tests", 0) for cell in whole}
+        durations = {cell.id: sum(case.duration for case in cell.cases) for cell in whole}
         with contextlib.suppress(OutputError):
             replace_files(settings.cache, {_DURATIONS: json.dumps(known_durations(settings) | durations).encode()})
-
-
-def _numbers(path: str, pattern: str) -> list[int]:
-    with contextlib.suppress(OSError):
-        if match := re.search(pattern, Path(path).read_text()):
-            return [int(group) for group in match.groups()]
-    return []

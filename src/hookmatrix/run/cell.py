@@ -15,6 +15,7 @@ from hookmatrix.errors import CellError, HookmatrixError, UnavailableError
 from hookmatrix.results.merging import checked
 from hookmatrix.results.model import CellResult, Status
 from hookmatrix.run.availability import admit, card_host
+from hookmatrix.run.capacity import Share
 from hookmatrix.run.cards import leased
 from hookmatrix.run.ledger import CellFiles
 from hookmatrix.run.preparation import PreparedCell
@@ -35,6 +36,7 @@ class CellRun:
         self.settings = settings
         self.task = task
         self.cards: list[Card] = []
+        self.share = Share()
         self.evidence: dict[str, Any] = {}
         """The fields of the result that the host knows: the engine, the image and the cards."""
         self.transcript = Transcript(task)
@@ -52,7 +54,7 @@ class CellRun:
         except CellError as error:
             self._end(Status.ERROR, str(error))
 
-    def execute(self, engine: Engine, threads: int | None) -> None:
+    def execute(self, engine: Engine) -> None:
         self.started = True
         try:
             self.evidence.update(engine=engine.info.name, platform=str(engine.info.platform))
@@ -60,7 +62,7 @@ class CellRun:
                 self.evidence.update(
                     image=environment.image, image_id=environment.image_id, image_digest=environment.image_digest
                 )
-                status, reason = self._test(engine, environment, threads)
+                status, reason = self._test(engine, environment)
         except (HookmatrixError, OSError) as error:
             status = Status.ERROR
             reason = INTERRUPTED if self.task.cancellation.requested else str(error)
@@ -80,12 +82,12 @@ class CellRun:
             result = self._result(Status.MISSING, "the cell began, but its end was not recorded; run it again")
         return CellFiles(result, self.task.log_text(), self.vendor_logs)
 
-    def _test(self, engine: Engine, environment: Environment, threads: int | None) -> tuple[Status, str | None]:
+    def _test(self, engine: Engine, environment: Environment) -> tuple[Status, str | None]:
         """Run the suite. It starts again only if the preflight failed, so never after a case has run."""
         cards = self.cards
         cache_is_fresh = False
         while True:
-            held, status, reason = self._attempt(engine, environment, cards, threads)
+            held, status, reason = self._attempt(engine, environment, cards)
             if self.transcript.ready:
                 return status, reason
             symptom = diagnose(self.cell.device, f"{reason}\n{self.transcript.problem_output}")
@@ -100,7 +102,7 @@ class CellRun:
                 return status, reason
 
     def _attempt(
-        self, engine: Engine, environment: Environment, cards: list[Card], threads: int | None
+        self, engine: Engine, environment: Environment, cards: list[Card]
     ) -> tuple[list[Card], Status, str | None]:
         with leased(self.cell, cards, self.settings, engine, self.task) as (held, access):
             if held:
@@ -109,8 +111,10 @@ class CellRun:
             self.task.enter("start")
             self.transcript = Transcript(self.task)
             self.prepared = self.prepared.read_again()
-            payload = self.prepared.payload(len(held))
-            launch = Launch(cell=self.cell, environment=environment, payload=payload, access=access, threads=threads)
+            payload = self.prepared.payload(len(held), workers=self.share.workers)
+            launch = Launch(
+                cell=self.cell, environment=environment, payload=payload, access=access, threads=self.share.threads
+            )
             end = engine.execute(launch, self.task, Lines(self.task.log), Lines(self.transcript.on_error_line))
         self.vendor_logs = end.logs
         return held, *self.transcript.conclude(end)
@@ -127,7 +131,7 @@ class CellRun:
 
     def _result(self, status: Status, reason: str | None) -> CellResult:
         fields = self.evidence | self.transcript.fields
-        cases = list(self.transcript.cases)
+        cases = self.transcript.cases_in_order()
         timings = dict(self.task.timings)
         return checked(
             dataclasses.replace(

@@ -29,6 +29,7 @@ def as_hunt(job: Job, minutes: float, replays: tuple[Finding, ...]) -> Job:
         pytest_args=["-p", PLUGIN, f"--hunt-job={json.dumps(dataclasses.asdict(hunt))}", *job.pytest_args],
         # A finding can be in eager mode, though the cell hunts only in others.
         modes=[] if replays else job.modes,
+        cases_per_worker=job.cases_per_worker if replays else 1,
         case_timeout=limit,
         cell_timeout=limit,
     )

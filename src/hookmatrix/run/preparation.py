@@ -15,10 +15,13 @@ from hookmatrix.payload.suite import Suite
 from hookmatrix.results.model import CellResult, Definition, InstallRecord, Status, SuiteRecord
 from hookmatrix.results.verdict import NO_RESULT
 from hookmatrix.run import hunting
-from hookmatrix.run.arguments import check_arguments
+from hookmatrix.run.arguments import check_arguments, only_select_cases
 from hookmatrix.run.options import RunOptions
 from hookmatrix.system.redaction import redact
 from hookmatrix_cell.protocol.job import Job
+
+_CASES_PER_WORKER = 40
+"""Fewer would not repay the seconds that a worker takes to import the framework."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,9 +32,12 @@ class PreparedCell:
     job: Job
     pending: CellResult
     """What was asked, as the result that stands until the cell has a better one."""
+    is_divisible: bool
+    """Whether several workers may share its cases without being asked to."""
 
-    def payload(self, card_count: int, *, events: bool = True) -> Payload:
-        return Payload.of(self.suite, dataclasses.replace(self.job, card_count=card_count, events=events))
+    def payload(self, card_count: int, *, events: bool = True, workers: int = 1) -> Payload:
+        job = dataclasses.replace(self.job, card_count=card_count, events=events, workers=workers)
+        return Payload.of(self.suite, job)
 
     def read_again(self) -> PreparedCell:
         """With the suite as it is now. A build can take long enough for the user to edit it."""
@@ -65,6 +71,8 @@ def prepare(choice: Choice, options: RunOptions) -> PreparedCell:
         only=None if options.only is None else list(options.only),
         shard=[settings.shard.index, settings.shard.count] if settings.shard else None,
         seed=settings.seed,
+        workers_must_fit=not settings.workers,
+        cases_per_worker=1 if settings.workers else _CASES_PER_WORKER,
         pytest_args=[suite.relative(argument) for argument in options.pytest_args],
         case_timeout=cell.case_timeout,
         cell_timeout=cell.cell_timeout,
@@ -93,7 +101,11 @@ def prepare(choice: Choice, options: RunOptions) -> PreparedCell:
     if options.hunt_minutes is not None:
         job = hunting.as_hunt(job, options.hunt_minutes, options.replays)
         pending = dataclasses.replace(pending, hunt_minutes=options.hunt_minutes)
-    return PreparedCell(cell=cell, suite=suite, overlay=overlay, job=job, pending=pending)
+    is_divisible = suite.builtin and cell.device == "cpu" and only_select_cases(options.pytest_args)
+    # The shards of a hunt must agree on the number of its searches, whatever machines they run on.
+    if options.hunt_minutes is not None and settings.shard:
+        is_divisible = False
+    return PreparedCell(cell=cell, suite=suite, overlay=overlay, job=job, pending=pending, is_divisible=is_divisible)
 
 
 def _definition(cell: Cell) -> Definition:

@@ -77,6 +77,11 @@ class Transcript:
         failures = f", {self._failures} unexpected" if self._failures else ""
         self.task.show(f"{len(self.cases)}/{len(self.fields.get('collected', ()))}{failures}: {case.label}")
 
+    def cases_in_order(self) -> list[CaseResult]:
+        """As they were collected, whichever worker ended first. What was never collected comes before them."""
+        places = {label: place for place, label in enumerate(self.fields.get("collected", ()))}
+        return sorted(self.cases, key=lambda case: places.get(case.label, -1))
+
     def conclude(self, end: Exit) -> tuple[Status, str | None]:
         if self.problems:
             lines = list(self.problems)

@@ -18,7 +18,6 @@ from hookmatrix.reports.terminal import for_terminal, print_results
 from hookmatrix.results.gathering import gather
 from hookmatrix.results.merging import merge
 from hookmatrix.results.model import Status
-from hookmatrix.run import capacity
 from hookmatrix.run.interactive import run_command
 from hookmatrix.run.options import RunOptions
 from hookmatrix.run.requests import as_of_now
@@ -28,6 +27,7 @@ from hookmatrix.sessions.invocation import Invocation, in_users_folder
 from hookmatrix.sessions.parallel import end_with_parent
 from hookmatrix.settings import Settings
 from hookmatrix.system.cancellation import Cancellation
+from hookmatrix_cell.protocol import machine
 
 
 def run_cell(session: nox.Session, cell_id: str, invocation: Invocation) -> None:
@@ -36,7 +36,7 @@ def run_cell(session: nox.Session, cell_id: str, invocation: Invocation) -> None
         print_results_at_exit(invocation.run)
     else:
         end_with_parent(invocation.parent, cancellation)
-    jobs = int(invocation.jobs) if invocation.jobs.isdecimal() else capacity.cores()
+    jobs = int(invocation.jobs) if invocation.jobs.isdecimal() else machine.cores()
     with _as_hookmatrix(session):
         settings = Settings.read()
         cells = load_cells(settings)

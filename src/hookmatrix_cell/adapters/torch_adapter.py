@@ -237,6 +237,7 @@ class TorchAdapter(Adapter):
         name = _BACKENDS.get(mode, mode)
         with private_names():
             own = importlib.import_module("torch._dynamo").lookup_backend(name)
+            _skip_timing_guards()
             if name == "inductor":
                 _keep_headers_in_the_cache()
 
@@ -331,6 +332,12 @@ class TorchAdapter(Adapter):
     def sum_over_ranks(self, tensor: Tensor) -> Tensor:
         torch.distributed.all_reduce(tensor)
         return tensor
+
+
+def _skip_timing_guards() -> None:
+    """After each compilation torch flushes the processor's caches to time its guards, only to log the figure."""
+    guards = importlib.import_module("torch._dynamo.guards")
+    vars(guards)["profile_guard_manager"] = lambda *arguments: 0.0
 
 
 def _keep_headers_in_the_cache() -> None:

@@ -7,7 +7,9 @@ Under the cell's runner, each finding is also reported as a case of its own, as 
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import json
+import os
 from collections.abc import Generator
 from typing import Any
 
@@ -22,6 +24,7 @@ from hookmatrix_cell.protocol import events
 from hookmatrix_cell.protocol.expectations import ExpectationError
 from hookmatrix_cell.protocol.frameworks import FRAMEWORKS
 from hookmatrix_cell.protocol.hunt import SEARCH, Finding, HuntJob, HuntReport, Standing
+from hookmatrix_cell.protocol.job import WORKERS
 from hookmatrix_cell.protocol.outcomes import Identity, Outcome, Verdict
 from hookmatrix_cell.runner.channel import print_problems
 from hookmatrix_cell.runner.recorder import Recorder
@@ -46,12 +49,18 @@ def pytest_ignore_collect() -> bool:
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(session: pytest.Session, config: pytest.Config, items: list[pytest.Item]) -> None:
     job = HuntJob.from_fields(json.loads(config.option.hunt_job))
+    shards = job.parts
+    job = dataclasses.replace(job, parts=shards * int(os.environ.get(WORKERS, "1")))
     hunt = config.stash[_HUNT] = _prepare(config, job)
     config.add_cleanup(hunt.close)
     found: list[_Item] = [_Replay.of(session, finding) for finding in job.replays]
     if not found:
         modes = options.framework_of(config).modes
-        found = [_Search.of(session, mode, part, job.parts) for mode in modes for part in range(job.parts)]
+        for mode, part in itertools.product(modes, range(job.parts)):
+            search = _Search.of(session, mode, part, job.parts)
+            # Each worker gets one batch, and divides the hunt's time among its searches.
+            search.hookmatrix_batch = f"worker {part // shards}"
+            found.append(search)
     for item in found:
         config.hook.pytest_itemcollected(item=item)
     wanted = config.option.hookmatrix_mode
@@ -122,11 +131,12 @@ class _Item(pytest.Item):
 class _Search(_Item):
     mode: str
     part: int
+    hookmatrix_batch: str
     programs_run = 0
 
     @classmethod
     def of(cls, session: pytest.Session, mode: str, part: int, parts: int) -> _Search:
-        """With several shards, each mode's sequence is shared out among as many searches."""
+        """With several shards or workers, each mode's sequence is shared out among as many searches."""
         name = SEARCH if parts == 1 else f"{SEARCH}[{part + 1}]"
         item = cls.from_parent(session, name=f"{name}@{mode}")
         item.mode = mode
@@ -136,7 +146,8 @@ class _Search(_Item):
         return item
 
     def runtest(self) -> None:
-        searches_left = len(self.session.items) - self.session.items.index(self)
+        following = self.session.items[self.session.items.index(self) :]
+        searches_left = sum(getattr(item, "hookmatrix_batch", None) == self.hookmatrix_batch for item in following)
         try:
             report = self.config.stash[_HUNT].search(
                 self.mode, self.part, searches_left, on_finding=self._on_finding, on_progress=self._on_progress

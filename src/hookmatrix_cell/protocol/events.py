@@ -45,6 +45,13 @@ class Collected:
     digest: str
     """Like `total`, of the cases of all shards together."""
     narrowed: bool
+    batches: list[list[str]]
+    """Cases that one worker should run together, such as those that share a pair of ranks."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Next:
+    """A worker asks for a case to run."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,7 +111,19 @@ class Done:
     status: int
 
 
-Event = Environment | Ready | Collected | CaseStarted | CaseJudged | IfCrashed | CaseEnded | Progress | Problem | Done
+Event = (
+    Environment
+    | Ready
+    | Collected
+    | Next
+    | CaseStarted
+    | CaseJudged
+    | IfCrashed
+    | CaseEnded
+    | Progress
+    | Problem
+    | Done
+)
 _BY_NAME = {kind.__name__: kind for kind in Event.__args__}
 
 

@@ -50,7 +50,7 @@ class HuntJob:
     minutes: float = DEFAULT_MINUTES
     seed: int = 0
     parts: int = 1
-    """The number of shards."""
+    """Into how many parts each mode's sequence is cut. The host gives the number of shards."""
     longest_wait: float = 300
     """The seconds after which any one program counts as hung."""
     replays: tuple[Finding, ...] = ()

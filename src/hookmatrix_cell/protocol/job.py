@@ -9,6 +9,9 @@ from pathlib import Path
 
 from hookmatrix_cell.protocol.stack import Stack
 
+WORKERS = "_HOOKMATRIX_WORKERS"
+"""A variable in each worker: how many workers the supervisor may run."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
@@ -35,6 +38,11 @@ class Job:
     seed: int = 0
     card_count: int = 0
     """How many cards the cell has leased. A device without cards has 0."""
+    workers: int = 1
+    """At most. A cell starts fewer if it has too few cases."""
+    workers_must_fit: bool = False
+    """Whether it also starts fewer if its own cores or memory are too few."""
+    cases_per_worker: int = 1
     pytest_args: list[str] = field(default_factory=list)
     case_timeout: float = 300
     cell_timeout: float = 3600

@@ -31,15 +31,24 @@ class Channel:
                 return
             # A test forked, and its child ran on into pytest. The parent may be waiting for the child's status.
             os._exit(_exit_status(event))
+        self._exchange(event)
+
+    def next_case(self) -> str | None:
+        """The label of the next case to run, or None if no case is left."""
+        label: str | None = json.loads(self._exchange(events.Next()))
+        return label
+
+    def _exchange(self, event: events.Event) -> bytes:
         try:
             with self._sending:  # a case's threads can each make checks
                 self._file.write(events.dumps(event).encode() + b"\n")
                 self._file.flush()
-                answered = self._file.read(1)
+                answer = self._file.readline()
         except OSError:
-            answered = None
-        if not answered:
+            answer = b""
+        if not answer:
             os._exit(1)
+        return answer
 
 
 def _exit_status(event: events.Event) -> int:

@@ -7,7 +7,7 @@ import os
 import sys
 from pathlib import Path
 
-from hookmatrix_cell.protocol.job import Job
+from hookmatrix_cell.protocol.job import WORKERS, Job
 
 LIBRARY = Path(__file__).resolve().parents[2]
 
@@ -29,6 +29,7 @@ def worker_environment(job: Job) -> dict[str, str]:
         "PYTHONUTF8": "1",
         "HOOKMATRIX_FRAMEWORK": job.framework or "",
         "HOOKMATRIX_DEVICE": job.device,
+        WORKERS: str(job.workers),
     }
 
 

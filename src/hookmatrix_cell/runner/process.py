@@ -23,7 +23,15 @@ _POLL = 0.2
 
 
 class Worker:
-    def __init__(self, job_path: Path, job: Job, finished: Iterable[str], on_output: Callable[[bytes], None]) -> None:
+    def __init__(
+        self,
+        job_path: Path,
+        job: Job,
+        finished: Iterable[str],
+        on_output: Callable[[bytes], None],
+        next_case: Callable[[], str | None],
+    ) -> None:
+        self._next_case = next_case
         self._on_output = on_output
         self._channel, theirs = socket.socketpair()
         self._received = bytearray()
@@ -66,7 +74,8 @@ class Worker:
             return None
         event = events.loads(self._received)
         self._received.clear()
-        self._say(b"\n")
+        answer = self._next_case() if isinstance(event, events.Next) else None
+        self._say(json.dumps(answer).encode() + b"\n")
         return event
 
     def dump_stack(self) -> None:
@@ -78,13 +87,15 @@ class Worker:
 
     def end(self) -> None:
         """Kill the worker and whatever it started."""
+        assert self._process.stdout
+        if self._process.stdout.closed:
+            return
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
         self._guard.close()
         self._pass_output_on()
         self._channel.close()
-        assert self._process.stdout
         self._process.stdout.close()
 
     def _pass_output_on(self) -> None:

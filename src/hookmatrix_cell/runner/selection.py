@@ -23,7 +23,7 @@ def identify(item: pytest.Item) -> Identity:
     return getattr(item, "hookmatrix_identity", None) or Identity(id=item.nodeid, topic=item.nodeid.partition("::")[0])
 
 
-def _label(item: pytest.Item) -> str:
+def label_of(item: pytest.Item) -> str:
     identity = identify(item)
     return label(identity.id, identity.mode)
 
@@ -59,20 +59,21 @@ class Selection:
             chosen = [item for item in chosen if identify(item).mode in (None, *job.modes)]
         if job.only is not None:
             only = set(job.only)
-            chosen = [item for item in chosen if _label(item) in only or identify(item).id in only]
-        whole = sorted(map(_label, chosen))
+            chosen = [item for item in chosen if label_of(item) in only or identify(item).id in only]
+        whole = sorted(map(label_of, chosen))
         if job.shard:
             index, count = job.shard
             share = set(whole[index - 1 :: count])
-            chosen = [item for item in chosen if _label(item) in share]
+            chosen = [item for item in chosen if label_of(item) in share]
         collected = events.Collected(
-            labels=list(map(_label, chosen)),
+            labels=list(map(label_of, chosen)),
             total=len(whole),
             digest=hashlib.sha256("\n".join(whole).encode(errors="backslashreplace")).hexdigest()[:16],
             narrowed=bool(dropped) or job.only is not None or narrowed_by_arguments,
+            batches=_batches(chosen),
         )
         self.send(collected)
-        items[:] = [item for item in chosen if _label(item) not in self.finished]
+        items[:] = [item for item in chosen if label_of(item) not in self.finished]
 
     def _deselect(self, *, whole_suite: bool) -> None:
         """A deselected case is skipped, so that every report shows it."""
@@ -88,6 +89,15 @@ class Selection:
                 nearest = difflib.get_close_matches(name, known, n=1)
                 advice = f'did you mean "{nearest[0]}"?' if nearest else "take it out of the matrix file"
                 self.send(events.Problem(message=f'deselect: this cell has no case "{name}"; {advice}'))
+
+
+def _batches(items: list[pytest.Item]) -> list[list[str]]:
+    """A plugin puts items into one batch by giving them the same `hookmatrix_batch`."""
+    batches: dict[str, list[str]] = {}
+    for item in items:
+        if name := getattr(item, "hookmatrix_batch", None):
+            batches.setdefault(name, []).append(label_of(item))
+    return list(batches.values())
 
 
 def _narrowed_by_arguments(config: pytest.Config) -> bool:

@@ -17,13 +17,14 @@ def main(job_path: Path, descriptor: str, extra_args: list[str]) -> int:
 
     from hookmatrix_cell.protocol import events
     from hookmatrix_cell.protocol.expectations import USER_PATHS
-    from hookmatrix_cell.protocol.job import Job
+    from hookmatrix_cell.protocol.job import WORKERS, Job
     from hookmatrix_cell.runner.channel import Channel, Send, print_problems
     from hookmatrix_cell.runner.installed import InstalledCheck
     from hookmatrix_cell.runner.launch import pytest_arguments
     from hookmatrix_cell.runner.preflight import Preflight
     from hookmatrix_cell.runner.recorder import Recorder
     from hookmatrix_cell.runner.selection import Selection
+    from hookmatrix_cell.runner.sharing import Sharing
 
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     faulthandler.enable()
@@ -35,12 +36,15 @@ def main(job_path: Path, descriptor: str, extra_args: list[str]) -> int:
 
     send: Send = print_problems
     finished: set[str] = set()
+    plugins: list[object] = []
     if descriptor != "-":
         channel = Channel(int(descriptor))
         send = channel.send
         finished = channel.finished
+        if int(os.environ[WORKERS]) > 1:
+            plugins.append(Sharing(channel))
     installed = InstalledCheck(send)
-    plugins = [Preflight(job, suite, installed, send), Selection(job, finished, send), Recorder(send), installed]
+    plugins += [Preflight(job, suite, installed, send), Selection(job, finished, send), Recorder(send), installed]
 
     os.chdir(suite)
     sys.argv = ["pytest", *pytest_arguments(job, job_path.parent), *extra_args]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -208,3 +209,79 @@ def test_ids_that_change_after_a_crash_are_a_quick_error(supervise):
     ran = supervise(given_suite("random_ids_crash"))
     assert (ran.status, list(ran.outcomes.values())) == (3, ["crash"])
     assert "ids changed" in ran.problem
+
+
+MIXED = """
+    @pytest.fixture(scope="module")
+    def shared():
+        yield
+        print("tore down")
+
+    @pytest.mark.parametrize("number", range(24))
+    def test_it(shared, number):
+        open(f"../ran-{number}-{os.getpid()}", "x").close()
+        # No worker goes on until all have begun.
+        while len({name.rpartition("-")[2] for name in os.listdir("..") if name.startswith("ran-")}) < WORKERS:
+            time.sleep(0.01)
+        print(f"a clue from {number}")
+        if number in (5, 6, 23):
+            ctypes.string_at(0)
+        assert number != 11
+"""
+
+
+@pytest.mark.parametrize("workers", [1, 4])
+def test_workers_give_the_same_outcomes_and_a_crash_costs_one_case(supervise, tmp_path, workers):
+    ran = supervise(MIXED.replace("WORKERS", str(workers)), {"test_broken.py": "1 / 0"}, workers=workers)
+
+    expected = {f"test_it[{number}]": "pass" for number in range(24)} | {"test_broken.py": "error"}
+    expected |= {"test_it[5]": "crash", "test_it[6]": "crash", "test_it[23]": "crash", "test_it[11]": "fail"}
+    assert ran.outcomes == expected
+    assert (ran.status, ran.problem, len(ran.of("CaseEnded")), len(ran.of("Collected"))) == (1, "", 25, 1)
+    assert len(list(tmp_path.glob("ran-*"))) == 24
+    assert re.findall(r"a clue from \d+", ran.cases["test_it[11]"]["output"]) == ["a clue from 11"]
+
+
+def test_a_batch_stays_with_one_worker_and_few_cases_start_no_other(supervise, tmp_path):
+    conftest = """
+        open(f"../worker-{os.getpid()}", "x").close()
+        def pytest_itemcollected(item):
+            item.hookmatrix_batch = "one" if "batched" in item.name else None
+    """
+    source = """
+        @pytest.mark.parametrize("number", range(6))
+        def test_batched(number): open(f"../batch-{os.getpid()}", "a").close(); time.sleep(0.3)
+        @pytest.mark.parametrize("number", range(6))
+        def test_free(number): pass
+    """
+    ran = supervise(source, {"conftest.py": conftest}, workers=8, cases_per_worker=3)
+
+    assert (ran.status, len(ran.outcomes)) == (0, 12)
+    assert (len(list(tmp_path.glob("worker-*"))), len(list(tmp_path.glob("batch-*")))) == (2, 1)
+
+
+@pytest.mark.parametrize("ending", ["pytest.exit('enough', returncode=0)", "request.session.shouldstop = 'enough'"])
+def test_a_worker_that_stops_early_is_never_green(supervise, ending):
+    source = f"""
+        def test_stops(request): {ending}
+        @pytest.mark.parametrize("number", range(5))
+        def test_other(number): pass
+    """
+    assert supervise(source, workers=2).status != 0
+
+
+def test_a_deselected_case_shows_as_not_run(supervise):
+    source = """
+        @pytest.mark.parametrize("number", [1, 2])
+        def test_a(number): assert 0
+        @pytest.mark.parametrize("number", [1, 2])
+        def test_b(number): assert number == 2
+    """
+    ran = supervise(source, deselect=["test_it.py::test_a", "test_it.py::test_b[1]"])
+
+    assert ran.outcomes == {"test_a[1]": "skipped", "test_a[2]": "skipped", "test_b[1]": "skipped", "test_b[2]": "pass"}
+    assert (ran.status, ran.cases["test_a[1]"]["reason"]) == (0, "not run: the matrix deselects it")
+
+    mistyped = supervise(source, deselect=["test_it.py::tset_a"])
+    assert mistyped.status == 3
+    assert 'did you mean "test_it.py::test_a"' in mistyped.problem

@@ -1,0 +1,226 @@
+"""Follow one worker, hold it to its time limits, and replace it when a case takes it down."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from hookmatrix_cell.protocol import events, machine
+from hookmatrix_cell.protocol.excerpt import Excerpt
+from hookmatrix_cell.protocol.job import Job
+from hookmatrix_cell.protocol.outcomes import Kind, Outcome
+from hookmatrix_cell.runner.process import Worker
+from hookmatrix_cell.runner.record import Record
+
+_CASE_HEAD, _CASE_TAIL = 4 << 10, 12 << 10
+_LONGEST_LINE = 64 << 10
+_SHUTDOWN_SECONDS = 60
+_PYTEST_TROUBLE = {2: "was interrupted", 3: "had an internal error", 4: "could not start"}
+_CRASHED = events.CaseJudged(outcome=Outcome.CRASH, kind=Kind.CRASHES)
+_NO_FAILURE = (0, 5)
+"""pytest's exit statuses for "all passed" and "nothing collected"."""
+
+
+class Lane:
+    """One worker at a time. A cell that shares its cases out has several lanes, each in a thread."""
+
+    def __init__(
+        self,
+        job_path: Path,
+        job: Job,
+        record: Record,
+        deadline: float,
+        stopping: threading.Event,
+        on_collected: Callable[[], None] | None,
+    ) -> None:
+        self.job_path = job_path
+        self.job = job
+        self.record = record
+        self.deadline = deadline
+        self.stopping = stopping
+        self.on_collected = on_collected
+        self.output = Excerpt(_CASE_HEAD, _CASE_TAIL)
+        self.unended_line = b""
+        self.case: events.CaseStarted | None = None
+        self.case_began = 0.0
+        self.if_crashed = _CRASHED
+        self.to_give: collections.deque[str] = collections.deque()
+        """The rest of the batch that this lane has taken."""
+        self.given: list[str] = []
+        """The cases that the present worker has been given."""
+
+    def run(self) -> None:
+        while self._run_worker() and self._has_cases_left():
+            pass
+
+    def _has_cases_left(self) -> bool:
+        if self.job.workers == 1:
+            return bool(self.record.remaining())
+        return bool(self.to_give or self.record.batches_left)
+
+    def _run_worker(self) -> bool:
+        """Follow one worker to its end. Return True if a case took it down, so that another should go on."""
+        worker = Worker(self.job_path, self.job, self.record.finished(), self._on_output, self._next_case)
+        try:
+            return self._follow(worker)
+        finally:
+            worker.end()
+            self.record.add_output(self.unended_line)
+            self.unended_line = b""
+            # A worker asks for a case ahead of time.
+            finished = self.record.finished()
+            self.to_give.extendleft(case for case in reversed(self.given) if case not in finished)
+            self.given = []
+
+    def _follow(self, worker: Worker) -> bool:
+        kills_before = machine.out_of_memory_kills()
+        # Importing and collecting have only the cell's limit.
+        step_deadline = math.inf
+        reported = None
+        while worker.status is None:
+            event = worker.receive()
+            if self.stopping.is_set() or (isinstance(event, events.Collected) and self._ids_changed(event)):
+                return False
+            if isinstance(event, events.Done):
+                reported = event.status
+            if event is not None:
+                self._on_event(event)
+            if isinstance(event, events.CaseStarted):
+                step_deadline = time.monotonic() + self.job.case_timeout
+            elif type(event) in (events.CaseJudged, events.Done):
+                step_deadline = time.monotonic() + max(self.job.case_timeout, _SHUTDOWN_SECONDS)
+            if time.monotonic() > min(self.deadline, step_deadline):
+                worker.dump_stack()
+                return self._after_timeout()
+        worker.end()  # this passes its last output on
+        return self._after_exit(worker.status, reported, out_of_memory=machine.out_of_memory_kills() > kills_before)
+
+    def _next_case(self) -> str | None:
+        if not self.to_give:
+            self.to_give.extend(self.record.take_batch())
+        if not self.to_give:
+            return None
+        self.given.append(self.to_give.popleft())
+        return self.given[-1]
+
+    def _ids_changed(self, collected: events.Collected) -> bool:
+        """Workers tell cases by id. With other ids a later one would run finished cases again, and crash again."""
+        if self.record.collected is None or self.record.collected.digest == collected.digest:
+            return False
+        self.record.add_problem(
+            "the cases' ids changed when pytest started again, after a crash or a timeout or as another worker, so the "
+            "rest cannot be told from those that ran; give parameters ids that are the same in every process"
+        )
+        return True
+
+    def _after_timeout(self) -> bool:
+        in_case = self.case is not None
+        if time.monotonic() > self.deadline:
+            if in_case:
+                self._finish(events.CaseJudged(outcome=Outcome.TIMEOUT, reason="the cell's time ran out"))
+            limit = self.job.cell_timeout
+            self.record.add_problem(f"the cell passed its time limit of {limit:g} s; raise it with --cell-timeout")
+            return False
+        if in_case:
+            self._finish(
+                events.CaseJudged(outcome=Outcome.TIMEOUT, reason=f"no end within {self.job.case_timeout:g} s")
+            )
+        else:
+            self.record.add_problem("the test process hung outside any case; its stack is in the log")
+        return in_case
+
+    def _after_exit(self, status: int, reported: int | None, *, out_of_memory: bool) -> bool:
+        died = _describe_exit(status, out_of_memory)
+        if self.case and reported is None:
+            self._finish(self._crash(status, died))
+            return True
+        if self.case:
+            self._finish(events.CaseJudged(outcome=Outcome.ERROR, reason="pytest was stopped during this case"))
+        if self.record.problems:
+            return False
+        if status != reported:
+            self.record.add_problem(f"{died} {self._moment()}", self.output.text())
+        elif status in _PYTEST_TROUBLE:
+            self.record.add_problem(f"pytest {_PYTEST_TROUBLE[status]}", self.output.text())
+        elif status not in _NO_FAILURE and not self.record.any_failed():
+            self.record.add_problem(f"pytest exited with {status} although no case failed", self.output.text())
+        return False
+
+    def _crash(self, status: int, died: str) -> events.CaseJudged:
+        verdict = self.if_crashed
+        observation = None
+        if status < 0:
+            observation = {"kind": Kind.CRASHES, **(verdict.observation or {}), "signal": _signal_name(-status)}
+        if verdict.reason:
+            return dataclasses.replace(verdict, observation=observation, traceback=died)
+        return dataclasses.replace(verdict, observation=observation, reason=died)
+
+    def _moment(self) -> str:
+        if not self.record.finished():
+            return "before any case"
+        if self.record.remaining():
+            return "outside any case"
+        return "at its end"
+
+    def _on_event(self, event: events.Event) -> None:
+        first_worker = self.record.collected is None
+        match event:
+            case events.CaseEnded():
+                self.record.add_case_once(event)
+            case events.CaseStarted():
+                self.case = event
+                self.case_began = time.monotonic()
+                self.if_crashed = _CRASHED
+                self.output = Excerpt(_CASE_HEAD, _CASE_TAIL)
+            case events.IfCrashed():
+                self.if_crashed = event
+            case events.CaseJudged():
+                self._finish(event)
+            case events.Progress():
+                self.record.emit(event)
+            case events.Problem():
+                self.record.add_problem(event.message, self.output.text())
+            case events.Environment() | events.Ready() if first_worker:
+                self.record.emit(event)
+            case events.Collected() if first_worker:
+                self.record.set_collected(event)
+                if self.on_collected and not self.record.problems:
+                    self.on_collected()
+
+    def _finish(self, judged: events.CaseJudged) -> None:
+        assert self.case
+        ended = events.CaseEnded(
+            **vars(self.case),
+            **vars(judged),
+            duration=round(time.monotonic() - self.case_began, 4),
+            output=self.output.text() if judged.outcome.unexpected else None,
+        )
+        self.case = None
+        self.output = Excerpt(_CASE_HEAD, _CASE_TAIL)
+        self.record.add_case(ended)
+
+    def _on_output(self, data: bytes) -> None:
+        self.output.add(data)
+        data = self.unended_line + data
+        end = len(data)
+        # Workers share the log, so each writes whole lines.
+        if self.job.workers > 1 and end < _LONGEST_LINE:
+            end = data.rfind(b"\n") + 1
+        self.unended_line = data[end:]
+        self.record.add_output(data[:end])
+
+
+def _signal_name(number: int) -> str:
+    return signal.Signals(number).name if number in signal.Signals.__members__.values() else f"signal {number}"
+
+
+def _describe_exit(status: int, out_of_memory: bool) -> str:
+    if status == -signal.SIGKILL and out_of_memory:
+        return "the test process ran out of memory and was killed"
+    return "the test process " + (f"died of {_signal_name(-status)}" if status < 0 else f"exited with {status}")

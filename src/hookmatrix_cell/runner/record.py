@@ -1,0 +1,96 @@
+"""What a cell's workers have found so far. Each piece is passed on to the host as it comes."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import sys
+import threading
+
+from hookmatrix_cell.protocol import events
+from hookmatrix_cell.protocol.excerpt import Excerpt
+from hookmatrix_cell.protocol.outcomes import Outcome
+
+_LOG_HEAD, _LOG_TAIL = 2 << 20, 1 << 20
+
+
+class Record:
+    """Every worker's thread may call it."""
+
+    def __init__(self, *, sends_events: bool) -> None:
+        self.collected: events.Collected | None = None
+        self.problems: set[str] = set()
+        self._sends_events = sends_events
+        self._outcomes: dict[str, Outcome] = {}
+        self._batches: collections.deque[list[str]] = collections.deque()
+        self._log = Excerpt(_LOG_HEAD, _LOG_TAIL)
+        self._lock = threading.RLock()
+
+    def finished(self) -> set[str]:
+        with self._lock:
+            return set(self._outcomes)
+
+    def remaining(self) -> list[str]:
+        if self.collected is None:
+            return []
+        return [case for case in self.collected.labels if case not in self._outcomes]
+
+    def any_failed(self) -> bool:
+        with self._lock:
+            return any(outcome.unexpected for outcome in self._outcomes.values())
+
+    def set_collected(self, collected: events.Collected) -> None:
+        self.collected = collected
+        batched = {case for batch in collected.batches for case in batch}
+        # The batches take longest, so they go first.
+        self._batches.extend(collected.batches)
+        self._batches.extend([case] for case in collected.labels if case not in batched)
+        self.emit(collected)
+
+    @property
+    def batches_left(self) -> int:
+        return len(self._batches)
+
+    def take_batch(self) -> list[str]:
+        """Cases that no worker has been given. Empty if there are none."""
+        with self._lock:
+            return self._batches.popleft() if self._batches else []
+
+    def add_case(self, case: events.CaseEnded) -> None:
+        with self._lock:
+            if case.label in self._outcomes:
+                self.add_problem(f"two cases are both named {case.label}; give each its own id")
+            self._outcomes[case.label] = case.outcome
+            self.emit(case)
+
+    def add_case_once(self, case: events.CaseEnded) -> None:
+        """For what several workers may report: a hunt's finding, or a file that cannot be collected."""
+        with self._lock:
+            if case.label not in self._outcomes:
+                self.add_case(case)
+
+    def add_problem(self, message: str, output: str = "") -> None:
+        with self._lock:
+            if message not in self.problems:
+                self.problems.add(message)
+                self.emit(events.Problem(message=message, output=output))
+
+    def add_output(self, data: bytes) -> None:
+        with self._lock:
+            _print(self._log.add(data))
+
+    def end_log(self) -> None:
+        with contextlib.suppress(OSError):
+            _print(self._log.after_head())
+
+    def emit(self, event: events.Event) -> None:
+        with self._lock:
+            if self._sends_events:
+                print(events.PREFIX + events.dumps(event), file=sys.stderr, flush=True)
+            elif isinstance(event, events.Problem):
+                print(event.message, file=sys.stderr, flush=True)
+
+
+def _print(data: bytes) -> None:
+    sys.stdout.buffer.write(data)
+    sys.stdout.buffer.flush()

@@ -1,0 +1,42 @@
+import pytest
+
+from hookmatrix.run import capacity
+from hookmatrix.run.arguments import only_select_cases
+from hookmatrix_cell.protocol import machine
+
+DURATIONS = {"torch": 400, "mindspore": 200, "paddle": 190, "jittor": 10}
+
+
+@pytest.mark.parametrize(
+    ("cores", "gigabytes", "jobs", "others", "workers"),
+    [
+        (2, 24, 1, [], [2, 2, 2, 2]),
+        (2, 24, 2, [], [1, 1, 1, 1]),
+        (16, 64, 4, [], [7, 4, 3, 1]),
+        (16, 64, 6, ["torch_npu", "paddle_npu"], [6, 3, 3, 1]),
+        (128, 12, 1, [], [8, 8, 8, 8]),
+        (1, 1, 4, [], [1, 1, 1, 1]),
+    ],
+)
+def test_cells_share_one_budget_of_cores_and_memory(monkeypatch, cores, gigabytes, jobs, others, workers):
+    monkeypatch.setattr(machine, "cores", lambda: cores)
+    monkeypatch.setattr(machine, "memory", lambda: gigabytes << 30)
+
+    shares = capacity.shares(list(DURATIONS), others, jobs, DURATIONS)
+
+    assert [shares[cell].workers for cell in DURATIONS] == workers
+    assert all(shares[cell].workers == 1 for cell in others)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "divisible"),
+    [
+        ([], True),
+        (["-k", "a or b", "--mode=eager", "--shuffle", "3", "test_order.py", "-vv"], True),
+        (["-x"], False),
+        (["--junitxml=out.xml"], False),
+        (["@arguments.txt"], False),
+    ],
+)
+def test_arguments_that_speak_of_the_whole_run_keep_it_in_one_process(arguments, divisible):
+    assert only_select_cases(arguments) is divisible
