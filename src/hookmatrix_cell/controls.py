@@ -262,7 +262,7 @@ def views_of_a_changed_base(fw: Harness) -> None:
 
     def body(x: Any) -> Any:
         base = x * 1.0
-        view = base.view((2, 2))
+        view = look_up(base, "view")((2, 2))
         base[:2] *= 3.0
         return view
 

@@ -2,10 +2,13 @@
 
 import contextlib
 import os
+import subprocess
 
 import docker
 import pytest
 
+from support import ROOT
+from support.installing import UV, installed
 from support.project import Project
 from support.servers import Mirror
 from support.wheels import wheel
@@ -41,6 +44,14 @@ def engine(testbed):
     client = docker.DockerClient(base_url=testbed["DOCKER_HOST"], timeout=300)
     yield client
     client.close()
+
+
+@pytest.fixture(scope="session")
+def from_wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    # Through the source archive, as a release is built.
+    subprocess.run([*UV, "build", "--out-dir", folder, ROOT], check=True)
+    return installed(folder / "env", *folder.glob("*.whl"))
 
 
 @pytest.fixture

@@ -14,28 +14,13 @@ import pytest
 
 from support import ROOT
 from support.images import light_matrix
+from support.installing import installed
 from support.processes import marked_processes
 from support.project import wait_for
 from support.servers import PASSWORD
 from support.wheels import fault_wheel
 
 FEW = ("--", "--mode", "eager", "-k", "two_hooks_both_run")
-UV = (sys.executable, "-m", "uv")
-
-
-def installed(folder, source):
-    """The command of a hookmatrix that was installed from `source`."""
-    subprocess.run([*UV, "venv", "--python", sys.executable, folder], check=True)
-    subprocess.run([*UV, "pip", "install", "--python", folder, source], check=True)
-    return (folder / "bin/hookmatrix",)
-
-
-@pytest.fixture(scope="module")
-def from_wheel(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("wheel")
-    # Through the source archive, as a release is built.
-    subprocess.run([*UV, "build", "--out-dir", folder, ROOT], check=True)
-    return installed(folder / "env", *folder.glob("*.whl"))
 
 
 def test_a_wheel_runs_a_cell_in_an_empty_folder_and_says_that_no_engine_answers(project, from_wheel):

@@ -49,12 +49,14 @@ class Gradients:
 
 
 class Adapter(abc.ABC):
+    """Only the abstract methods are needed. Without another method, the cases that use it find a missing API."""
+
     package: ClassVar[Any]
     tensor_type: ClassVar[Any]
     module_type: ClassVar[Any]
-    forward_method: ClassVar[str]
+    forward_method: ClassVar[str] = "forward"
     """The method of a module that holds its computation."""
-    global_hooks: ClassVar[Any]
+    global_hooks: ClassVar[Any] = None
     """The namespace in which functions that hook every module are looked for."""
     hook_names: ClassVar[Mapping[Hook, str]] = {}
     """The framework's own name for each registration, where it is not the usual one."""
@@ -101,9 +103,9 @@ class Adapter(abc.ABC):
 
     # Devices and tensors
 
-    @abc.abstractmethod
     def select_device(self) -> None:
         """Make `self.device` the default and switch reduced-precision float32 off, or raise DeviceError."""
+        return
 
     def device_name(self) -> str | None:
         """The card's model."""
@@ -127,12 +129,12 @@ class Adapter(abc.ABC):
     @abc.abstractmethod
     def numpy(self, tensor: Tensor) -> Any: ...
 
-    @abc.abstractmethod
     def assign(self, parameter: Tensor, array: Any) -> None:
         """Replace a parameter's value without recording an operation."""
+        raise MissingApi("Adapter.assign")
 
-    @abc.abstractmethod
-    def set_trainable(self, parameter: Tensor, trainable: bool) -> None: ...
+    def set_trainable(self, parameter: Tensor, trainable: bool) -> None:
+        raise MissingApi("Adapter.set_trainable")
 
     # Modules
 
@@ -140,39 +142,39 @@ class Adapter(abc.ABC):
     def scale(self, weight: Any) -> Module:
         """`x * self.weight`."""
 
-    @abc.abstractmethod
     def linear(self, weight: Any, bias: Any) -> Module:
         """The framework's own layer for `x @ weight + bias`."""
+        raise MissingApi("Adapter.linear")
 
-    @abc.abstractmethod
-    def relu(self, inplace: bool) -> Module: ...
+    def relu(self, inplace: bool) -> Module:
+        raise MissingApi("Adapter.relu")
 
-    @abc.abstractmethod
-    def sigmoid(self) -> Module: ...
+    def sigmoid(self) -> Module:
+        raise MissingApi("Adapter.sigmoid")
 
     @abc.abstractmethod
     def pair(self, first: Module, second: Module) -> Module:
         """`second(first(x))`, with the two as plain attributes."""
 
-    @abc.abstractmethod
     def sequential(self, modules: Sequence[Module]) -> Module:
         """The framework's own container."""
+        raise MissingApi("Adapter.sequential")
 
     @abc.abstractmethod
     def function(self, body: Function) -> Module:
         """`body(x)`."""
 
-    @abc.abstractmethod
     def binary(self, body: Function) -> Module:
         """`body(x, other)`."""
+        raise MissingApi("Adapter.binary")
 
-    @abc.abstractmethod
     def variadic(self, body: Function) -> Module:
         """`body(*args, **kwargs)`."""
+        raise MissingApi("Adapter.variadic")
 
-    @abc.abstractmethod
     def parent(self, body: Function, child: Module) -> Module:
         """`body(child, x)`."""
+        raise MissingApi("Adapter.parent")
 
     def recomputed(self, child: Module, reentrant: bool) -> Module:
         """`child(x)`, computed again during the backward pass."""
@@ -191,9 +193,9 @@ class Adapter(abc.ABC):
 
     def set_training(self, module: Module, training: bool) -> None:
         if training:
-            module.train()
+            look_up(module, "train")()
         else:
-            module.eval()
+            look_up(module, "eval")()
 
     def load_state_dict(self, owner: Any, state: Any) -> None:
         look_up(owner, "load_state_dict")(state)
@@ -259,7 +261,7 @@ class Adapter(abc.ABC):
         return value
 
     def no_grad(self) -> Any:
-        return self.package.no_grad()
+        return look_up(self.package, "no_grad")()
 
     def autocast(self) -> Any:
         """A context in which linear layers compute in bfloat16."""
@@ -271,25 +273,26 @@ class Adapter(abc.ABC):
     ) -> Gradients:
         """Differentiate `(call(*inputs) * seed).sum()` as a training loop would, leaving no stored gradient."""
 
-    @abc.abstractmethod
     def pullback(self, call: Function, x: Tensor) -> Function:
         """A function from a seed to the gradient of `x`, by the functional API. It may be called more than once."""
+        raise MissingApi("Adapter.pullback")
 
-    @abc.abstractmethod
-    def second_derivative(self, call: Function, x: Tensor) -> Tensor: ...
+    def second_derivative(self, call: Function, x: Tensor) -> Tensor:
+        raise MissingApi("Adapter.second_derivative")
 
     def accumulate(self, call: Function, x: Tensor, seed: Tensor) -> None:
         """Run a backward pass that adds to each parameter's stored gradient."""
-        look_up((call(x) * seed).sum(), "backward")()
+        loss = look_up(call(x) * seed, "sum")()
+        look_up(loss, "backward")()
 
     def stored_gradient(self, parameter: Tensor) -> Tensor:
         return parameter.grad
 
-    @abc.abstractmethod
-    def sgd(self, weights: Sequence[Tensor], rate: float) -> Any: ...
+    def sgd(self, weights: Sequence[Tensor], rate: float) -> Any:
+        raise MissingApi("Adapter.sgd")
 
-    @abc.abstractmethod
-    def train_step(self, optimizer: Any, call: Function, x: Tensor, seed: Tensor) -> None: ...
+    def train_step(self, optimizer: Any, call: Function, x: Tensor, seed: Tensor) -> None:
+        raise MissingApi("Adapter.train_step")
 
     # Several processes
 

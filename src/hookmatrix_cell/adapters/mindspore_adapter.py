@@ -253,6 +253,15 @@ class MindSporeAdapter(Adapter):
                 ms.set_context(mode=ms.GRAPH_MODE)
             yield
 
+    @contextlib.contextmanager
+    def uncompiled(self, mode: str) -> Iterator[None]:
+        before = ms.get_context("mode")
+        ms.set_context(mode=ms.PYNATIVE_MODE)
+        try:
+            yield
+        finally:
+            ms.set_context(mode=before)
+
     def compile(self, module: Module, mode: str, example: Sequence[Tensor], folder: Path) -> Function:
         if mode == "graph":
             cell: Function = module

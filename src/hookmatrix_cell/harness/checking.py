@@ -8,15 +8,20 @@ from collections.abc import Callable, Mapping
 from types import TracebackType
 from typing import Any
 
+import numpy as np
+
 from hookmatrix_cell.adapters import Adapter
 from hookmatrix_cell.adapters.base import Function, Module, Tensor
 from hookmatrix_cell.adapters.blame import is_adapters_own
 from hookmatrix_cell.harness.describing import Describer, agree, for_the_record, opaque_parts
+from hookmatrix_cell.harness.mismatches import Tolerance, describe_mismatch
 from hookmatrix_cell.harness.state import State
+from hookmatrix_cell.verdicts.departure import ABSOLUTE_TOLERANCE, RELATIVE_TOLERANCE
 from hookmatrix_cell.verdicts.trial import Check
 
 # Any warning may quote a file of this package or of the suite.
 _PATH = re.compile(r"\S*(/|hookmatrix)\S*")
+_MOST_VALUES_SHOWN = 16
 
 
 class Checking(State):
@@ -24,7 +29,16 @@ class Checking(State):
         super().__init__(adapter, mode)
         self._spies: list[tuple[list[Any], Describer]] = []
 
-    def expect(self, label: str, observed: Any, expected: Any, *, exact: bool = False) -> None:
+    def expect(
+        self,
+        label: str,
+        observed: Any,
+        expected: Any,
+        *,
+        exact: bool = False,
+        rtol: float = RELATIVE_TOLERANCE,
+        atol: float = ABSOLUTE_TOLERANCE,
+    ) -> None:
         """Check structure, shape, dtype, device and values. Expectations name the check by its label.
 
         A NumPy array in `expected` stands for a float32 tensor, and `{"float64": array}` for one of another dtype.
@@ -36,8 +50,12 @@ class Checking(State):
                 f'"{label}" expects {part}, which cannot be compared; '
                 "give numbers, strings, None, NumPy arrays, or lists and dicts of them"
             )
-        right = agree(seen, wanted, exact=exact)
-        self._add(label, for_the_record(seen, exact=exact), for_the_record(wanted, exact=exact), right=right)
+        if exact:
+            rtol = atol = 0
+        right = agree(seen, wanted, rtol, atol)
+        summary = None if right else _summary(seen, wanted, Tolerance(relative=rtol, absolute=atol))
+        seen, wanted = for_the_record(seen, exact=exact), for_the_record(wanted, exact=exact)
+        self._add(label, seen, wanted, right=right, summary=summary)
 
     def expect_error(
         self, label: str, action: Callable[[], Any], error: type[Exception] = Exception, saying: str = ""
@@ -83,8 +101,8 @@ class Checking(State):
         """The name of a tensor's dtype, such as "bfloat16"."""
         return str(tensor.dtype).rpartition(".")[2].lower()
 
-    def _add(self, label: str, observed: Any, expected: Any, *, right: bool) -> None:
-        self.trial.add(Check(label=label, expected=expected, observed=observed, right=right))
+    def _add(self, label: str, observed: Any, expected: Any, *, right: bool, summary: str | None = None) -> None:
+        self.trial.add(Check(label=label, expected=expected, observed=observed, right=right, summary=summary))
         if not right and self.scene is None:
             case = sys._getframe(2)
             self.scene = TracebackType(None, case, case.f_lasti, case.f_lineno)
@@ -102,3 +120,17 @@ class Checking(State):
     def _refuse_tensor(self, tensor: Tensor) -> Any:
         self.trial.mistakes.append("an expected value came from the framework; compute it with NumPy")
         return self.numpy(tensor)
+
+
+def _summary(seen: Any, wanted: Any, tolerance: Tolerance) -> str | None:
+    """None unless both descriptions are arrays of numbers, and too long to show."""
+    # A tensor that is not float32 is described as {dtype: values}.
+    if isinstance(seen, dict) and isinstance(wanted, dict) and len(seen) == 1 and seen.keys() == wanted.keys():
+        (seen,), (wanted,) = seen.values(), wanted.values()
+    try:
+        observed, expected = np.array(seen, dtype=float), np.array(wanted, dtype=float)
+    except (TypeError, ValueError):
+        return None
+    if expected.size <= _MOST_VALUES_SHOWN:
+        return None
+    return describe_mismatch({"value": observed}, {"value": expected}, tolerance)

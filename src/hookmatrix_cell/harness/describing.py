@@ -78,8 +78,8 @@ def _describe_scalar(value: Any) -> Any:
     return Opaque(f"some {type(value).__name__}")
 
 
-def agree(observed: Any, expected: Any, *, exact: bool) -> bool:
-    return same(observed, expected, exact=exact) and _same_sorts(observed, expected)
+def agree(observed: Any, expected: Any, rtol: float, atol: float) -> bool:
+    return same(observed, expected, rtol, atol) and _same_sorts(observed, expected)
 
 
 def _same_sorts(left: Any, right: Any) -> bool:

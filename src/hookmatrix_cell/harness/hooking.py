@@ -88,7 +88,7 @@ class Hooking(State):
 
     def _restore_afterwards(self, namespace: Any) -> None:
         """Keep what a removal leaves of a global hook from later cases. torch leaves its `with_kwargs` flag."""
-        for name, registry in vars(namespace).items():
+        for name, registry in getattr(namespace, "__dict__", {}).items():
             if name.startswith("_global_") and isinstance(registry, dict):
                 self._cleanup.enter_context(mock.patch.dict(registry))
 

@@ -15,18 +15,18 @@ ABSOLUTE_TOLERANCE = 1e-6
 _LOG_PREFIX = re.compile(r"^\[WARNING\] .*?:\d+\] (\S+\] )?")
 
 
-def same(left: Any, right: Any, *, exact: bool = False) -> bool:
-    """Whether two pieces of JSON data have the same structure and, within float32's rounding, the same values."""
+def same(left: Any, right: Any, rtol: float = RELATIVE_TOLERANCE, atol: float = ABSOLUTE_TOLERANCE) -> bool:
+    """Whether two pieces of JSON data have the same structure and, within the tolerance, the same values."""
     if isinstance(left, dict) and isinstance(right, dict):
-        return left.keys() == right.keys() and all(same(left[key], right[key], exact=exact) for key in left)
+        return left.keys() == right.keys() and all(same(left[key], right[key], rtol, atol) for key in left)
     if isinstance(left, list) and isinstance(right, list):
-        return len(left) == len(right) and all(same(a, b, exact=exact) for a, b in zip(left, right, strict=True))
+        return len(left) == len(right) and all(same(a, b, rtol, atol) for a, b in zip(left, right, strict=True))
     if isinstance(left, bool) or isinstance(right, bool):
         return left is right
     if isinstance(left, int) and isinstance(right, int):
         return left == right
-    if isinstance(left, int | float) and isinstance(right, int | float) and not exact:
-        return math.isclose(left, right, rel_tol=RELATIVE_TOLERANCE, abs_tol=ABSOLUTE_TOLERANCE)
+    if isinstance(left, int | float) and isinstance(right, int | float):
+        return math.isclose(left, right, rel_tol=rtol, abs_tol=atol)
     return bool(left == right)
 
 

@@ -103,6 +103,8 @@ def with_eager_verdict(verdict: Verdict, eager: Verdict) -> Verdict:
         return verdict
     if eager.failed_control or eager.outcome is Outcome.ERROR:
         return eager
+    if eager.outcome is Outcome.UNSUPPORTED:
+        return verdict
     reason = f"departs as recorded, but that does not count while the case goes wrong in eager mode: {eager.reason}"
     return dataclasses.replace(verdict, outcome=Outcome.FAIL, reason=reason, link=None, intended=None, cause=None)
 
@@ -127,7 +129,8 @@ def account(trial: Trial) -> str:
     lines = [*trial.mistakes[:1], *trial.invalid[:1]]
     for check in trial.checks:
         if not check.right:
-            lines.append(f"{check.label}: expected {check.expected}, observed {check.observed}")
+            values = check.summary or f"expected {check.expected}, observed {check.observed}"
+            lines.append(f"{check.label}: {values}")
     departure = trial.departure()
     if trial.signal:
         lines.append(f"the process died of {trial.signal}")

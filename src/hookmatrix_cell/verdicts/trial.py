@@ -24,6 +24,8 @@ class Check:
     expected: Any
     observed: Any
     right: bool
+    summary: str | None = None
+    """What is wrong, if the values are too many to read."""
 
 
 @dataclass(kw_only=True)

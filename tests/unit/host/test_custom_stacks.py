@@ -1,0 +1,129 @@
+"""Devices, modes, frameworks and cases that a matrix file adds, as the host sees them."""
+
+import dataclasses
+import re
+
+import pytest
+
+from hookmatrix.errors import UsageError
+from hookmatrix.matrix import load_cells
+from hookmatrix.matrix.selection import Choice
+from hookmatrix.results.request import asked_terms
+from hookmatrix.run.options import RunOptions
+from hookmatrix.run.preparation import prepare
+from hookmatrix.settings import Settings
+from support import ROOT
+
+MATRIX = """\
+schema: 1
+defaults: {packages: [anything]}
+devices:
+  cpu:
+  rocm: {device_type: cuda, setup: [vendor, "vendor.start:now"]}
+frameworks:
+  torch:
+    extra_modes: {mine: {like: aot_eager}}
+  other:
+    adapter: my_package:MyAdapter
+"""
+
+
+@pytest.fixture
+def cells(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def cells(old="", new=""):
+        assert old in MATRIX
+        (tmp_path / "matrix.yaml").write_text(MATRIX.replace(old, new) if old else MATRIX + new)
+        return {cell.id: cell for cell in load_cells(Settings())}
+
+    return cells
+
+
+def prepared(cell, *arguments):
+    return prepare(Choice(cell), RunOptions(settings=Settings(), pytest_args=arguments))
+
+
+def test_the_keys_reach_pytest(cells):
+    by_id = cells()
+
+    assert list(by_id) == ["torch_cpu", "torch_rocm", "other_cpu", "other_rocm"]
+    assert prepared(by_id["torch_rocm"], "--mode=mine").job.stack.options() == [
+        *("--framework=torch", "--device=rocm", "--device-type=cuda"),
+        *("--setup=vendor", "--setup=vendor.start:now", "--extra-mode=mine=aot_eager"),
+    ]
+    assert "--adapter=my_package:MyAdapter" in prepared(by_id["other_cpu"]).job.stack.options()
+
+
+@pytest.mark.parametrize("name", ["xpu", "hpu", "mlu", "musa", "tpu", "dcu", "mps", "My-Card"])
+def test_a_device_may_have_any_name(cells, name):
+    assert f"torch_{name.lower().replace('-', '_')}" in cells("  cpu:", f"  {name}:")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "line", "message"),
+    [
+        ("  cpu:", "  cuad:", 4, 'did you mean "cuda"?'),
+        ("  cpu:", "  nup:", 4, 'did you mean "npu"?'),
+        ("  cpu:", "  gpu:", 4, 'did you mean "cuda"?'),
+        ("  cpu:", "  ../up:", 4, "cannot name a device"),
+        ("  cpu:", "  npu: {device_type: cpu}", 4, "npu is always of the type npu"),
+        ('"vendor.start:now"', '"import vendor"', 5, "write module or module:function"),
+        ("aot_eager", "export", 8, 'cannot be like "export"; choose among aot_eager, inductor'),
+        ("{mine:", "{inductor:", 8, 'has the mode "inductor" already'),
+        ("{like: aot_eager}", "aot_eager", 8, "write it as NAME: {like: aot_eager}"),
+        ("{like:", "{liek:", 8, 'did you mean "like"?'),
+        ("  torch:", "  paddle:", 8, "set extra modes for torch only"),
+        ("my_package:MyAdapter", "my_package.MyAdapter", 10, "such as my_package:MyAdapter"),
+        ("    adapter: my_package:MyAdapter\n", "", 9, 'needs an "adapter"'),
+    ],
+)
+def test_a_mistake_gets_its_line_and_remedy(cells, old, new, line, message):
+    with pytest.raises(UsageError, match=rf"^matrix.yaml:{line}: .*{re.escape(message)}"):
+        cells(old, new)
+
+
+@pytest.mark.parametrize("argument", ["--device-type=cpu", "--setup=other", "--adapter=a:B", "--extra-mode=a=inductor"])
+def test_an_argument_cannot_change_what_the_cell_tests(cells, argument):
+    with pytest.raises(UsageError, match="contradicts torch_rocm"):
+        prepared(cells()["torch_rocm"], argument)
+
+
+def test_expectations_may_name_what_any_cell_defines_and_nothing_else(cells, tmp_path):
+    text = 'schema = 1\nframework = "torch"\n[[cancel]]\ncases = ["a"]\nmodes = ["mine"]\ndevices = ["{}"]\n'
+    cell = cells(new="expectations: [mine.toml]\n")["other_cpu"]
+
+    (tmp_path / "mine.toml").write_text(text.format("rocm"))
+    assert prepared(cell).job.custom_names == ["mine", "other", "rocm"]
+    (tmp_path / "mine.toml").write_text(text.format("rcom"))
+    with pytest.raises(UsageError, match='did you mean "rocm"'):
+        prepared(cell)
+
+
+def test_an_edit_to_an_extra_case_makes_a_result_stale(cells, tmp_path):
+    (tmp_path / "mine").mkdir()
+    cell = cells(new="    extra_cases: [mine]\n")["other_cpu"]
+    terms = []
+    for text in ("one", "two"):
+        (tmp_path / "mine/test_mine.py").write_text(text)
+        terms.append(asked_terms(prepared(cell).pending))
+
+    assert [name for name in terms[0] if terms[0][name] != terms[1][name]] == ["extra_cases"]
+    assert "suite/hooks/extra/0/mine/test_mine.py" in prepared(cell).payload(0).entries
+    assert not prepared(dataclasses.replace(cell, suite=tmp_path / "mine")).suite.extra_cases
+
+
+@pytest.mark.parametrize(
+    ("file", "message"),
+    [("other/test_a.py", "there is no"), ("mine/cases.py", "no file named test_"), ("mine/test_order.py", "rename it")],
+)
+def test_extra_cases_that_could_not_run_are_refused(cells, tmp_path, file, message):
+    (tmp_path / file).parent.mkdir()
+    (tmp_path / file).touch()
+    with pytest.raises(UsageError, match=message):
+        prepared(cells(new="    extra_cases: [mine]\n")["other_cpu"])
+
+
+@pytest.mark.parametrize("matrix", sorted(ROOT.glob("examples/*/matrix.yaml")), ids=lambda path: path.parent.name)
+def test_every_example_is_ready_to_run(matrix):
+    assert [prepared(cell) for cell in load_cells(Settings(matrix=matrix))]
