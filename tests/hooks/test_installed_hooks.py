@@ -31,6 +31,14 @@ class Tool:
     remove: Callable
     effective: Callable
     """The weight that the layer computes with, for the weight that it had."""
+    features: tuple = ()
+
+
+@control
+def random_values(fw):
+    """A random tensor, such as the one from which a spectral norm starts, has the same values each time it is used."""
+    drawn = fw.tensor(X).new_empty(2).normal_()
+    fw.expect("the same twice", bool(np.array_equal(fw.numpy(drawn * 1.0), fw.numpy(drawn * 1.0))), True)
 
 
 def prune(utils, layer):
@@ -59,6 +67,7 @@ TOOLS = [
         install=lambda utils, layer: utils.spectral_norm(layer, n_power_iterations=30),
         remove=lambda utils, layer: utils.remove_spectral_norm(layer),
         effective=normalised,
+        features=(random_values,),
     ),
     Tool(
         "pruning",
@@ -80,10 +89,12 @@ TOOLS = [
         install=lambda utils, layer: utils.parametrizations.spectral_norm(layer, n_power_iterations=30),
         remove=remove_parametrization,
         effective=normalised,
+        features=(random_values,),
     ),
 ]
 with_each_tool = pytest.mark.parametrize(
-    "tool", [pytest.param(tool, id=tool.name, marks=only_on(*tool.frameworks)) for tool in TOOLS]
+    "tool",
+    [pytest.param(tool, id=tool.name, marks=[only_on(*tool.frameworks), needs(*tool.features)]) for tool in TOOLS],
 )
 
 

@@ -165,7 +165,11 @@ LAYERS = [
         has_children=True,
     ),
 ]
-MARKS = {layer.name: [only_on(*layer.makers), needs(layer.feature())] for layer in LAYERS}
+FEATURES = {layer.name: layer.feature() for layer in LAYERS}
+MARKS = {layer.name: [only_on(*layer.makers), needs(FEATURES[layer.name])] for layer in LAYERS}
+# A backward hook inside an encoder makes its query another tensor than its key, for which attention has other code.
+for name in ("encoder", "encoder_stack"):
+    MARKS[name].append(needs(FEATURES["attention"]))
 WITH_CHILDREN = [layer for layer in LAYERS if layer.has_children]
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from hookmatrix_cell import controls, hooks
+from hookmatrix_cell import control, controls, hooks
 from hookmatrix_cell.inputs import G, X, Y
 from hookmatrix_cell.marks import compiled_too, in_every_mode, in_python_modes, needs, not_in_sot
 
@@ -157,6 +157,18 @@ def test_tensor_hook_removed_before_the_backward_pass(fw):
     fw.expect("input gradient", fw.backward(fw.function(body), X).input, 3 * (5 * G + 1))
 
 
+@control
+def chunks(fw):
+    """The two halves of a tensor each pass their own gradient back."""
+
+    def body(x):
+        first, second = (x * 3.0).chunk(2)
+        return first * 5.0 + second * 7.0
+
+    fw.expect("input gradient", fw.backward(fw.function(body), X, seed=[1]).input, [15, 21])
+
+
+@needs(chunks)
 @in_python_modes
 @not_in_sot
 def test_hooks_on_sibling_outputs_stay_apart(fw):

@@ -20,6 +20,8 @@ BATCH, WEIGHT = np.array([[1, 2], [3, -1]], "float32"), np.array([[2, 1], [-1, 3
 
 def embedding(fw, **options):
     layer = fw.adapter.package.nn.Embedding(3, 2, **options)
+    if fw.adapter.package.__name__ == "torch":  # the others make it on the device that is selected
+        layer.to(fw.device)
     fw.assign(fw.adapter.parameters(layer)[0], TABLE)
     return layer
 

@@ -236,7 +236,13 @@ def eager_module_under_a_tracer(fw, hooked):
 
     net, outputs = fw.around(hooked(fw.scale(3))), []
     net.requires_grad_(False)
-    torch.jit.trace(lambda x: outputs.append(net(x)) or outputs[0], fw.tensor(X), check_trace=False)
+
+    def run(x):
+        outputs.append(net(x))
+        fw.numpy(outputs[0])  # as an observer does, and some devices cannot while tracing
+        return outputs[0]
+
+    torch.jit.trace(run, fw.tensor(X), check_trace=False)
     return {OUTPUT: outputs[0]}
 
 

@@ -116,7 +116,13 @@ def test_step_hook_fires_once_with_any_optimiser(fw, optimizer, kind):
 
 @only_on("torch")
 @needs(controls.optimizers)
-@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))], ids=["copy", "pickle"])
+@pytest.mark.parametrize(
+    "duplicate",
+    [
+        pytest.param(copy.deepcopy, id="copy", marks=needs(controls.copying)),
+        pytest.param(lambda x: pickle.loads(pickle.dumps(x)), id="pickle", marks=needs(controls.pickling)),
+    ],
+)
 def test_copy_of_an_optimiser_can_be_hooked(fw, duplicate):
     """A copy takes step hooks of its own, which leave the original alone."""
     original, calls = fw.sgd(fw.scale(3), 0.5), []

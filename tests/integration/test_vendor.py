@@ -59,13 +59,17 @@ def test_a_device_a_back_end_an_adapter_and_a_case_come_from_the_vendors_package
     assert outcomes(docked, "torch_acme") == {(own, "eager"): "pass", (shared, "eager"): "pass"}
     assert docked.cell("torch_acme")["computed_on"] == "lazy"
     assert outcomes(docked, "nano_cpu") == {
-        (own, "eager"): "pass", (shared, "eager"): "pass",
-        (own, "jit"): "pass", (shared, "jit"): "skipped",
+        (own, "eager"): "pass",
+        (shared, "eager"): "pass",
+        (own, "jit"): "pass",
+        (shared, "jit"): "skipped",
     }
     assert docked.cell("nano_cpu")["notes"] == ["did not run 1 of its cases, which the matrix deselects"]
     assert outcomes(docked, "torch_cpu") == {
-        (own, "acme"): "pass", (shared, "acme"): "pass",
-        (own, "acme_broken"): "error", (shared, "acme_broken"): "error",
+        (own, "acme"): "pass",
+        (shared, "acme"): "pass",
+        (own, "acme_broken"): "error",
+        (shared, "acme_broken"): "error",
     }
     assert {case.get("failed_control") for case in docked.cell("torch_cpu")["cases"]} == {None, "acme_broken"}
     assert "acme compiled a graph" in (docked.folder / "reports/torch_cpu/log.txt").read_text()

@@ -19,6 +19,7 @@ from hookmatrix_cell.plugin.children import ChildError, ChildTimeout, Request
 from hookmatrix_cell.plugin.execution import Conditions
 from hookmatrix_cell.plugin.ranks import Ranks
 from hookmatrix_cell.protocol.expectations import FROM_USER_FILE, Entry, ExpectationError, ExpectationFile
+from hookmatrix_cell.protocol.job import DEADLY_CONTROLS
 from hookmatrix_cell.protocol.outcomes import Identity, Kind, Outcome, Verdict
 from hookmatrix_cell.protocol.stack import Stack
 from hookmatrix_cell.verdicts import judging
@@ -166,7 +167,9 @@ class CaseRunner:
         request = Request(nodeid=item.nodeid, mode=mode, control=feature.name)
         if feature.on_ranks:
             return self.ranks.run(request)
-        if entry and entry.kind == Kind.CRASHES:
+        # Otherwise each case that leans on such a control would cost a new worker.
+        is_deadly = feature.name in os.environ.get(DEADLY_CONTROLS, "").split()
+        if is_deadly or (entry and entry.kind == Kind.CRASHES):
             return children.run_alone(item, request)
 
         def announce(trial: Trial) -> None:

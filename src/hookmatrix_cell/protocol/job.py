@@ -11,6 +11,8 @@ from hookmatrix_cell.protocol.stack import Stack
 
 WORKERS = "_HOOKMATRIX_WORKERS"
 """A variable in each worker: how many workers the supervisor may run."""
+DEADLY_CONTROLS = "_HOOKMATRIX_DEADLY_CONTROLS"
+"""A variable in each worker: the features whose controls have killed an earlier one, separated by spaces."""
 
 
 @dataclass(frozen=True, kw_only=True)

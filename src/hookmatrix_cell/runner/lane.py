@@ -13,8 +13,9 @@ from pathlib import Path
 
 from hookmatrix_cell.protocol import events, machine
 from hookmatrix_cell.protocol.excerpt import Excerpt
-from hookmatrix_cell.protocol.job import Job
+from hookmatrix_cell.protocol.job import DEADLY_CONTROLS, Job
 from hookmatrix_cell.protocol.outcomes import Kind, Outcome
+from hookmatrix_cell.runner.launch import worker_environment
 from hookmatrix_cell.runner.process import Worker
 from hookmatrix_cell.runner.record import Record
 
@@ -66,7 +67,8 @@ class Lane:
 
     def _run_worker(self) -> bool:
         """Follow one worker to its end. Return True if a case took it down, so that another should go on."""
-        worker = Worker(self.job_path, self.job, self.record.finished(), self._on_output, self._next_case)
+        variables = worker_environment(self.job) | {DEADLY_CONTROLS: " ".join(self.record.deadly_controls)}
+        worker = Worker(self.job_path, variables, self.record.finished(), self._on_output, self._next_case)
         try:
             return self._follow(worker)
         finally:
@@ -138,6 +140,8 @@ class Lane:
     def _after_exit(self, status: int, reported: int | None, *, out_of_memory: bool) -> bool:
         died = _describe_exit(status, out_of_memory)
         if self.case and reported is None:
+            if self.if_crashed.failed_control:
+                self.record.add_deadly_control(self.if_crashed.failed_control)
             self._finish(self._crash(status, died))
             return True
         if self.case:

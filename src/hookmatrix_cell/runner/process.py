@@ -10,13 +10,12 @@ import signal
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from hookmatrix_cell.protocol import events
-from hookmatrix_cell.protocol.job import Job
 from hookmatrix_cell.protocol.lifeline import lifeline
-from hookmatrix_cell.runner.launch import worker_command, worker_environment
+from hookmatrix_cell.runner.launch import worker_command
 
 _CHUNK = 1 << 20
 _POLL = 0.2
@@ -26,7 +25,7 @@ class Worker:
     def __init__(
         self,
         job_path: Path,
-        job: Job,
+        variables: Mapping[str, str],
         finished: Iterable[str],
         on_output: Callable[[bytes], None],
         next_case: Callable[[], str | None],
@@ -38,7 +37,7 @@ class Worker:
         with theirs:
             self._process = subprocess.Popen(
                 worker_command(job_path, str(theirs.fileno())),
-                env=worker_environment(job),
+                env=variables,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,

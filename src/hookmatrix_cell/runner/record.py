@@ -20,6 +20,7 @@ class Record:
     def __init__(self, *, sends_events: bool) -> None:
         self.collected: events.Collected | None = None
         self.problems: set[str] = set()
+        self.deadly_controls: frozenset[str] = frozenset()
         self._sends_events = sends_events
         self._outcomes: dict[str, Outcome] = {}
         self._batches: collections.deque[list[str]] = collections.deque()
@@ -68,6 +69,10 @@ class Record:
         with self._lock:
             if case.label not in self._outcomes:
                 self.add_case(case)
+
+    def add_deadly_control(self, feature: str) -> None:
+        with self._lock:
+            self.deadly_controls |= {feature}
 
     def add_problem(self, message: str, output: str = "") -> None:
         with self._lock:

@@ -44,7 +44,7 @@ def supervise(tmp_path):
         header = "import atexit, ctypes, os, signal, time, unittest, pytest\n"
         for name, text in ({"test_it.py": source} | (files or {})).items():
             (tmp_path / "suite" / name).write_text(header + textwrap.dedent(text))
-        (tmp_path / "job.json").write_text(Job(framework=None, suite="suite", **job).dumps())
+        (tmp_path / "job.json").write_text(Job(**{"framework": None, "suite": "suite"} | job).dumps())
         command = [sys.executable, "-m", "hookmatrix_cell.runner", tmp_path / "job.json"]
         environ = os.environ | {"PYTEST_ADDOPTS": "-k nothing"}
         done = subprocess.run(command, cwd=ROOT / "src", env=environ, capture_output=True, text=True, timeout=120)
@@ -285,3 +285,27 @@ def test_a_deselected_case_shows_as_not_run(supervise):
     mistyped = supervise(source, deselect=["test_it.py::tset_a"])
     assert mistyped.status == 3
     assert 'did you mean "test_it.py::test_a"' in mistyped.problem
+
+
+def test_a_control_that_crashes_costs_one_worker_however_many_cases_lean_on_it(supervise, tmp_path):
+    source = """
+        from hookmatrix_cell import control
+        from hookmatrix_cell.marks import needs
+
+        @control
+        def deadly(fw):
+            open(f"../ran-{os.getpid()}", "x").close()
+            ctypes.string_at(0)
+
+        @needs(deadly)
+        @pytest.mark.parametrize("number", range(5))
+        def test_it(fw, number): pass
+    """
+    conftest = f"import sys; sys.path.append({str(ROOT / 'tests/inputs/vendor')!r})"
+    ran = supervise(
+        source, {"conftest.py": conftest}, framework="nano", adapter="acme.adapter:NanoAdapter", hook_plugin=True
+    )
+
+    assert [(case["outcome"], case["failed_control"]) for case in ran.cases.values()] == [("error", "deadly")] * 5
+    assert {case["observation"]["signal"] for case in ran.cases.values()} == {"SIGSEGV"}
+    assert len(list(tmp_path.glob("ran-*"))) == 2
