@@ -9,13 +9,16 @@ from typing import Any
 import tomli_w
 from packaging.utils import canonicalize_name
 
+from hookmatrix.results.model import Status
 from hookmatrix_cell.protocol.expectations import CONTROL, FROM_USER_FILE, release_of
 from hookmatrix_cell.protocol.frameworks import FRAMEWORKS
+from hookmatrix_cell.protocol.job import label
 from hookmatrix_cell.protocol.outcomes import Outcome
 
 Cell = Mapping[str, Any]
 Case = Mapping[str, Any]
 
+_CAUSE_KEYS = ("summary", "intended", "link", "workaround")
 _HEADER = """\
 # Proposed from a run. Each entry makes a departure count as expected, so review it first:
 # delete those that are faults to mend, and give the rest a true reason.
@@ -48,11 +51,63 @@ def propose(framework: str, cells: Sequence[Cell]) -> str | None:
         name, key, subject, fields = json.loads(group)
         subjects_of.setdefault(json.dumps([name, key, {"modes": sorted(modes)} | fields]), []).append(subject)
     document: dict[str, Any] = {"schema": 1, "framework": framework}
+    if causes := _repeated_causes(cells):
+        document["cause"] = causes
     for group, subjects in sorted(subjects_of.items(), key=lambda item: sorted(item[1])):
         name, key, fields = json.loads(group)
         table = {key: sorted(subjects)} | {field: value for field, value in fields.items() if value is not None}
         document.setdefault(name, []).append(table)
     return _HEADER + tomli_w.dumps(document, indent=2)
+
+
+def passed_over(cells: Sequence[Cell]) -> dict[str, list[str]]:
+    """The cells and cases that a proposal leaves red, by the reason."""
+    names_by_reason: dict[str, list[str]] = {}
+    first_seen: dict[str, tuple[Cell, Case]] = {}
+    for cell in cells:
+        if cell.get("status") in {Status.ERROR, Status.MISSING}:
+            names_by_reason.setdefault("the cell did not run to its end", []).append(cell["id"])
+        peers = [other for other in cells if other["framework"] == cell["framework"] and other.get("cases")]
+        versions = _versions(cell, peers) if cell["framework"] in FRAMEWORKS else None
+        for case in cell.get("cases", ()):
+            if not Outcome(case["outcome"]).unexpected:
+                continue
+            if _is_new(case) and versions is not None:
+                claim = json.dumps([cell["framework"], cell["device"], versions, _subject(case)])
+                first_cell, first_case = first_seen.setdefault(claim, (cell, case))
+                if _departure(first_case) == _departure(case):
+                    continue
+                reason = f"it departs otherwise in {first_cell['id']}, which has the same device and versions"
+            else:
+                reason = _why_no_entry(case)
+            names_by_reason.setdefault(reason, []).append(f"{cell['id']}: {label(case['id'], case.get('mode'))}")
+    return names_by_reason
+
+
+def _why_no_entry(case: Case) -> str:
+    if not case.get("mode"):
+        return "only a hook case can have an entry"
+    if case["outcome"] == Outcome.TIMEOUT:
+        return "no entry can excuse a timeout"
+    if case["outcome"] == Outcome.ERROR:
+        return "no entry can excuse an error in the case, its set-up or the adapter"
+    return "the run shows no departure that an entry can record"
+
+
+def _repeated_causes(cells: Sequence[Cell]) -> list[dict[str, Any]]:
+    """A file must describe each cause that its entries name."""
+    tables = {}
+    for cell in cells:
+        for case in cell["cases"]:
+            if case.get("cause") and _is_from_user_file(case):
+                record = cell["causes"][case["cause"]]
+                given = {key: record[key] for key in _CAUSE_KEYS if record.get(key) is not None}
+                tables[case["cause"]] = {"name": case["cause"]} | given
+    return list(tables.values())
+
+
+def _is_from_user_file(case: Case) -> bool:
+    return bool((case.get("observation") or {}).get(FROM_USER_FILE))
 
 
 def _control(case: Case) -> Mapping[str, str] | None:
@@ -82,7 +137,7 @@ def _is_new(case: Case) -> bool:
 def _tables(case: Case) -> Iterator[tuple[str, dict[str, Any]]]:
     """A new entry needs no cancellation beside it: it replaces whatever earlier files say."""
     outcome = Outcome(case["outcome"])
-    from_user_file = (case.get("observation") or {}).get(FROM_USER_FILE)
+    from_user_file = _is_from_user_file(case)
     if outcome is Outcome.FIXED and _control(case):
         yield "cancel", {"reason": "The feature works here."}
     elif outcome is Outcome.FIXED or (outcome is Outcome.PASS and from_user_file):
@@ -92,7 +147,7 @@ def _tables(case: Case) -> Iterator[tuple[str, dict[str, Any]]]:
     elif _is_new(case):
         yield "entry", _departure(case) | {"reason": "Seen in a run and not yet reviewed."}
     elif outcome in {Outcome.DIFFERS, Outcome.UNSUPPORTED} and from_user_file:
-        yield "entry", _departure(case) | {key: case.get(key) for key in ("reason", "intended", "link")}
+        yield "entry", _departure(case) | {key: case.get(key) for key in ("cause", "reason", "intended", "link")}
 
 
 def _installed(cell: Cell) -> dict[str, str]:

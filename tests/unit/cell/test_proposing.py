@@ -1,8 +1,11 @@
 """From a red run to an overlay that makes it green, and no greener."""
 
+import json
+
 import pytest
 
-from hookmatrix.results.proposing import propose
+from hookmatrix.cli import main
+from hookmatrix.results.proposing import passed_over, propose
 from hookmatrix_cell.verdicts.expectations import Situation, find, read
 
 CASES = r"""
@@ -78,6 +81,47 @@ def test_an_unexpected_crash_becomes_an_entry(suite):
 )
 def test_nothing_is_proposed_for(case):
     assert propose("torch", [cell([case])]) is None
+
+
+def test_the_command_says_what_it_passed_over(tmp_path, capsys):
+    cases = [failing(2), failing(2, "timeout") | {"id": "slow"}, failing(2, "differs") | {"id": "known"}]
+    cases += [failing(2, "error") | {"id": f"broken{number}"} for number in range(12)]
+    cells = [
+        cell(cases, status="failed"),
+        cell([], id="torch_npu", device="npu", status="error", reason="no driver"),
+        cell([failing(2) | {"mode": None}], id="unit", framework="", device="", status="failed"),
+    ]
+    (tmp_path / "results.json").write_text(json.dumps({"schema": 1, "cells": cells}))
+
+    assert main(["propose", str(tmp_path / "results.json"), "--out", str(tmp_path / "new")]) == 0
+
+    assert [entry.scope.cases for entry in read(tmp_path / "new" / "torch-01.toml").entries] == [("case",)]
+    output = capsys.readouterr().out
+    assert "Passed over 1, because no entry can excuse a timeout:\n  torch_cpu: slow@eager\n" in output
+    assert "  torch_cpu: broken9@eager\n  and 2 more" in output
+    assert "Passed over 1, because the cell did not run to its end:\n  torch_npu\n" in output
+    assert "Passed over 1, because only a hook case can have an entry:\n  unit: case\n" in output
+    assert "known" not in output
+
+
+def test_cells_that_nothing_tells_apart_get_one_entry_and_a_word_on_the_other():
+    cells = [cell([failing(1)]), cell([failing(1)], id="same"), cell([failing(2)], id="other")]
+
+    assert passed_over(cells) == {
+        "it departs otherwise in torch_cpu, which has the same device and versions": ["other: case@eager"]
+    }
+
+
+def test_a_proposal_repeats_the_cause_of_an_entry_that_it_repeats(tmp_path):
+    known = failing(2, "differs") | {"id": "known", "reason": "Mine.", "cause": "late"}
+    known["observation"]["from_overlay"] = True
+    causes = {"late": {"summary": "Too late.", "intended": False, "link": None, "script": "pass", "versions": []}}
+    (tmp_path / "new.toml").write_text(propose("torch", [cell([failing(1), known], causes=causes)]))
+
+    file = read(tmp_path / "new.toml")
+
+    assert [(entry.cause, entry.intended) for entry in file.entries] == [(None, None), ("late", False)]
+    assert file.causes["late"].summary == "Too late."
 
 
 def test_each_cell_gets_only_its_own_departure(tmp_path):
