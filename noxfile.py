@@ -63,6 +63,15 @@ def faults(session: nox.Session, framework: str) -> None:
 
 
 @nox.session(python=False, default=False)
+@nox.parametrize("framework", [nox.param(name, id=name) for name in ("torch", "paddle", "mindspore", "jittor")])
+def causes(session: nox.Session, framework: str) -> None:
+    """Require each cause's script to show its difference, and its workaround to cure it: -- [CAUSE...]."""
+    from hookmatrix.sessions.bodies import run_script
+
+    run_script(session, f"{framework}_cpu", ROOT / "tests/causes/run.py", "--framework", framework, *session.posargs)
+
+
+@nox.session(python=False, default=False)
 def hunt(session: nox.Session) -> None:
     """Look for new hook defects with generated programs: -- [CELL...] [--minutes N] [--seed N]."""
     from hookmatrix.cli import main

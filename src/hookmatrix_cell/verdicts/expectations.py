@@ -44,12 +44,17 @@ class Situation:
             self.case in names
             and (not scope.modes or self.mode in scope.modes)
             and (not scope.devices or self.device in scope.devices)
-            and all(self._has_version(name, allowed) for name, allowed in scope.versions.items())
+            and has_versions(scope, self.version_of)
         )
 
-    def _has_version(self, package: str, allowed: str) -> bool:
-        release = release_of(self.version_of(package) or "")
-        return release is not None and SpecifierSet(allowed).contains(release, prereleases=True)
+
+def has_versions(scope: Scope, version_of: Callable[[str], str | None]) -> bool:
+    """Whether each package that the scope names is installed in a release that it allows."""
+    for package, allowed in scope.versions.items():
+        release = release_of(version_of(package) or "")
+        if release is None or not SpecifierSet(allowed).contains(release, prereleases=True):
+            return False
+    return True
 
 
 def read(path: Path) -> ExpectationFile:
