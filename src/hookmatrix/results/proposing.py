@@ -68,11 +68,11 @@ def passed_over(cells: Sequence[Cell]) -> dict[str, list[str]]:
         if cell.get("status") in {Status.ERROR, Status.MISSING}:
             names_by_reason.setdefault("the cell did not run to its end", []).append(cell["id"])
         peers = [other for other in cells if other["framework"] == cell["framework"] and other.get("cases")]
-        versions = _versions(cell, peers) if cell["framework"] in FRAMEWORKS else None
+        versions = _versions(cell, peers)
         for case in cell.get("cases", ()):
             if not Outcome(case["outcome"]).unexpected:
                 continue
-            if _is_new(case) and versions is not None:
+            if _is_new(case):
                 claim = json.dumps([cell["framework"], cell["device"], versions, _subject(case)])
                 first_cell, first_case = first_seen.setdefault(claim, (cell, case))
                 if _departure(first_case) == _departure(case):
