@@ -1,4 +1,5 @@
-# The newest release of each framework, and a hunt in the pinned one. Red means a change in hooks, or a new finding.
+# The newest release of each framework; a hunt and the causes' scripts in the pinned one.
+# Red means a change in hooks, or a new finding.
 name: nightly
 
 on:
@@ -26,6 +27,26 @@ jobs:
       newest: true
     secrets:
       registry-password: ${{ secrets.HOOKMATRIX_REGISTRY_PASSWORD }}
+
+  causes:
+    name: causes ${{ matrix.framework }}
+    if: ${{ !inputs.cells }}
+    strategy:
+      fail-fast: false
+      matrix:
+        framework: [torch, paddle, mindspore, jittor]
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Run each cause's script and workaround
+        env:
+          FRAMEWORK: ${{ matrix.framework }}
+        run: exec scripts/nox -s "causes($FRAMEWORK)"
 
   hunt:
     name: hunt ${{ matrix.id }}
