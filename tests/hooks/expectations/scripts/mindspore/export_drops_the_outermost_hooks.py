@@ -16,18 +16,20 @@ class Holder(ms.nn.Cell):
         return self.member(x)
 
 
+def tenfold(cell, args, output):
+    return output * 10
+
+
 def output_after_export(cell):
-    if "--workaround" in sys.argv:
-        cell = Holder(cell)
+    exported = Holder(cell) if "--workaround" in sys.argv else cell
     with tempfile.TemporaryDirectory() as folder:
-        ms.export(cell, x, file_name=f"{folder}/model", file_format="MINDIR")
+        ms.export(exported, x, file_name=f"{folder}/model", file_format="MINDIR")
         return ms.nn.GraphCell(ms.load(f"{folder}/model.mindir"))(x).item()
 
 
 hooked, x = ms.nn.ReLU(), ms.Tensor([1.0])
-hooked.register_forward_hook(lambda cell, args, output: output * 10)
+hooked.register_forward_hook(tenfold)
 assert hooked(x).item() == 10, "wrong even without the export"
-ms.set_context(mode=ms.GRAPH_MODE)
 assert output_after_export(ms.nn.ReLU()) == 1, "wrong even without the hook"
 expected, actual = 10, output_after_export(hooked)
 print(f"expected {expected}, actual {actual}")

@@ -19,16 +19,15 @@ def tenfold(cell, args, output):
     return output * 10
 
 
-def output(hooked, prepare):
-    member = ms.nn.ReLU()
-    if hooked:
-        member.register_forward_hook(tenfold)
-    container = Holder(member) if "--workaround" in sys.argv else ms.nn.SequentialCell([member])
-    return prepare(lambda x: container(x))(ms.Tensor([1.0])).item()
+def model(x):
+    return container(x) * 2
 
 
-assert output(hooked=False, prepare=ms.jit) == 1, "wrong even without the hook"
-assert output(hooked=True, prepare=lambda function: function) == 10, "wrong even without jit"
-expected, actual = 10, output(hooked=True, prepare=ms.jit)
+member, x = ms.nn.ReLU(), ms.Tensor([1.0])
+member.register_forward_hook(tenfold)
+container = Holder(member) if "--workaround" in sys.argv else ms.nn.SequentialCell([member])
+assert model(x).item() == 20, "wrong even without jit"
+expected, actual = 20, ms.jit(model)(x).item()
+assert actual in {2, 20}, "neither the hooked result nor the one without the hook"
 print(f"expected {expected}, actual {actual}")
 sys.exit(0 if actual == expected else 1)

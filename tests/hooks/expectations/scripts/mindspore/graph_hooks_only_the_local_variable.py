@@ -15,16 +15,16 @@ def hook_output(cell, args, output):
     return output if workaround else None
 
 
-def gradient(hooked, prepare):
-    cell = ms.nn.ReLU()
-    if hooked:
-        cell.register_forward_hook(hook_output)
-    return ms.grad(prepare(lambda x: cell(x) * 2))(ms.Tensor([1.0])).item()
+def model(x):
+    return cell(x) * 2
 
 
 workaround = "--workaround" in sys.argv
-assert gradient(hooked=False, prepare=ms.jit) == 2, "wrong even without the hook"
-assert gradient(hooked=True, prepare=lambda function: function) == 20, "wrong even without jit"
-expected, actual = 20, gradient(hooked=True, prepare=ms.jit)
+cell, x = ms.nn.ReLU(), ms.Tensor([1.0])
+cell.register_forward_hook(hook_output)
+assert ms.grad(model)(x).item() == 20, "wrong even without jit"
+compiled = ms.jit(model)
+expected, actual = 20, ms.grad(lambda x: compiled(x).sum())(x).item()
+assert actual in {2, 20}, "neither the hooked result nor the one without the hook"
 print(f"expected {expected}, actual {actual}")
 sys.exit(0 if actual == expected else 1)

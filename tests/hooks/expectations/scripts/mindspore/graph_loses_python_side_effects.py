@@ -11,7 +11,7 @@ def append_to_list(cell, args, output):
 
 
 def add_to_parameter(cell, args, output):
-    ms.ops.assign_add(counter, ms.Tensor(1.0))
+    ms.ops.assign_add(counter, 1.0)
 
 
 def model(x):

@@ -18,15 +18,15 @@ def tenfold(cell, grad_output):
     return (grad_output[0] * 10,)
 
 
-def gradient(hooked, prepare):
-    cell = Triple()
-    if hooked:
-        cell.register_backward_pre_hook(tenfold)
-    return ms.grad(prepare(lambda x: cell(x) * 2))(ms.Tensor([1.0])).item()
+def model(x):
+    return cell(x) * 2
 
 
-assert gradient(hooked=False, prepare=ms.jit) == 6, "wrong even without the hook"
-assert gradient(hooked=True, prepare=lambda function: function) == 60, "wrong even without jit"
-expected, actual = 60, gradient(hooked=True, prepare=ms.jit)
+cell, x = Triple(), ms.Tensor([1.0])
+cell.register_backward_pre_hook(tenfold)
+assert ms.grad(model)(x).item() == 60, "wrong even without jit"
+compiled = ms.jit(model)
+expected, actual = 60, ms.grad(lambda x: compiled(x).sum())(x).item()
+assert actual in {6, 60}, "neither the hooked result nor the one without the hook"
 print(f"expected {expected}, actual {actual}")
 sys.exit(0 if actual == expected else 1)

@@ -7,9 +7,9 @@ import mindspore as ms
 
 
 class Twice(ms.nn.Cell):
-    def __init__(self, child):
+    def __init__(self):
         super().__init__()
-        self.child = child
+        self.child = ms.nn.ReLU()
 
     def construct(self, x):
         return self.child(x) + self.child(x * 2)
@@ -19,15 +19,15 @@ def tenfold(cell, args, output):
     return output * 10
 
 
-def output(hooked, prepare):
-    model = Twice(ms.nn.ReLU())
-    if hooked:
-        model.child.register_forward_hook(tenfold)
-    return prepare(lambda x: model(x))(ms.Tensor([1.0])).item()
+def both(x):
+    return plain(x), hooked(x)
 
 
-assert output(hooked=False, prepare=ms.jit) == 3, "wrong even without the hook"
-assert output(hooked=True, prepare=lambda function: function) == 30, "wrong even without jit"
-expected, actual = 30, output(hooked=True, prepare=ms.jit)
+plain, hooked, x = Twice(), Twice(), ms.Tensor([1.0])
+hooked.child.register_forward_hook(tenfold)
+assert hooked(x).item() == 30, "wrong even without jit"
+of_plain, of_hooked = ms.jit(both)(x)
+assert of_plain.item() == 3, "wrong even without the hook"
+expected, actual = 30, of_hooked.item()
 print(f"expected {expected}, actual {actual}")
 sys.exit(0 if actual == expected else 1)

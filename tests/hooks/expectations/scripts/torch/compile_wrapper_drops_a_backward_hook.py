@@ -17,6 +17,7 @@ def gradient(module):
 
 
 assert gradient(torch.compile(torch.nn.ReLU(), backend="aot_eager")) == 1, "wrong even without the hook"
+torch.compiler.reset()  # or else the code for the unhooked module is reused
 module = torch.nn.ReLU()
 if "--workaround" in sys.argv:
     module.register_full_backward_hook(tenfold)
