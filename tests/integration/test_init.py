@@ -6,6 +6,8 @@ import subprocess
 import pytest
 from ruamel.yaml import YAML
 
+from hookmatrix.matrix import load_cells
+from hookmatrix.settings import Settings
 from support import ROOT
 
 WORKFLOW = ".github/workflows/hookmatrix.yml"
@@ -31,7 +33,8 @@ def installed_from(project, record):
     """Put an installer's record of hookmatrix ahead of the real one."""
     folder = "../site/hookmatrix-0.1.0.dist-info"
     project.write(f"{folder}/METADATA", "Name: hookmatrix\nVersion: 0.1.0\n")
-    project.env["PYTHONPATH"] = project.write(f"{folder}/direct_url.json", json.dumps(record)).parents[1]
+    site = project.write(f"{folder}/direct_url.json", json.dumps(record)).parents[1]
+    project.env["PYTHONPATH"] = f"{site}:{ROOT / 'src'}"
 
 
 def test_it_writes_the_default_matrix_and_a_workflow(project):
@@ -108,8 +111,40 @@ def test_the_tool_defaults_to_the_checkouts_remote_and_commit(project, tmp_path,
         {"url": "file:///gone", "dir_info": {}},
     ],
 )
-def test_it_asks_for_the_tool_when_nothing_leads_to_github(project, record):
+def test_it_writes_only_the_matrix_when_nothing_leads_to_github(project, record):
     installed_from(project, record)
 
+    assert "name the repository with --tool OWNER/REPO@REF" in project.run("init")
     assert "name the repository with --tool OWNER/REPO@REF" in project.run("init", code=2)
+    assert [path.name for path in project.folder.iterdir()] == ["matrix.yaml"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cells"),
+    [
+        ("--frameworks torch --devices cpu", "torch_cpu"),
+        ("--frameworks MindSpore --devices cpu", "mindspore_cpu"),
+        ("--frameworks jittor,paddle --devices npu,cuda", "paddle_cuda paddle_npu jittor_cuda jittor_npu"),
+    ],
+)
+def test_chosen_frameworks_and_devices_keep_their_built_in_cells(project, arguments, cells):
+    built_in = [cell for cell in load_cells(Settings(matrix=ROOT / "matrix.yaml")) if cell.id in cells.split()]
+
+    project.run("init", "--no-workflow", *arguments.split())
+
+    assert [cell.id for cell in built_in] == cells.split()
+    assert load_cells(Settings(matrix=project.folder / "matrix.yaml")) == built_in
+    assert [path.name for path in project.folder.iterdir()] == ["matrix.yaml"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--devices", "cuad"], 'did you mean "cuda"?'),
+        (["--frameworks", ","], "--frameworks is empty"),
+        (["--no-workflow", "--tool", "a/b@v1"], "--tool is for the workflow"),
+    ],
+)
+def test_a_bad_choice_writes_nothing(project, arguments, message):
+    assert message in project.run("init", *arguments, code=2)
     assert not list(project.folder.iterdir())

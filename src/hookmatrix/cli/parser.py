@@ -116,6 +116,9 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
 
     init = command("init", "write a matrix and a GitHub workflow into the current folder")
     init.add_argument("--tool", metavar="OWNER/REPO@REF", help="where on GitHub the workflow gets hookmatrix")
+    init.add_argument("--frameworks", metavar="LIST", help="only these frameworks, such as torch,paddle")
+    init.add_argument("--devices", metavar="LIST", help="only these devices, such as cpu,cuda")
+    init.add_argument("--no-workflow", action="store_true", help="write only the matrix")
 
     for added in subparsers.choices.values():
         _add_settings(added, hidden=False)

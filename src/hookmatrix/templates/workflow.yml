@@ -1,7 +1,7 @@
 # Require the check "hooks / merge". Inputs, variables and settings: <docs>/github.md
 #
-# CPU cells run on GitHub's runners. For cells on your own, set the repository variable HOOKMATRIX_HARDWARE to cuda,
-# npu or cuda,npu.
+# CPU cells run on GitHub's runners. For cells on your own, set the repository variable HOOKMATRIX_HARDWARE to their
+# devices, such as npu or cuda,npu.
 name: hooks
 
 on:
