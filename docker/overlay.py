@@ -41,14 +41,18 @@ def create(prefix: Path) -> Path:
     return packages
 
 
+def pip_command(prefix: Path) -> list[str]:
+    program = [os.environ["OVERLAY_PIP"]] if "OVERLAY_PIP" in os.environ else ["-m", "pip"]
+    return [str(prefix / "bin/python"), *program]
+
+
 def pip(prefix: Path, options: list[str], requirements: list[str], held: dict[str, str]) -> list[dict[str, Any]]:
     """Run `pip install` in the overlay, and return what it reports of each package installed."""
     # In a file, because a process listing would show a login on the command line.
     Path("requirements.txt").write_text("\n".join(requirements), encoding="utf-8")
     Path("held.txt").write_text("\n".join(f"{name}==={version}" for name, version in held.items()))
     report = prefix / "report.json"
-    program = [os.environ["OVERLAY_PIP"]] if "OVERLAY_PIP" in os.environ else ["-m", "pip"]
-    command = [prefix / "bin/python", *program, "install", *options, "-r", "requirements.txt", "-c", "held.txt"]
+    command = [*pip_command(prefix), "install", *options, "-r", "requirements.txt", "-c", "held.txt"]
     command += ["--no-cache-dir", "--progress-bar=off", "--no-warn-script-location"]
     # An old pip would run `setup.py install`, which records a project's sources in place of what it installed.
     command.append("--use-pep517")
@@ -124,6 +128,35 @@ def same_build(requirement: str, before: dict[str, importlib.metadata.Distributi
     return requirement
 
 
+def release_numbers(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version.partition("+")[0])]
+
+
+def without_other_builds(
+    prefix: Path, requirement: str, before: dict[str, importlib.metadata.Distribution]
+) -> list[str]:
+    """A further requirement that rules out the releases which lack the installed build, such as +cu126.
+
+    There is none unless a newer release has that build: staying on the installed one must not pass for an upgrade.
+    """
+    name = name_in(requirement)
+    label = build_label(before.get(name))
+    if not label or "==" in requirement or "@" in requirement:
+        return []
+    listing = subprocess.run([*pip_command(prefix), "index", "versions", name], capture_output=True, text=True)
+    found = re.search(r"Available versions: (.*)", listing.stdout)
+    versions = found[1].split(", ") if found else []
+    wanted = [version for version in versions if version.endswith(f"+{label}")]
+    if not any(release_numbers(version) > release_numbers(before[name].version) for version in wanted):
+        return []
+    # "!=2.14.0" would rule out 2.14.0+cu126 as well, which pip prefers to it anyway.
+    others = [version for version in versions if version not in wanted and f"{version}+{label}" not in wanted]
+    if not others:
+        return []
+    print(f"the newest release of {name} with a +{label} build is {wanted[0]}", flush=True)
+    return [name + ",".join(f"!={version}" for version in others)]
+
+
 def modules(distribution: importlib.metadata.Distribution) -> dict[str, str]:
     """A distribution's outermost modules and packages, with their files. Namespace packages are looked into."""
     found: dict[str, str] = {}
@@ -145,6 +178,8 @@ def main(prefix: Path, specs: dict[str, Any]) -> None:
     before = distributions(sys.path)
     packages = create(prefix)
     requirements = [move_git_login(same_build(requirement, before)) for requirement in specs["requirements"]]
+    for requirement in specs["requirements"]:
+        requirements += without_other_builds(prefix, requirement, before)
     support = list(map(move_git_login, specs["support"]))
 
     pins = []

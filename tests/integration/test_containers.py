@@ -166,6 +166,10 @@ def test_moving_torch_keeps_its_cpu_build(docked):
     docked.run("run", "torch_cpu", "--install", "torch==98.0", env=offline, code=3)
     assert docked.cell()["packages"]["torch"] == "98.0+cpu"
     docked.run("run", "torch_cpu", "--install", "torch", env=offline, code=3)
+    assert docked.cell()["packages"]["torch"] == "98.0+cpu"
+
+    (docked.folder / "wheels/torch-98.0+cpu-py3-none-any.whl").unlink()
+    docked.run("run", "torch_cpu", "--install", "torch", env=offline, code=3)
     assert "would replace the +cpu build of torch" in docked.cell()["reason"]
 
 
@@ -196,3 +200,15 @@ def test_the_host_engine_runs_a_cell_inside_a_container_that_has_no_engine(docke
     assert '"engine":"host"' in results
     assert '"status":"passed"' in results
     assert '"kind":"crashes"' in results
+
+
+def test_an_engine_behind_ssh_runs_a_cell(docked, testbed):
+    """The stand-in for ssh goes straight to the test engine."""
+    ssh = docked.write("../bin/ssh", f"#!/bin/sh\nexec docker --host {testbed['DOCKER_HOST']} system dial-stdio\n")
+    ssh.chmod(0o755)
+    docked.env |= {"DOCKER_HOST": "ssh://stand-in.invalid", "PATH": f"{ssh.parent}:{os.environ['PATH']}"}
+    docked.suite("def test_it(): pass")
+
+    docked.run("run", "paddle_cpu")
+
+    assert (docked.cell()["engine"], docked.outcomes()) == ("docker", {"test_it": "pass"})
