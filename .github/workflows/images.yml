@@ -4,7 +4,7 @@ name: images
 on:
   push:
     branches: [main]
-    paths: [matrix.yaml, "docker/**", src/hookmatrix/engines/recipe.py, .github/workflows/images.yml]
+    paths: [matrix.yaml, "docker/**", src/hookmatrix/engines/containers/recipe.py, .github/workflows/images.yml]
   workflow_dispatch:
     inputs:
       cells:

@@ -1,3 +1,4 @@
+import io
 import json
 import math
 import os
@@ -126,6 +127,23 @@ def test_a_registry_that_has_gone_is_tried_three_times_and_then_an_error(docked,
     assert output.count("trying again") == 2
     assert "connection refused" in docked.cell()["reason"]
     assert "building" not in output
+
+
+def test_a_base_registry_may_keep_an_official_image_under_library(docked, engine, tmp_path, tidy_images):
+    light_matrix(docked, base_image="small:1")
+    docked.env["HOOKMATRIX_BASE_IMAGE"] = None
+    with servers.registry(tmp_path) as registry:
+        assert f"neither {registry}/small:1 nor" in docked.run("build", "--base-registry", registry, code=3)
+
+        # This base has no shell, so the build ends at its first command.
+        tidy_images.append(name := f"{registry}/library/small:1")
+        engine.images.build(fileobj=io.BytesIO(b"FROM scratch\nLABEL small=1"), tag=name, rm=True)
+        engine.images.push(name)
+        engine.images.remove(name)
+        output = docked.run("build", "--base-registry", registry, code=3)
+
+    assert f"pulling {name}" in output
+    assert "RUN bash /opt/hookmatrix/enter" in output
 
 
 def test_an_index_that_answers_503_is_named_after_bounded_retries(docked, mirror):

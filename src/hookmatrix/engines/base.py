@@ -35,6 +35,7 @@ class EngineInfo:
     """The one that needs no emulation."""
     remote: str | None = None
     """The engine's address, if it is on another machine."""
+    warnings: Sequence[str] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

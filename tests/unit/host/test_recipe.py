@@ -2,7 +2,7 @@ import dataclasses
 
 import pytest
 
-from hookmatrix.engines.containers.names import base_name
+from hookmatrix.engines.containers.names import base_names
 from hookmatrix.engines.containers.recipe import Recipe
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.settings import Settings
@@ -47,5 +47,7 @@ def test_nothing_else_does(tmp_path):
 
 
 def test_a_registry_prefix_applies_to_the_matrixs_bases_only():
-    assert base_name(CELL, Settings(base_registry="mirror.example/hub")) == "mirror.example/hub/python:3.11-slim"
-    assert base_name(CELL, Settings(base_registry="mirror.example", base_image=CELL.base_image)) == CELL.base_image
+    mirror = Settings(base_registry="mirror.example")
+    assert base_names(CELL, mirror) == ["mirror.example/python:3.11-slim", "mirror.example/library/python:3.11-slim"]
+    assert base_names(dataclasses.replace(CELL, base_image="nvidia/cuda"), mirror) == ["mirror.example/nvidia/cuda"]
+    assert base_names(CELL, dataclasses.replace(mirror, base_image=CELL.base_image)) == [CELL.base_image]

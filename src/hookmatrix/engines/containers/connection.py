@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -26,6 +28,8 @@ from hookmatrix.system.platforms import Platform
 
 _CONNECT_SECONDS = 10
 _REQUEST_SECONDS = 300
+_FIRST_WITH_CLONE3 = (20, 10, 10)
+"""See https://github.com/docker-library/official-images/issues/16829."""
 _LOST = (requests.RequestException, urllib3.exceptions.HTTPError, ConnectionError)
 
 
@@ -64,6 +68,20 @@ class Connection:
         local = address.startswith("http+docker://localhost") or "://127." in address or "://localhost:" in address
         return None if local else os.environ.get("DOCKER_HOST", address)
 
+    @property
+    def warnings(self) -> list[str]:
+        """Not errors, because some distributions have mended their old Docker."""
+        version = self.version["Version"]
+        numbers = tuple(map(int, re.findall(r"\d+", version)))
+        # Podman also answers at Docker's socket, with its own version.
+        is_podman = any("Podman" in part["Name"] for part in self.version.get("Components") or ())
+        if is_podman or numbers >= _FIRST_WITH_CLONE3:
+            return []
+        return [
+            f"Docker {version} refuses the system call clone3, so threads may not start in an image with glibc 2.34 "
+            "or later; update Docker to 20.10.10 or later, or use --engine podman"
+        ]
+
     @contextlib.contextmanager
     def errors(self) -> Iterator[None]:
         """Make the engine's trouble the cell's error."""
@@ -78,6 +96,19 @@ class Connection:
         with self.errors(), contextlib.suppress(NotFound):
             return dict(self.api.inspect_image(name))
         return None
+
+    def disk_usage(self) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+        """The images and the volumes, with their sizes."""
+        # From API 1.52 on they have new keys and need `verbose`, which the SDK's `df` does not send.
+        address = f"{self.api.base_url}/v{self.api.api_version}/system/df"
+        with self.errors():
+            response = self.api.get(address, params={"verbose": 1}, timeout=_REQUEST_SECONDS)
+            if not response.ok:
+                raise APIError("", response, explanation=response.text.strip())
+            usage = response.json()
+        images = usage.get("Images") or (usage.get("ImageUsage") or {}).get("Items")
+        volumes = usage.get("Volumes") or (usage.get("VolumeUsage") or {}).get("Items")
+        return images or [], volumes or []
 
     def qualified(self, image: str) -> str:
         """The name under which the engine pulls an image."""
@@ -141,6 +172,9 @@ class PodmanConnection(Connection):
     def arguments(cls, spec: ContainerSpec) -> list[str]:
         gpus = [f"--device=nvidia.com/gpu={gpu}" for gpu in spec.access.gpus]
         gpus += ["--security-opt=label=disable"] if gpus else []
+        # Without root, a group's number means another group in the container. Only the user's own can be kept.
+        if spec.access.groups and os.geteuid() != 0 and not os.environ.get("CONTAINER_HOST"):
+            spec = dataclasses.replace(spec, access=dataclasses.replace(spec.access, groups=("keep-groups",)))
         # Podman would hand the host's proxy, login and all, to the container.
         return ["--http-proxy=false", *gpus, *spec.arguments()]
 

@@ -44,6 +44,7 @@ class ContainerEngine:
             platform=platform,
             native=connection.platform,
             remote=connection.remote,
+            warnings=connection.warnings,
         )
         self._owner = Owner(shared_folder(settings.lock_dir))
         self.planner = ContainerPlanner(
@@ -115,7 +116,7 @@ class ContainerEngine:
         with self.connection.errors():
             container = self.connection.create(spec)
             try:
-                transfer.copy_in(self.connection.api, container, launch.payload)
+                transfer.copy_in(self.connection.api, container, launch.payload, self.settings.cache)
                 if launch.cell.image:
                     transfer.prepare_ready_made(self.connection.api, container)
                 yield container

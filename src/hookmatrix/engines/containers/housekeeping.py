@@ -55,12 +55,12 @@ class ContainerHousekeeper:
         for cell in keep:
             with contextlib.suppress(CellError):  # a cell that cannot have an image has none to keep
                 current.add(image_name(cell, self.platform or self.connection.platform))
+        images, volumes = self.connection.disk_usage()
         with self.connection.errors():
-            usage = api.df()
             running = {container["ImageID"] for container in api.containers()}
 
         staying = set()
-        for image in usage["Images"] or ():
+        for image in images:
             names = _our_names(image)
             wanted = any(name in current or is_held(use_lock(self.owner.locks, name)) for name in names.values())
             if not names or wanted or image["Id"] in running:
@@ -71,7 +71,7 @@ class ContainerHousekeeper:
                 yield self._leftover(f"image {name}", size, api.remove_image, name)
                 size = 0  # a further name takes no space
 
-        for volume in usage["Volumes"] or ():
+        for volume in volumes:
             match = _CACHE_VOLUME.fullmatch(volume["Name"])
             if match and match[1] not in staying:
                 size = max((volume.get("UsageData") or {}).get("Size", 0), 0)

@@ -6,13 +6,13 @@ import contextlib
 import functools
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from hookmatrix.engines.base import Build, Environment
 from hookmatrix.engines.containers.connection import Connection
-from hookmatrix.engines.containers.names import BUILD_LABEL, image_name, use_lock
+from hookmatrix.engines.containers.names import BUILD_LABEL, base_names, image_name, use_lock
 from hookmatrix.engines.containers.planner import ContainerPlanner
 from hookmatrix.engines.containers.recipe import Recipe
 from hookmatrix.errors import CellError, UsageError
@@ -24,8 +24,8 @@ from hookmatrix.system.processes import run_step
 from hookmatrix.system.scratch import scratch_folder
 from hookmatrix.system.task import Task
 
-# Some registries answer "denied" for a repository that does not exist yet.
-_ABSENT = re.compile(r"not found|manifest unknown|name unknown|does not exist|denied|unauthorized", re.IGNORECASE)
+# Some registries answer "denied" for a repository that does not exist yet. The containerd store gives only the status.
+_ABSENT = re.compile(r"(?i)not found|manifest unknown|name unknown|does not exist|denied|unauthorized|403 Forbidden")
 
 
 class Images:
@@ -108,7 +108,22 @@ class Images:
                 if not _ABSENT.search(str(error)):
                     raise CellError(f"{error}\nCheck the registry, or leave out --registry to build here") from None
                 task.say(f"the registry does not give this image ({error})")
+        self._find_base(base_names(cell, self.settings), task)
         self._build(name, functools.partial(self.planner.build_base, cell), task)
+
+    def _find_base(self, names: Sequence[str], task: Task) -> None:
+        """If the base may have several names, pull the first that the registry has. Else the build pulls it."""
+        if len(names) == 1 or any(map(self.connection.inspect_image, names)):
+            return
+        for name in names:
+            try:
+                self._pull(name, task)
+                return
+            except CellError as error:
+                task.cancellation.check()
+                task.log(str(error))
+                cause = error
+        raise CellError(f"{cause}\nThe base image is neither {' nor '.join(names)}; check --base-registry")
 
     def _pull(self, name: str, task: Task) -> None:
         task.enter("pull")

@@ -18,10 +18,15 @@ def image_name(cell: Cell, platform: Platform) -> str:
     return cell.filled(arch=platform.machine).image or Recipe.of(cell, platform).image()
 
 
-def base_name(cell: Cell, settings: Settings) -> str:
-    if settings.base_registry and not settings.base_image:
-        return f"{settings.base_registry}/{cell.base_image}"
-    return str(cell.base_image)
+def base_names(cell: Cell, settings: Settings) -> list[str]:
+    """The names that the cell's base image may have, in the order in which they are tried."""
+    image = str(cell.base_image)
+    if not settings.base_registry or settings.base_image:
+        return [image]
+    if "/" in image:
+        return [f"{settings.base_registry}/{image}"]
+    # A pull-through cache of Docker Hub keeps the official images under library/.
+    return [f"{settings.base_registry}/{image}", f"{settings.base_registry}/library/{image}"]
 
 
 def volume_name(cell: Cell, image_id: str) -> str:

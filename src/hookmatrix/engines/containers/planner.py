@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 
 from hookmatrix.engines.base import Build, Environment, Launch
 from hookmatrix.engines.containers.connection import CONNECTIONS, Connection
-from hookmatrix.engines.containers.names import base_name, image_name, volume_name
+from hookmatrix.engines.containers.names import base_names, image_name, volume_name
 from hookmatrix.engines.containers.recipe import LOCAL_REGISTRY, PACKAGE_FILES, PREFIX, SYSTEM_FILES, Recipe
 from hookmatrix.engines.containers.spec import CACHE, ROOT, ContainerSpec
 from hookmatrix.matrix.cell import Cell
@@ -74,7 +74,7 @@ class ContainerPlanner:
             redaction.remember(text)
             (folder / f"packages/{name}.txt").write_text(text, encoding="utf-8")
         arguments = {
-            "BASE_IMAGE": self._qualified(base_name(cell, self.settings)),
+            "BASE_IMAGE": self._qualified(self._base_name(cell)),
             "PYTHON_VERSION": recipe.python,
             "SYSTEM_PACKAGES": " ".join(recipe.system_packages),
             "PYTHON_HEADERS": "1" if recipe.python_headers else "",
@@ -113,6 +113,11 @@ class ContainerPlanner:
     def build_id(self, folder: Path) -> str:
         """The label of a build's stages, by which they are removed."""
         return f"{self.owner}-{folder.name}"
+
+    def _base_name(self, cell: Cell) -> str:
+        names = base_names(cell, self.settings)
+        present = [name for name in names if self.connection and self.connection.inspect_image(name)]
+        return (present or names)[0]
 
     def _qualified(self, image: str) -> str:
         return self.connection.qualified(image) if self.connection else image

@@ -7,7 +7,7 @@ import io
 import tarfile
 import tempfile
 from collections.abc import Iterator
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from docker.errors import NotFound
@@ -17,9 +17,11 @@ from hookmatrix.engines.containers.spec import CACHE, ROOT, UID, USER
 from hookmatrix.payload.contents import HOME, LOGS, Payload, tar_entry
 
 
-def copy_in(api: Any, container: str, payload: Payload) -> None:
+def copy_in(api: Any, container: str, payload: Payload, cache: Path) -> None:
     root = PurePosixPath(ROOT)
-    with tempfile.TemporaryFile() as file:
+    # Not in /tmp, which many systems keep in memory: a suite can hold large files.
+    cache.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryFile(dir=cache) as file:
         payload.write_archive(file, root.name)
         api.put_archive(container, str(root.parent), file)
 
