@@ -9,18 +9,20 @@ defaults:
 
 devices:
   cpu:
-    base_image: python:{python}-slim
+    base_image: python:{python}-slim-bookworm
     runner: [ubuntu-latest]
   cuda:
-    base_image: nvidia/cuda:12.6.3-base-ubuntu24.04
+    base_image: python:{python}-slim-bookworm  # torch's and Paddle's wheels bring CUDA with them
     platforms: [linux/amd64]
-    env: {NVIDIA_TF32_OVERRIDE: 0}
+    # The driver compiles kernels for a card that is newer than the wheel. The size is the most that it allows.
+    env: {NVIDIA_TF32_OVERRIDE: 0, CUDA_CACHE_PATH: "{cache}/cuda", CUDA_CACHE_MAXSIZE: 4294967296}
     runner: [self-hosted, linux, cuda]
   npu:
     chip: 910b
     base_image: quay.io/ascend/cann:9.1.0-{chip}-ubuntu22.04-py{python}
     platforms: [linux/arm64, linux/amd64]
-    source: [/usr/local/Ascend/ascend-toolkit/set_env.sh, /usr/local/Ascend/nnal/atb/set_env.sh]
+    source: [/usr/local/Ascend/ascend-toolkit/set_env.sh]
+    env: {ASCEND_CACHE_PATH: "{cache}"}  # CANN wants a folder that exists
     runner: [self-hosted, linux, "ascend-{chip}"]
 
 frameworks:
@@ -67,7 +69,11 @@ cells:
     indexes: {paddlepaddle-gpu: "https://www.paddlepaddle.org.cn/packages/stable/cu126/"}
   paddle_npu:
     version: 3.2.0
-    base_image: ccr-2vdh3abv-pub.cnc.bj.baidubce.com/device/paddle-npu:cann800-ubuntu20-npu-{chip}-base-{arch}-gcc84
+    python: "3.10"  # the only one that paddle-custom-npu is published for
+    # Paddle has an image for this chip only. On another, the cell is not run.
+    base_image: ccr-2vdh3abv-pub.cnc.bj.baidubce.com/device/paddle-npu:cann800-ubuntu20-npu-910b-base-{arch}-gcc84
+    source: [/usr/local/Ascend/ascend-toolkit/set_env.sh, /usr/local/Ascend/nnal/atb/set_env.sh]
+    env: {LD_PRELOAD: libgomp.so.1}  # on aarch64, loading it later can fail for lack of static TLS
     packages: ["paddlepaddle=={version}", "paddle-custom-npu=={version}", numpy==1.26.4, setuptools]
     indexes: {paddle-custom-npu: "https://www.paddlepaddle.org.cn/packages/stable/npu/"}
   mindspore_cuda:
