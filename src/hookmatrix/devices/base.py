@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import contextlib
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -18,10 +20,36 @@ class Host:
     environ: Mapping[str, str]
     named_cards: tuple[str, ...] = ()
     remote: bool = False
+    in_containers: bool = False
+    """Whether cells run in containers there."""
     runtimes: frozenset[str] = frozenset()
 
     def path(self, absolute: str) -> Path:
         return self.root / absolute.lstrip("/")
+
+    def has(self, absolute: str) -> bool:
+        try:
+            self.path(absolute).stat()
+        except PermissionError:
+            return True  # below a driver's folder that is closed to this user, and open to the engine
+        except OSError:
+            return False
+        return True
+
+    def nodes_at(self, absolute: str) -> list[str]:
+        """That node, or those in it if it is a folder."""
+        path = self.path(absolute)
+        if not os.path.isdir(path):  # noqa: PTH112  (Path.is_dir raises below a closed folder)
+            return [absolute]
+        return sorted(f"{absolute}/{node.name}" for node in path.glob("*") if not node.is_dir())
+
+    def groups_of(self, nodes: Iterable[str]) -> tuple[str, ...]:
+        """The groups that may open those of the nodes that can be looked at."""
+        groups = set()
+        for node in nodes:
+            with contextlib.suppress(OSError):
+                groups.add(str(self.path(node).stat().st_gid))
+        return tuple(sorted(groups))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +61,11 @@ class Card:
     uuid: str | None = None
     seen: bool = True
     """False if the settings named it and this process cannot see its files."""
+
+    @property
+    def names(self) -> set[str]:
+        """Each way in which a container may have been given it."""
+        return {*self.numbers, self.uuid} if self.uuid else set(self.numbers)
 
     def __str__(self) -> str:
         return ",".join(self.numbers)
@@ -70,11 +103,16 @@ class Symptom:
     pattern: str
     remedy: str
     busy: bool = False
-    """Another card may do."""
+    """The cause is this card's, so another may do."""
 
 
 class Device(Protocol):
-    symptoms: Sequence[Symptom]
+    """A kind of device overrides those methods with a body that apply to it."""
+
+    symptoms: Sequence[Symptom] = ()
+
+    def present(self, cell: Cell, host: Host) -> list[Card]:
+        """Every card that the host shows, whatever the user allows."""
 
     def cards(self, cell: Cell, host: Host) -> list[Card]:
         """The cards that the user allows; none if the device needs none. Raises UnavailableError if it is absent."""
@@ -87,7 +125,16 @@ class Device(Protocol):
     def held_by(self, container: Mapping[str, Any]) -> set[str]:
         """The numbers or UUIDs of the cards that an inspected container was given by name."""
 
-    def driver(self, host: Host) -> str | None: ...
+    def driver(self, host: Host) -> str | None:
+        return None
+
+    def check_image(self, cell: Cell) -> None:
+        """Raise UnavailableError if the cell's image is for other cards."""
+        return
+
+    def warnings(self, cell: Cell, host: Host) -> list[str]:
+        """What may keep the cell from working on this host."""
+        return []
 
 
 def own_nodes(cell: Cell) -> tuple[str, ...]:

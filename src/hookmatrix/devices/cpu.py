@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from hookmatrix.devices.base import Access, Card, Host, Symptom, own_mounts, own_nodes
+from hookmatrix.devices.base import Access, Card, Device, Host, own_mounts, own_nodes
 from hookmatrix.matrix.cell import Cell
 
 
-class Cpu:
-    symptoms: Sequence[Symptom] = ()
+class Cpu(Device):
+    def present(self, cell: Cell, host: Host) -> list[Card]:
+        return []
 
     def cards(self, cell: Cell, host: Host) -> list[Card]:
         return []
@@ -23,6 +24,3 @@ class Cpu:
 
     def held_by(self, container: Mapping[str, Any]) -> set[str]:
         return set()
-
-    def driver(self, host: Host) -> None:
-        return None

@@ -8,16 +8,21 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from hookmatrix.devices.base import Access, Card, Host, Symptom, container_variable, own_mounts, own_nodes
+from hookmatrix.devices.base import Access, Card, Device, Host, Symptom, container_variable, own_mounts, own_nodes
 from hookmatrix.errors import UnavailableError
 from hookmatrix.matrix.cell import Cell
 
 
-class Cuda:
+class Cuda(Device):
     symptoms: Sequence[Symptom] = (
         Symptom(
             r"could not select device driver|nvidia-container-(cli|runtime-hook).*(not found|no such file)",
             "Docker has no GPU runtime; install the NVIDIA Container Toolkit and restart Docker",
+        ),
+        Symptom(
+            r"failed to discover GPU vendor from CDI",
+            "Docker does not know the GPU; install the NVIDIA Container Toolkit, "
+            "run `nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml` and restart Docker",
         ),
         Symptom(
             r"unresolvable CDI devices|stat nvidia\.com/gpu",
@@ -38,8 +43,11 @@ class Cuda:
         ),
     )
 
+    def present(self, cell: Cell, host: Host) -> list[Card]:
+        return [] if host.remote else _found(host)
+
     def cards(self, cell: Cell, host: Host) -> list[Card]:
-        found = [] if host.remote else _found(host)
+        found = self.present(cell, host)
         if host.named_cards:
             return [_match(name, found) or Card(numbers=(name,), seen=False) for name in host.named_cards]
         if not found:
@@ -64,6 +72,8 @@ class Cuda:
             gpus=names,
             nodes=own_nodes(cell),
             mounts=own_mounts(cell),
+            # NVIDIA's images say this themselves. It makes the runtime mount the driver's CUDA library.
+            container_env={"NVIDIA_DRIVER_CAPABILITIES": "compute,utility"},
             process_env={"CUDA_VISIBLE_DEVICES": ",".join(names), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"},
         )
 

@@ -7,12 +7,23 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from hookmatrix.devices.base import Access, Card, Host, Mount, Symptom, container_variable, own_mounts, own_nodes
+from hookmatrix.devices import cann
+from hookmatrix.devices.base import (
+    Access,
+    Card,
+    Device,
+    Host,
+    Mount,
+    Symptom,
+    container_variable,
+    own_mounts,
+    own_nodes,
+)
 from hookmatrix.errors import UnavailableError
 from hookmatrix.matrix.cell import Cell
 
 _CONTROL_NODES = ("/dev/davinci_manager", "/dev/devmm_svm", "/dev/hisi_hdc")
-_NEWER_CONTROL_NODES = ("/dev/uburma", "/dev/ummu")
+_NEWER_NODE_FOLDERS = ("/dev/uburma", "/dev/ummu")
 _VERSION_FILE = "/usr/local/Ascend/driver/version.info"
 _DRIVER_FILES = (
     "/usr/local/dcmi",
@@ -29,11 +40,13 @@ _PAIRED_CHIPS = ("a3",)
 _LOGS = {"ASCEND_PROCESS_LOG_PATH": "{logs}"}
 
 
-class Npu:
+class Npu(Device):
     symptoms: Sequence[Symptom] = (
         Symptom(
-            r"-8020\b|-8005\b|device is used",
-            "another container holds the NPU; stop it, or leave that card out with --cards",
+            # The first three are npu-smi's. See https://github.com/vllm-project/vllm-ascend/issues/2542 for the others.
+            r"-8020\b|-8005\b|device is used|\b(ret|drvErr) ?[:=] ?87\b|(?<![\d.:])507008\b",
+            "another container holds the NPU, or the cell's user may not open it; stop that container, "
+            "leave the card out with --cards, or check the group of /dev/davinciN",
             busy=True,
         ),
         Symptom(
@@ -45,7 +58,7 @@ class Npu:
             "the Ascend driver's libraries are not in the cell; install the driver, or name them under `mounts`",
         ),
         Symptom(
-            r"\b(107001|207004)\b",
+            r"(?<![\d.:])(107001|207004)\b",
             "the cell asked for a card that it does not have; cards count from 0 inside, "
             "so leave ASCEND_RT_VISIBLE_DEVICES out of the cell's `env`",
         ),
@@ -54,6 +67,9 @@ class Npu:
             "the Ascend driver does not match this CANN release; update it, or give the cell an older CANN",
         ),
     )
+
+    def present(self, cell: Cell, host: Host) -> list[Card]:
+        return [Card(numbers=(number,)) for number in _present(host)]
 
     def cards(self, cell: Cell, host: Host) -> list[Card]:
         present = _present(host)
@@ -77,12 +93,13 @@ class Npu:
         seen = all(card.seen for card in cards)
 
         def existing(usual: Sequence[str], other: Sequence[str]) -> list[str]:
-            return [path for path in (*usual, *other) if host.path(path).exists()] if seen else list(usual)
+            return [path for path in (*usual, *other) if host.has(path)] if seen else list(usual)
 
         nodes = [f"/dev/davinci{number}" for number in numbers]
-        nodes += existing(_CONTROL_NODES, _NEWER_CONTROL_NODES) if cell.nodes is None else []
+        if cell.nodes is None:
+            nodes += [node for path in existing(_CONTROL_NODES, _NEWER_NODE_FOLDERS) for node in host.nodes_at(path)]
         files = existing(_DRIVER_FILES, _OTHER_DRIVER_FILES) if cell.mounts is None else []
-        groups = {str(host.path(node).stat().st_gid) for node in nodes} if seen else {_USUAL_GROUP}
+        groups = host.groups_of(nodes) if seen else (_USUAL_GROUP,)
         by_runtime = _RUNTIME in host.runtimes and cell.nodes is None and cell.mounts is None
         if by_runtime:
             nodes, files = [], []
@@ -91,7 +108,7 @@ class Npu:
         return Access(
             nodes=(*(f"{host.path(node)}:{node}" for node in nodes), *own_nodes(cell)),
             mounts=(*(Mount(str(host.path(file)), file) for file in files), *own_mounts(cell)),
-            groups=tuple(sorted(groups)),
+            groups=groups,
             runtime=_RUNTIME if by_runtime else None,
             container_env=_LOGS | ({"ASCEND_VISIBLE_DEVICES": ",".join(numbers)} if by_runtime else {}),
             process_env=_LOGS | {"ASCEND_RT_VISIBLE_DEVICES": ",".join(positions)},
@@ -107,6 +124,32 @@ class Npu:
             if match := re.search(r"(?im)^version=(.+)$", host.path(_VERSION_FILE).read_text(errors="replace")):
                 return match[1].strip()
         return None
+
+    def check_image(self, cell: Cell) -> None:
+        chip = cann.chip_of_image(_image(cell))
+        if chip and cell.chip and chip != cell.chip:
+            raise UnavailableError(
+                f"no image for the chip {cell.chip}: {_image(cell)} is for {chip}\n"
+                f"Give {cell.id} a `base_image` for {cell.chip}, or exclude it from the matrix."
+            )
+
+    def warnings(self, cell: Cell, host: Host) -> list[str]:
+        if host.remote:
+            return []
+        warnings = []
+        chips = sorted(cann.chips_of_host(host))
+        if cell.chip and chips and cell.chip not in chips:
+            warnings.append(
+                f"the cell is for the chip {cell.chip}, and this host has {chips[0]}; set --chip {chips[0]}"
+            )
+        old_driver = host.in_containers and cann.driver_warning(_image(cell), self.driver(host) or "")
+        if old_driver:
+            warnings.append(old_driver)
+        return warnings
+
+
+def _image(cell: Cell) -> str:
+    return cell.image or cell.base_image or ""
 
 
 def _present(host: Host) -> list[str]:

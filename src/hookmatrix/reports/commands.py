@@ -36,6 +36,12 @@ def repro_arguments(cell: CellResult, case: CaseResult | None = None) -> str | N
     """None for a result from another tool."""
     if not cell.framework:
         return None
-    options = {"--cell": cell.id, "--case": case and case.label}
+    options = {"--suite": _own_suite(cell), "--cell": cell.id, "--case": case and case.label}
     joined = [f"{flag}{'=' if text.startswith('-') else ' '}{quote(text)}" for flag, text in options.items() if text]
     return " ".join(joined)
+
+
+def _own_suite(cell: CellResult) -> str | None:
+    """The folder of the user's suite, if it is here. `repro` does not take it from the results."""
+    path = cell.suite.path if cell.suite else None
+    return path if path and os.path.isdir(path) else None  # noqa: PTH112  (Path.is_dir raises on an overlong name)

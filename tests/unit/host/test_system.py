@@ -61,7 +61,7 @@ def test_cells_that_each_need_two_of_three_cards_all_get_them_and_never_share_on
     in_use = {card: threading.Lock() for card in cards}
 
     def run(order, board):
-        with lease(order, 2, tmp_path / "npu", set, 60, Task("cell", board, Cancellation())) as held:
+        with lease(order, 2, tmp_path / "npu", dict, 60, Task("cell", board, Cancellation())) as held:
             assert [in_use[card].acquire(blocking=False) for card in held] == [True, True]
             threading.Event().wait(0.05)
             for card in held:

@@ -1,0 +1,32 @@
+"""What a library's author tries first."""
+
+import re
+import shlex
+
+import pytest
+
+USES_DATA = """
+    import mylib
+    def test_data(): assert open("tests/data/input.txt").read() == mylib.WORD
+"""
+
+
+@pytest.fixture
+def library(docked):
+    docked.write("setup.py", "from setuptools import setup\nsetup(name='mylib', version='1', packages=['mylib'])")
+    docked.write("mylib/__init__.py", "WORD = 'hooks'")
+    docked.write("tests/test_data.py", USES_DATA)
+    docked.write("tests/data/input.txt", "hooks")
+    return docked
+
+
+def test_a_project_with_only_setup_py_installs_and_the_hint_and_the_repro_command_work_as_printed(library):
+    output = library.run("run", "paddle_cpu", "--install", ".", "--suite", "tests", code=1)
+    assert library.cell()["installed"] == {"mylib": ["mylib"]}
+
+    repro = re.search(r"hookmatrix (repro .*)", output)[1]
+    assert "the same failure came back" in library.run(*shlex.split(repro), code=1)
+
+    hinted = re.search(r"Hint: .*(--suite .*)", output)[1]
+    library.run("run", "paddle_cpu", *shlex.split(hinted))
+    assert library.outcomes() == {"test_data": "pass"}
