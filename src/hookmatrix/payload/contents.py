@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import io
 import shutil
 import tarfile
@@ -30,6 +31,7 @@ class Payload:
     @classmethod
     def of(cls, suite: Suite, job: Job) -> Payload:
         library = source_files(resources.CELL_PACKAGE)
+        job = dataclasses.replace(job, user_paths=suite.user_paths)
         return cls(
             {
                 JOB: job.dumps().encode(),
@@ -37,8 +39,9 @@ class Payload:
                 # pytest looks upwards for its settings, and must not find a stranger's.
                 "pytest.ini": b"[pytest]\n",
                 **{f"{LIBRARY}/hookmatrix_cell/{name}": path for name, path in library.items()},
-                **{f"{suite.place}/{name}": path for name, path in suite.files.items()},
+                **{f"{suite.place}/{name}": path for name, path in {**suite.files, **suite.extra_cases}.items()},
                 **suite.expectations,
+                **suite.scripts,
             }
         )
 

@@ -55,6 +55,8 @@ class CaseResult:
     """How often the test was run again by its own suite or tool."""
     failed_control: str | None = None
     """The feature that does not work even without a hook, if that is the cause of the outcome."""
+    cause: str | None = None
+    """For `differs` and `unsupported`, a name in the cell's `causes`, if the expectation gives one."""
 
     @property
     def script(self) -> str | None:
@@ -68,6 +70,23 @@ class CaseResult:
 
 
 @dataclass(frozen=True, kw_only=True)
+class CauseRecord:
+    """What in the framework lies behind one or more differences."""
+
+    summary: str
+    intended: bool | None = None
+    link: str | None = None
+    workaround: str | None = None
+    script: str | None = None
+    """The text of a script that shows the difference in the framework's own API."""
+    versions: list[dict[str, str]] = field(default_factory=list)
+    """The `versions` of its entries, such as [{"torch": ">=2.13"}]; it holds where any of them does.
+
+    Empty if an entry is not limited to any releases.
+    """
+
+
+@dataclass(frozen=True, kw_only=True)
 class SuiteRecord:
     hash: str
     builtin: bool
@@ -75,6 +94,8 @@ class SuiteRecord:
     """Relative to the folder that the run started in, if it lay within it."""
     expectations: str | None = None
     """A hash of the user's expectation files."""
+    extra_cases: str | None = None
+    """A hash of the cases that ran beside the hook suite."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,6 +113,8 @@ class Definition:
     version: str | None = None
     python: str | None = None
     chip: str | None = None
+    device_type: str | None = None
+    """What the framework calls the device, if not by its name."""
     base_image: str | None = None
     system_packages: list[str] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)
@@ -160,6 +183,8 @@ class CellResult:
     """Of the cases of all shards together."""
     collected_total: Annotated[int, Field(ge=0, lt=2**32)] | None = None
     """The number of those cases."""
+    causes: dict[str, CauseRecord] = field(default_factory=dict)
+    """By name, the causes that the cases met."""
     cases: list[CaseResult] = field(default_factory=list)
 
     @property

@@ -34,6 +34,7 @@ class Ready:
     device: str
     device_name: str | None
     driver: str | None
+    modes_not_run: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +60,6 @@ class CaseStarted(Identity):
 
 @dataclass(frozen=True, kw_only=True)
 class CaseJudged(Verdict):
-    traceback: str | None = None
     retries: int = 0
 
     def __post_init__(self) -> None:
