@@ -27,6 +27,12 @@ REPORT = """
     print("SEEN", json.dumps(seen | {"to": time.time()}), flush=True)
     os._exit(1)
 """
+SILENTLY_BUSY = """
+    import os
+    from hookmatrix_cell.adapters.base import DeviceError
+    open(os.environ["ASCEND_PROCESS_LOG_PATH"] + "/plog.log", "w").write("[ERROR] RUNTIME: drvErr=87")
+    raise DeviceError("torch finds no npu device")
+"""
 
 
 @pytest.fixture
@@ -152,8 +158,10 @@ def test_a_card_in_another_container_is_passed_over(docked, engine, ascend):
     try:
         docked.run("run", "torch_npu", code=3)
         assert docked.cell()["card"] == "5"
-        docked.run("run", "torch_npu", "--cards", "3", "--cell-timeout", "1", code=3)
-        assert "other containers have held every card" in docked.cell()["reason"]
+        docked.run("run", "torch_npu", "--cell-timeout", "1", env={"ASCEND_VISIBLE_DEVICES": "3"}, code=3)
+        assert f"held every card for 1 s ({other.name} has card 3)" in docked.cell()["reason"]
+        docked.run("run", "torch_npu", "--cards", "3", code=3)
+        assert docked.cell()["card"] == "3"
     finally:
         other.remove(force=True)
 
@@ -161,6 +169,13 @@ def test_a_card_in_another_container_is_passed_over(docked, engine, ascend):
 def test_a_card_that_reports_itself_busy_is_passed_over(docked, ascend):
     docked.write("suite/conftest.py", "raise OSError('the device is used. ret is -8020')")
     assert "passing over card 3" in docked.run("run", "torch_npu", code=3)
+    assert docked.cell()["card"] == "5"
+    assert docked.cell()["reason"].startswith("another container holds the NPU")
+
+
+def test_a_card_that_is_busy_only_in_the_vendors_log_is_recognised(docked, ascend):
+    docked.write("suite/conftest.py", SILENTLY_BUSY)
+    assert "passing over card 3, which is busy" in docked.run("run", "torch_npu", code=3)
     assert docked.cell()["card"] == "5"
     assert docked.cell()["reason"].startswith("another container holds the NPU")
 
@@ -184,7 +199,9 @@ def test_a_dry_run_needs_no_engine_and_no_card(project):
 
     subprocess.run(["sh", "-n"], input=printed, text=True, check=True)
     assert printed.count("docker build") == printed.count("--device=/dev/davinci1:/dev/davinci1:rwm") == 4
-    assert "-a3-base-aarch64-" in printed
+    assert "cann:9.2.0-a3-" in printed
+    assert "-base-aarch64-" in printed
+    assert printed.count("# It has no image for the chip a3") == 1
     assert "hunter2" not in printed
     assert "privileged" not in printed
     assert not (project.folder / "reports").exists()

@@ -104,6 +104,20 @@ def test_a_program_that_is_there_must_also_work(host, program, body, problem):
     assert problem in host.problem("cuda")
 
 
+@pytest.mark.parametrize("engine", ["docker", "host"])
+def test_a_device_of_the_users_own_needs_its_nodes(host, engine):
+    arguments = ("rocm", "--card-nodes", "/dev/dri/renderD*", "--node", "/dev/kfd", "--engine", engine)
+    (host.root / "bin/nvidia-smi").unlink()
+    card = host.project.write("dev/dri/renderD128", "")
+    assert "/dev/kfd exists: install the rocm driver" in host.problem(*arguments)
+
+    host.project.write("dev/kfd", "")
+    assert "Ready." in host.run(*arguments)
+
+    card.unlink()
+    assert "/dev/dri/renderD* exists" in host.problem(*arguments)
+
+
 def test_a_pod_needs_no_engine(host):
     for name in ("docker", "podman", "git"):
         (host.root / "bin" / name).unlink()

@@ -79,8 +79,9 @@ class Mount:
 
     @classmethod
     def parse(cls, text: str) -> Mount:
-        paths = [part for part in text.split(":") if part.startswith("/")]
-        return cls(paths[0], paths[-1], read_only=not text.endswith(":rw"))
+        paths = text.removesuffix(":ro").removesuffix(":rw")
+        source, _, target = paths.partition(":/")
+        return cls(source, f"/{target}" if target else source, read_only=not text.endswith(":rw"))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -145,6 +146,8 @@ class Expansion:
         values["suite"] = self._path(values["suite"]) if values.get("suite") else None
         values["expectations"] = tuple(map(self._path, values.get("expectations", ())))
         values["extra_cases"] = tuple(map(self._path, values.get("extra_cases", ())))
+        if values.get("mounts"):
+            values["mounts"] = tuple(map(self._mount, values["mounts"]))
         values["extra_modes"] = {name: mode["like"] for name, mode in values.get("extra_modes", {}).items()}
         if self.chip and (values.get("chip") or bare.device == "npu"):
             values["chip"] = self.chip
@@ -203,6 +206,13 @@ class Expansion:
             message = f'{cell.id} would not install version {cell.version}; pin its package with "=={{version}}"'
             raise self.document.error(merged.origins["packages"], message)
         return cell.filled(**{name: value for name, value in known.items() if value})
+
+    def _mount(self, text: str) -> str:
+        """With an absolute path on the host."""
+        if text.startswith("/"):
+            return text
+        source, _, rest = text.partition(":")
+        return f"{os.path.normpath(self._path(source))}:{rest}"
 
     def _path(self, text: str) -> Path:
         return self.document.path.parent / Path(text).expanduser()

@@ -59,13 +59,21 @@ SystemPackage = Annotated[str, _matching(r"\w[\w.+:=~{}-]*", "one system package
 Size = Annotated[str, _matching(r"(?i)[1-9]\d*[kmg]i?b?", "a size; write one such as 512m or 4g")]
 Variable = Annotated[str, _matching(r"[A-Za-z_]\w*", "the name of a variable; use letters, digits and _")]
 Script = Annotated[str, _matching(r"/[^:]+", "an absolute path without a colon")]
-Mount = Annotated[str, _matching(r"/[^:]*(:/[^:]*)?(:r[ow])?", "a mount; write /HOST[:/CONTAINER][:ro|:rw]")]
+Mount = Annotated[
+    str,
+    _matching(
+        r"(/[^:]*|[^:]+:/[^:]*)(:r[ow])?",
+        "a mount; write /HOST[:/CONTAINER][:ro|:rw], with /CONTAINER if HOST is relative or starts with ~",
+    ),
+]
 DeviceNode = Annotated[str, _matching(r"/[^:]+(:/[^:]+)?", "a device node; write /dev/HOST[:/dev/CONTAINER]")]
 User = Annotated[str, _matching(r"[\w.-]+(:[\w.-]+)?", "a user; write NAME, UID or UID:GID")]
 Name = Annotated[str, _matching(r"[A-Za-z_][\w.-]*", "a name; use letters, digits, _, . and -")]
 SetupStep = Annotated[str, _matching(r"\w+(\.\w+)*(:\w+(\.\w+)*)?", "a set-up step; write module or module:function")]
 AdapterName = Annotated[str, _matching(r"\w+(\.\w+)*:\w+", "an adapter; write one such as my_package:MyAdapter")]
-NodePattern = Annotated[str, _matching(r"/[^:]+", "a pattern of device nodes; write one such as /dev/xyz[0-9]*")]
+NodePattern = Annotated[
+    str, _matching(r"(?!.*\*\*)(/[^:/]+)+", "a pattern of device nodes; write one such as /dev/xyz[0-9]*")
+]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 

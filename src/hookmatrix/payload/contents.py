@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import io
+import os
 import shutil
 import tarfile
 from collections.abc import Mapping
@@ -64,18 +65,22 @@ class Payload:
             for folder in self._folders():
                 archive.addfile(tar_entry(str(PurePosixPath(top, folder)), 0o777))
             for name, content in self.entries.items():
-                data = content if isinstance(content, bytes) else content.read_bytes()
-                executable = isinstance(content, Path) and content.stat().st_mode & 0o100
-                archive.addfile(tar_entry(f"{top}/{name}", 0o777 if executable else 0o666, data), io.BytesIO(data))
+                if isinstance(content, bytes):
+                    archive.addfile(tar_entry(f"{top}/{name}", 0o666, len(content)), io.BytesIO(content))
+                    continue
+                with content.open("rb") as source:
+                    status = os.fstat(source.fileno())
+                    mode = 0o777 if status.st_mode & 0o100 else 0o666
+                    archive.addfile(tar_entry(f"{top}/{name}", mode, status.st_size), source)
         file.seek(0)
 
 
-def tar_entry(name: str, mode: int, data: bytes | None = None) -> tarfile.TarInfo:
-    """The header of a file, or of a folder if there is no data."""
+def tar_entry(name: str, mode: int, size: int | None = None) -> tarfile.TarInfo:
+    """The header of a file, or of a folder if there is no size."""
     entry = tarfile.TarInfo(name)
     entry.mode = mode
-    if data is None:
+    if size is None:
         entry.type = tarfile.DIRTYPE
     else:
-        entry.size = len(data)
+        entry.size = size
     return entry

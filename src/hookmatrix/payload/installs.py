@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -96,7 +97,7 @@ class Overlay:
             elif install.kind == "folder":
                 for name, path in source_files(source, skip=is_output).items():
                     (target / name).parent.mkdir(parents=True, exist_ok=True)
-                    (target / name).write_bytes(path.read_bytes())
+                    shutil.copyfile(path, target / name)
                     (target / name).chmod(path.stat().st_mode | 0o600)
             if install.kind != "requirement":
                 files.append(f"./{target.relative_to(folder)}")

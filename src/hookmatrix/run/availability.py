@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 
-from hookmatrix.devices import device_named
-from hookmatrix.devices.base import Card, Host
+from hookmatrix.devices import device_of
+from hookmatrix.devices.base import Card, Host, own_mounts
 from hookmatrix.engines import Connector
 from hookmatrix.engines.base import Engine
 from hookmatrix.errors import UnavailableError
@@ -19,7 +19,21 @@ def admit(cell: Cell, settings: Settings, connector: Connector) -> tuple[Cell, l
     engine = connector.engine()
     cell = on_platform(cell, engine)
     engine.check(cell)
+    if engine.containers:
+        device_of(cell).check_image(cell)
     return cell, cards
+
+
+def host_warnings(cell: Cell, settings: Settings, engine: Engine) -> list[str]:
+    """What may keep an admitted cell from working here."""
+    warnings = [*engine.info.warnings, *device_of(cell).warnings(cell, card_host(settings, engine))]
+    if not engine.containers:
+        for mount in own_mounts(cell):
+            if mount.source != mount.target:
+                warnings.append(
+                    f"the {engine.info.name} engine mounts nothing, so {mount.source} is not at {mount.target}"
+                )
+    return warnings
 
 
 def card_host(settings: Settings, engine: Engine | None = None) -> Host:
@@ -30,12 +44,13 @@ def card_host(settings: Settings, engine: Engine | None = None) -> Host:
         environ=os.environ,
         named_cards=settings.cards,
         remote=bool(engine and engine.info.remote),
+        in_containers=bool(containers),
         runtimes=containers.runtimes if containers else frozenset(),
     )
 
 
 def cards_here(cell: Cell, settings: Settings, connector: Connector) -> list[Card]:
-    device = device_named(cell.device)
+    device = device_of(cell)
     try:
         # Looked for before the engine is asked, so that the answer is the same without one.
         cards = device.cards(cell, card_host(settings))

@@ -7,15 +7,16 @@ import traceback
 from collections.abc import Mapping
 from typing import Any
 
-from hookmatrix.devices import device_named, diagnose
-from hookmatrix.devices.base import Card
+from hookmatrix.devices import device_of, diagnose, is_device_error
+from hookmatrix.devices.base import Card, Symptom
 from hookmatrix.engines import Connector
 from hookmatrix.engines.base import Engine, Environment, Launch
 from hookmatrix.errors import CellError, HookmatrixError, UnavailableError
 from hookmatrix.results.merging import checked
 from hookmatrix.results.model import CellResult, Status
-from hookmatrix.run.availability import admit, card_host
+from hookmatrix.run.availability import admit, card_host, host_warnings
 from hookmatrix.run.cards import leased
+from hookmatrix.run.hints import hints
 from hookmatrix.run.ledger import CellFiles
 from hookmatrix.run.preparation import PreparedCell
 from hookmatrix.run.transcript import Transcript
@@ -56,6 +57,8 @@ class CellRun:
         self.started = True
         try:
             self.evidence.update(engine=engine.info.name, platform=str(engine.info.platform))
+            for warning in host_warnings(self.cell, self.settings, engine):
+                self.task.say(f"warning: {warning}")
             with engine.environment(self.cell, self.prepared.overlay, self.task) as environment:
                 self.evidence.update(
                     image=environment.image, image_id=environment.image_id, image_digest=environment.image_digest
@@ -88,9 +91,11 @@ class CellRun:
             held, status, reason = self._attempt(engine, environment, cards, threads)
             if self.transcript.ready:
                 return status, reason
-            symptom = diagnose(self.cell.device, f"{reason}\n{self.transcript.problem_output}")
-            if symptom and symptom.busy and len(cards) > len(held):
-                self.task.say(f"passing over card {held[0]}, which is busy")
+            symptom = self._symptom(reason)
+            # A busy card often shows only as no device at all.
+            card_is_at_fault = symptom.busy if symptom else is_device_error(str(reason))
+            if card_is_at_fault and len(cards) > len(held):
+                self.task.say(f"passing over card {held[0]}, which {'is busy' if symptom else 'failed the preflight'}")
                 cards = [card for card in cards if card != held[0]]
             elif not symptom and not cache_is_fresh and environment.cache_path in str(reason):
                 self.task.say("the preflight failed in the compile cache; starting again with an empty one")
@@ -104,7 +109,7 @@ class CellRun:
     ) -> tuple[list[Card], Status, str | None]:
         with leased(self.cell, cards, self.settings, engine, self.task) as (held, access):
             if held:
-                driver = device_named(self.cell.device).driver(card_host(self.settings))
+                driver = device_of(self.cell).driver(card_host(self.settings))
                 self.evidence.update(card=" ".join(map(str, held)), cards_leased=len(held), driver=driver)
             self.task.enter("start")
             self.transcript = Transcript(self.task)
@@ -115,11 +120,27 @@ class CellRun:
         self.vendor_logs = end.logs
         return held, *self.transcript.conclude(end)
 
+    def _symptom(self, reason: str | None) -> Symptom | None:
+        device = device_of(self.cell)
+        symptom = diagnose(device, f"{reason}\n{self.transcript.problem_output}")
+        if symptom or self.transcript.ready or not is_device_error(str(reason)):
+            return symptom
+        # The framework may say only that it has no device, and leave the cause to the vendor's logs.
+        return diagnose(device, b"\n".join(self.vendor_logs.values()).decode(errors="replace"))
+
+    def _hints(self, reason: str | None) -> list[str]:
+        failures = [case.reason for case in self.transcript.cases if case.outcome.unexpected]
+        text = "\n".join(filter(None, [reason, self.transcript.problem_output, *failures]))
+        return hints(text, self.prepared.suite.folder, self.transcript.fields.get("packages", {}))
+
     def _end(self, status: Status, reason: str | None) -> None:
         if status is Status.ERROR:
-            symptom = diagnose(self.cell.device, f"{reason}\n{self.transcript.problem_output}")
+            symptom = self._symptom(reason)
             if symptom:
                 reason = f"{symptom.remedy}\n{reason}"
+        # Only once the cell's own code has run: a build can miss a file for other reasons.
+        if status in (Status.ERROR, Status.FAILED) and (self.transcript.ready or self.transcript.problems):
+            reason = "\n".join(filter(None, [reason, *self._hints(reason)])) or None
         self.task.enter(None)
         result = self._result(status, reason and reason.encode(errors="backslashreplace").decode())
         self.task.log(": ".join(filter(None, [result.status.value, result.reason])))

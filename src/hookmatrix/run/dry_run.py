@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 
 from hookmatrix import engines
-from hookmatrix.devices import device_named
+from hookmatrix.devices import device_of
 from hookmatrix.devices.base import Host
 from hookmatrix.engines.base import Launch, Planner
 from hookmatrix.errors import UnavailableError
@@ -23,10 +23,14 @@ def shell_script(cells: Sequence[PreparedCell], settings: Settings) -> str:
 
 def _lines(prepared: PreparedCell, planner: Planner, host: Host, settings: Settings) -> Iterator[str]:
     cell = prepared.cell.filled(arch=planner.platform.machine)
-    device = device_named(cell.device)
+    device = device_of(cell)
     yield f"# {cell.id}: {cell.description}"
     if not cell.supports(planner.platform):
         yield f"# It has no wheels for {planner.platform}."
+    try:
+        device.check_image(cell)
+    except UnavailableError as error:
+        yield f"# It has {str(error).splitlines()[0]}."
     try:
         cards = device.cards(cell, host)[: cell.card_count]
     except UnavailableError as error:

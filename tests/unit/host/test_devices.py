@@ -1,16 +1,22 @@
 import dataclasses
+from pathlib import Path
 
 import pytest
 
-from hookmatrix.devices import DEVICES, diagnose
+from hookmatrix.devices import DEVICES, diagnose, is_device_error
 from hookmatrix.devices.base import Host, Mount
 from hookmatrix.engines.base import Environment, Launch
 from hookmatrix.engines.containers.connection import Connection, PodmanConnection
+from hookmatrix.engines.containers.ownership import OWNER
 from hookmatrix.engines.containers.spec import ContainerSpec
 from hookmatrix.errors import UnavailableError
+from hookmatrix.matrix import load_cells
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.payload.contents import Payload
+from hookmatrix.run.cards import card_holders
+from hookmatrix.settings import Settings
 from hookmatrix_cell import adapters
+from support import ROOT
 
 NPU, CUDA = DEVICES["npu"], DEVICES["cuda"]
 CELL = Cell(id="torch_npu", framework="torch", device="npu", chip="910b")
@@ -91,6 +97,94 @@ def test_a_remote_engines_cards_are_taken_on_trust(ascend):
     assert NPU.access(cards[:1], CELL, host).groups == ("1000",)
 
 
+def test_the_newest_chips_folders_give_their_nodes(ascend, tmp_path):
+    (tmp_path / "dev/uburma").mkdir()
+    (tmp_path / "dev/uburma/udma0").touch()
+    access = NPU.access(NPU.cards(CELL, ascend())[:1], CELL, ascend())
+    assert access.nodes[-1] == f"{tmp_path}/dev/uburma/udma0:/dev/uburma/udma0"
+
+
+def test_a_driver_folder_that_is_closed_to_the_user_is_mounted_all_the_same(ascend, monkeypatch):
+    stat = Path.stat
+
+    def closed(path, **options):
+        if "Ascend/driver/" in str(path):
+            raise PermissionError(13, "Permission denied")
+        return stat(path, **options)
+
+    monkeypatch.setattr(Path, "stat", closed)
+    access = NPU.access(NPU.cards(CELL, ascend())[:1], CELL, ascend())
+    assert "/usr/local/Ascend/driver/lib64" in [mount.target for mount in access.mounts]
+
+
+def built_in(name, **settings):
+    return next(cell for cell in load_cells(Settings(matrix=ROOT / "matrix.yaml", **settings)) if cell.id == name)
+
+
+@pytest.mark.parametrize(
+    ("name", "driver", "warns"),
+    [
+        ("mindspore_npu", "25.0.rc1.1", True),
+        ("mindspore_npu", "25.2.0", False),
+        ("torch_npu", "24.1.0", True),
+        ("torch_npu", "26.0.rc1", False),
+        ("torch_npu", "unheard-of", False),
+        ("paddle_npu", "24.1.0", False),
+    ],
+)
+def test_a_driver_that_is_older_than_the_images_cann_allows_gets_a_warning(ascend, tmp_path, name, driver, warns):
+    (tmp_path / "usr/local/Ascend/driver").mkdir(parents=True)
+    (tmp_path / "usr/local/Ascend/driver/version.info").write_text(f"Version={driver}\n")
+    warnings = NPU.warnings(built_in(name), dataclasses.replace(ascend(), in_containers=True))
+    assert [f"25.2 or later, and this host has {driver}" in warning for warning in warnings] == [True] * warns
+    assert NPU.warnings(built_in(name), ascend()) == []
+
+
+def test_another_chip_than_the_hosts_gets_a_warning(ascend, tmp_path):
+    for address, vendor, device in (("a", "0x19e5", "0xd803"), ("b", "0x19e5", "0xa250"), ("c", "0x8086", "0xd802")):
+        (folder := tmp_path / "sys/bus/pci/devices" / address).mkdir(parents=True)
+        (folder / "vendor").write_text(f"{vendor}\n")
+        (folder / "device").write_text(f"{device}\n")
+    assert NPU.warnings(CELL, ascend()) == ["the cell is for the chip 910b, and this host has a3; set --chip a3"]
+    assert NPU.warnings(dataclasses.replace(CELL, chip="a3"), ascend()) == []
+
+
+def test_a_cell_without_an_image_for_the_chip_is_unavailable():
+    NPU.check_image(built_in("paddle_npu"))
+    NPU.check_image(built_in("torch_npu", chip="a3"))
+    with pytest.raises(UnavailableError, match="no image for the chip a3"):
+        NPU.check_image(built_in("paddle_npu", chip="a3"))
+
+
+def test_the_built_in_card_cells_follow_the_vendors():
+    assert built_in("paddle_npu").python == "3.10"
+    assert not [script for script in built_in("torch_npu").source if "/atb/" in script]
+    assert built_in("mindspore_cuda").env["CUDA_CACHE_PATH"].startswith("{cache}")
+    assert built_in("mindspore_npu").env["ASCEND_CACHE_PATH"] == "{cache}"
+    slim = {built_in(name).base_image for name in ("torch_cpu", "torch_cuda", "paddle_cuda")}
+    assert slim == {"python:3.11-slim-bookworm"}
+
+
+@pytest.mark.parametrize(
+    ("numbers", "privileged", "labels", "holds"),
+    [
+        (["3"], False, {}, True),
+        (["3"], True, {}, False),
+        (["2", "3", "4", "10"], False, {}, False),
+        (["2", "3", "4", "10"], False, {OWNER: "a run"}, True),
+    ],
+    ids=["one card", "privileged", "a runner with every card", "a cell with every card"],
+)
+def test_which_containers_hold_a_card(ascend, numbers, privileged, labels, holds):
+    nodes = [{"PathOnHost": f"/dev/davinci{number}"} for number in numbers]
+    container = {
+        "Name": "/it",
+        "Config": {"Labels": labels},
+        "HostConfig": {"Devices": nodes, "Privileged": privileged},
+    }
+    assert card_holders([container], NPU, NPU.present(CELL, ascend())) == dict.fromkeys(numbers * holds, "it")
+
+
 @pytest.fixture
 def nvidia(tmp_path):
     smi = tmp_path / "nvidia-smi"
@@ -130,6 +224,7 @@ def test_exactly_the_leased_gpu_is_asked_for(nvidia):
     assert '--gpus="device=GPU-bbbb"' in Connection.arguments(spec)
     assert "--device=nvidia.com/gpu=GPU-bbbb" in PodmanConnection.arguments(spec)
     assert "CUDA_VISIBLE_DEVICES" not in spec.env
+    assert "compute" in spec.env["NVIDIA_DRIVER_CAPABILITIES"]
     assert access.process_env["CUDA_VISIBLE_DEVICES"] == "GPU-bbbb"
 
 
@@ -150,10 +245,21 @@ def test_a_container_that_has_all_gpus_holds_none_in_particular():
         ("cuda", "CUDA-capable device(s) is/are busy or unavailable", "exclusive mode", True),
         ("npu", "dcmi model initialized failed, because the device is used. ret is -8020", "holds the NPU", True),
         ("npu", "dcmi module initialize failed. ret is -8005", "holds the NPU", True),
+        ("npu", "halGetDeviceInfo get device type version failed , ret:87[FUNC:Init]", "holds the NPU", True),
+        ("npu", "drvErr=87, error code is 207004", "holds the NPU", True),
+        ("npu", "[Init][Version]init soc version failed, ret = 507008[FUNC:", "may not open it", True),
+        ("cuda", "failed to discover GPU vendor from CDI: no known GPU vendor found", "nvidia-ctk cdi generate", False),
+        ("cpu", "bind source path does not exist: /data", "check `mounts`", False),
         ("npu", "ImportError: libhccl.so: cannot open shared object file", "CANN library", False),
         ("npu", "exec /bin/sh: exec format error", "another architecture", False),
     ],
 )
 def test_the_usual_failures_get_a_remedy(device, text, remedy, busy):
-    symptom = diagnose(device, text)
+    symptom = diagnose(DEVICES[device], text)
     assert (remedy in symptom.remedy, symptom.busy) == (True, busy)
+
+
+def test_only_an_error_of_the_device_is_worth_another_card():
+    assert is_device_error("the preflight failed: DeviceError: torch 2.13.0 finds no npu device")
+    assert is_device_error("the preflight failed: RuntimeError: CUDA error: out of memory")
+    assert not is_device_error("the preflight failed: ModuleNotFoundError: No module named 'torch_npu'")

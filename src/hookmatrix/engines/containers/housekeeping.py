@@ -20,7 +20,7 @@ from hookmatrix.matrix.cell import Cell
 from hookmatrix.system.locks import is_held
 from hookmatrix.system.platforms import Platform
 
-_KEPT = re.compile(rf".+/({PREFIX}[a-z0-9]+_[a-z0-9]+:(?:with-)?[0-9a-f]{{16}})")
+_KEPT = re.compile(rf".+/({PREFIX}[a-z0-9]+(?:_[a-z0-9]+)+:(?:with-)?[0-9a-f]{{16}})")
 _OF_ONE_RUN = re.compile(rf"{LOCAL_REGISTRY}/{PREFIX}\w+:own-(\w+)-\w+")
 _CACHE_VOLUME = re.compile(rf"{VOLUME_PREFIX}([0-9a-f]{{12}})(-\w+)?")
 

@@ -31,7 +31,7 @@ def prepare_ready_made(api: Any, container: str) -> None:
     passwd = b"".join(data for _, data in _files(api, container, "/etc/passwd"))
     if f":{UID}:".encode() not in passwd:
         passwd = passwd.rstrip(b"\n") + f"\n{USER}:x:{UID}:{UID}::{ROOT}/{HOME}:/bin/bash\n".encode()
-        _put(api, container, "/etc", tar_entry("passwd", 0o644, passwd), passwd)
+        _put(api, container, "/etc", tar_entry("passwd", 0o644, len(passwd)), passwd)
     cache = PurePosixPath(CACHE)
     _put(api, container, str(cache.parent), tar_entry(cache.name, 0o777), b"")
 
