@@ -6,8 +6,10 @@ import shlex
 import pytest
 
 USES_DATA = """
-    import mylib
-    def test_data(): assert open("tests/data/input.txt").read() == mylib.WORD
+    def test_data():
+        word = open("tests/data/input.txt").read()
+        import mylib
+        assert word == mylib.WORD
 """
 
 
@@ -20,13 +22,13 @@ def library(docked):
     return docked
 
 
-def test_a_project_with_only_setup_py_installs_and_the_hint_and_the_repro_command_work_as_printed(library):
-    output = library.run("run", "paddle_cpu", "--install", ".", "--suite", "tests", code=1)
-    assert library.cell()["installed"] == {"mylib": ["mylib"]}
+def test_the_repro_command_and_the_hint_work_as_printed_and_a_project_with_only_setup_py_installs(library):
+    output = library.run("run", "paddle_cpu", "--suite", "tests", code=1)
 
     repro = re.search(r"hookmatrix (repro .*)", output)[1]
     assert "the same failure came back" in library.run(*shlex.split(repro), code=1)
 
     hinted = re.search(r"Hint: .*(--suite .*)", output)[1]
-    library.run("run", "paddle_cpu", *shlex.split(hinted))
+    library.run("run", "paddle_cpu", "--install", ".", *shlex.split(hinted))
     assert library.outcomes() == {"test_data": "pass"}
+    assert library.cell()["installed"] == {"mylib": ["mylib"]}

@@ -11,6 +11,7 @@ GROUP = 4243
 CASES = "two_hooks_both_run or has_the_leased_card"
 EXTRA_CASE = '''
     import glob, os
+    from hookmatrix_cell.inputs import X
 
     def test_the_cell_has_the_leased_card(fw):
         """The cell can open its own card and the control node, and has no other card."""
@@ -19,7 +20,7 @@ EXTRA_CASE = '''
             open(node, "r+").close()
         seen = [nodes, os.environ["XYZ_VISIBLE_DEVICES"], open("/models/name").read()]
         assert seen == [["/dev/xyz5", "/dev/xyzctl"], "0", "small"]
-        fw.expect(fw.forward(fw.scale(3), [1.0, 2.0]), [3.0, 6.0])
+        fw.expect("output", fw.forward(fw.scale(3), X), 3 * X)
 '''
 # Before the preflight, which then finds the card 3 dead.
 DRIVER = """
