@@ -27,8 +27,10 @@ def _lines(prepared: PreparedCell, planner: Planner, host: Host, settings: Setti
     yield f"# {cell.id}: {cell.description}"
     if not cell.supports(planner.platform):
         yield f"# It has no wheels for {planner.platform}."
+    environment = planner.base(cell)
     try:
-        device.check_image(cell)
+        if environment.image:
+            device.check_image(cell)
     except UnavailableError as error:
         yield f"# It has {str(error).splitlines()[0]}."
     try:
@@ -40,7 +42,6 @@ def _lines(prepared: PreparedCell, planner: Planner, host: Host, settings: Setti
     folder = settings.cache / "dry-run" / cell.id
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    environment = planner.base(cell)
     builds = [planner.build_base(cell, folder / "base")]
     if prepared.overlay:
         builds.append(planner.build_overlay(cell, environment, prepared.overlay, folder / "overlay"))
