@@ -56,7 +56,7 @@ def leased(
 
 def card_holders(containers: Sequence[Container], device: Device, present: Sequence[Card]) -> dict[str, str]:
     """For the number or UUID of each card that a container has to itself, that container's name."""
-    holders = {}
+    holders: dict[str, str] = {}
     for container in containers:
         claims = device.held_by(container)
         # Runners and monitors are given every card, or all privileges, and compute on none.
