@@ -102,7 +102,15 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     diff = command("diff", "compare two results; exit 1 on a regression")
     diff.add_argument("old", metavar="OLD", **results)
     diff.add_argument("new", metavar="NEW", **results)
-    diff.add_argument("--format", choices=("text", "markdown", "json"), default="text")
+    history = command("history", "show in which releases each difference holds")
+    history.add_argument("results", nargs="+", metavar="RESULTS", **results)
+    for comparing in (diff, history):
+        comparing.add_argument("--format", choices=("text", "markdown", "json"), default="text")
+
+    explain = command("explain", "print a Markdown bug report for one case; it posts nothing")
+    explain.add_argument("results", metavar="RESULTS", **results)
+    explain.add_argument("--cell", required=True, help="the cell in which the case ran")
+    explain.add_argument("--case", required=True, metavar="ID@MODE", help="the case; ID alone if it ran in one mode")
 
     propose = command("propose", "write expectation files, for review, from a run's unexpected outcomes")
     propose.add_argument("results", metavar="RESULTS", **results)

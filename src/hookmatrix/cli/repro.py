@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hookmatrix.errors import ExitCode, UsageError
 from hookmatrix.matrix.selection import Choice, Chosen
-from hookmatrix.reports.terminal import for_terminal, print_results
+from hookmatrix.reports.terminal import for_terminal, print_differences, print_results
 from hookmatrix.repro.consent import Consent
 from hookmatrix.repro.differences import remaining_differences
 from hookmatrix.repro.preparation import ReproOptions
@@ -61,6 +61,7 @@ def _reproduce(target: Target, asked: ReproOptions) -> list[Finding]:
     cancellation = Cancellation()
     results = run_cells(options, [Choice(cell, Chosen.NAME)], [cell], cancellation, jobs=1)
     cancellation.check()
+    print_differences(results.cells[0], {case.label for case in target.cases})
     print_results(dataclasses.replace(results, earlier=[]), options.settings.out, with_commands=False)
     now = results.cells[0]
     unlike = [f"  {line}" for line in remaining_differences(target.recorded, now)]

@@ -49,12 +49,11 @@ def write_cell(out: Path, cell: CellResult, log: str, vendor_logs: Mapping[str, 
 
 def write_merged(out: Path, results: Results) -> None:
     results = masked(results)
-    encoded = encode(results)
     repro = repro_command(out)
     files = {
-        layout.RESULTS: encoded,
+        layout.RESULTS: encode(results),
         layout.JUNIT: junit(results),
-        layout.PAGE: page(results, encoded, repro),
+        layout.PAGE: page(results, repro),
         layout.SUMMARY: b"".join(summary(results, repro)),
     }
     replace_files(out, files)

@@ -8,54 +8,38 @@ from __future__ import annotations
 import base64
 import functools
 import hashlib
-import json
 import re
 from pathlib import Path
 
-from hookmatrix.reports import commands, wording
-from hookmatrix.results.model import CellResult, Results
-from hookmatrix_cell.protocol.outcomes import Outcome
+from hookmatrix.reports import wording
+from hookmatrix.reports.page_data import PageData
+from hookmatrix.results.model import Results
 
 _SOURCES = Path(__file__).with_name("page")
-_SCRIPTS = ("dom.js", "matrix.js", "view.js", "cells.js", "grid.js", "panel.js", "main.js")
+_SCRIPTS = ("dom.js", "matrix.js", "search.js", "view.js", "cells.js", "grid.js", "causes.js", "panel.js", "main.js")
 
 
-def page(results: Results, encoded: bytes, repro: str) -> bytes:
-    """`encoded` is the content of results.json, and `repro` the command up to its options."""
-    judgement = {
-        "unexpected": [outcome.value for outcome in Outcome if outcome.unexpected],
-        "cells": [_about(cell, repro) for cell in results.cells],
-    }
+def page(results: Results, repro: str) -> bytes:
+    """`repro` is the command up to its options."""
+    data = PageData(results, repro)
     template, sources = _sources()
     fields = sources | {
         "conclusion": wording.conclusion(results),
         "verdict": "bad" if results.exit_code else "good",
-        "judgement": _in_script(json.dumps(judgement).encode()).decode(),
+        "overview": _in_script(data.overview),
+        "shared": _in_script(data.shared),
+        "details": _in_script(data.details),
     }
-    before, after = (re.sub(r"{{(\w+)}}", lambda match: fields[match[1]], half) for half in template)
-    return before.encode() + _in_script(encoded) + after.encode()
+    return re.sub(r"{{(\w+)}}", lambda match: fields[match[1]], template).encode()
 
 
-def _about(cell: CellResult, repro: str) -> dict[str, object]:
-    arguments = commands.repro_arguments(cell)
-    return {
-        "wording": wording.status(cell),
-        "failedControls": [
-            {"title": wording.failed_control(cases), "reason": cases[0].reason} for cases in cell.failed_controls
-        ],
-        "failsRun": bool(cell.exit_code),
-        "times": [[phase, seconds, wording.duration(seconds)] for phase, seconds in cell.timings.items()],
-        "command": arguments and f"{repro} {arguments}",
-    }
-
-
-def _in_script(data: bytes) -> bytes:
+def _in_script(data: bytes) -> str:
     """JSON that can neither end its script element nor open a comment in it."""
-    return data.replace(b"<", rb"\u003c")
+    return data.replace(b"<", rb"\u003c").decode()
 
 
 @functools.cache
-def _sources() -> tuple[list[str], dict[str, str]]:
+def _sources() -> tuple[str, dict[str, str]]:
     def read(name: str) -> str:
         return (_SOURCES / name).read_text(encoding="utf-8")
 
@@ -64,4 +48,4 @@ def _sources() -> tuple[list[str], dict[str, str]]:
         f"{name}_hash": base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
         for name, text in inline.items()
     }
-    return read("index.html").split("{{results}}"), inline | hashes
+    return read("index.html"), inline | hashes

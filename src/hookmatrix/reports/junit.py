@@ -10,6 +10,7 @@ from lxml import etree
 
 from hookmatrix.reports import wording
 from hookmatrix.reports.wording import printable
+from hookmatrix.results.causes import Cause, recorded_cause
 from hookmatrix.results.model import CaseResult, CellResult, Results, Status
 from hookmatrix_cell.protocol.outcomes import Outcome
 
@@ -87,11 +88,11 @@ def _suite(cell: CellResult) -> _Element:
         if uses[classname, name] > 1:
             name += f" ({uses[classname, name]})"
         element = etree.SubElement(suite, "testcase", classname=classname, name=name, time=f"{case.duration:.3f}")
-        _add_details(element, case)
+        _add_details(element, case, recorded_cause(cell, case))
     return suite
 
 
-def _add_details(element: _Element, case: CaseResult) -> None:
+def _add_details(element: _Element, case: CaseResult, cause: Cause | None) -> None:
     if case.outcome is not Outcome.PASS:
         message = case.outcome.value
         if case.kind and case.outcome is Outcome.DIFFERS:
@@ -99,9 +100,9 @@ def _add_details(element: _Element, case: CaseResult) -> None:
         if case.reason:
             message += f": {case.reason}"
         detail = etree.SubElement(element, _ELEMENTS[case.outcome], type=case.outcome.value, message=printable(message))
-        detail.text = printable(
-            "\n".join(filter(None, [case.script, *wording.comparison(case), case.link, case.traceback]))
-        )
+        title = wording.cause_title(cause) if cause and case.outcome is Outcome.DIFFERS else None
+        lines = [title, case.script, *wording.comparison(case), case.link, case.traceback]
+        detail.text = printable("\n".join(filter(None, lines)))
     if case.output or case.retries:
         output = "\n".join(filter(None, [wording.retries(case), case.output]))
         etree.SubElement(element, "system-out").text = printable(output)

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import itertools
-import re
 from collections.abc import Iterable, Iterator
 
 from hookmatrix.reports import commands, wording
 from hookmatrix.reports.github import has_own_problem
+from hookmatrix.reports.wording import fenced
+from hookmatrix.results.causes import Category, causes_in
 from hookmatrix.results.model import CaseResult, CellResult, Results, Status
 
-# GitHub drops a summary of more than 1 MiB whole. There are six sections that can grow.
+# GitHub drops a summary of more than 1 MiB whole. There are seven sections that can grow.
 _SECTION_BYTES = 95_000
 _MOST_FAILURES = 100
 _SCRIPT_SIZE = 8_000
@@ -42,6 +43,8 @@ def summary(results: Results, repro: str) -> Iterator[bytes]:
     yield from _section(itertools.islice(turns, _MOST_FAILURES), sum(map(len, failures)), "failures")
     searches = [_search(cell, case) for cell in cells for case in cell.searches if not case.outcome.unexpected]
     yield from _section(searches, len(searches), "searches")
+    differences = [_differences(cell) for cell in cells if wording.cause_tally(cell)]
+    yield from _section(differences, len(differences), "cells with recorded differences")
 
 
 def _section(blocks: Iterable[str], total: int, noun: str) -> Iterator[bytes]:
@@ -58,8 +61,9 @@ def _row(cell: CellResult) -> str:
     status = f"**{wording.status(cell)}**" if cell.exit_code else wording.status(cell)
     notes = [wording.tally(cell), cell.reason if cell.status is Status.NOT_RUN else None]
     notes += cell.notes
-    if cell.modes_not_run:
-        notes.append(f"modes not run: {', '.join(cell.modes_not_run)}")
+    modes_not_run = wording.modes_not_run(cell)
+    if modes_not_run:
+        notes.append(f"modes not run: {', '.join(modes_not_run)}")
     rest = [cell.framework_version or "", "; ".join(filter(None, notes)), wording.times(cell)]
     return f"| {' | '.join([_text(cell.id), status, *map(_text, rest)])} |\n"
 
@@ -78,8 +82,8 @@ def _failure(cell: CellResult, case: CaseResult, repro: str) -> str:
     title = f"{_text(cell.id)}: {case.outcome.value}: {_text(case.label)}{'' if cell.exit_code else ' (experimental)'}"
     arguments = commands.repro_arguments(cell, case)
     if case.script:
-        script = _fenced(wording.value(case.script.rstrip(), _SCRIPT_SIZE), "python")
-        return f"\n### {title}\n\n{script}\n\n{_fenced(f'{repro} {arguments}', 'sh')}\n"
+        script = fenced(wording.value(case.script.rstrip(), _SCRIPT_SIZE), "python")
+        return f"\n### {title}\n\n{script}\n\n{fenced(f'{repro} {arguments}', 'sh')}\n"
     lines = [case.reason or "", *wording.comparison(case), wording.retries(case)]
     return _block(title, case.summary, lines, repro, arguments)
 
@@ -88,21 +92,26 @@ def _search(cell: CellResult, search: CaseResult) -> str:
     return _block(f"{_text(cell.id)}: {_text(search.label)}", None, (search.reason or "").splitlines(), "", None)
 
 
+def _differences(cell: CellResult) -> str:
+    lines = [
+        f"- {_text(wording.cause_title(cause))} ({wording.counted(len(cases), 'case')})\n"
+        for cause, cases in causes_in(cell)
+        if cause.category is not Category.UNSUPPORTED
+    ]
+    title = f"{_text(cell.id)}: {wording.cause_tally(cell)}, as recorded"
+    return f"\n<details><summary>{title}</summary>\n\n{''.join(lines)}\n</details>\n"
+
+
 def _block(title: str, requires: str | None, lines: list[str], repro: str, arguments: str | None) -> str:
     evidence = "\n".join(wording.value(line, 1500) for line in lines if line)
     parts = [
         f"### {title}",
         requires and f"**Requires:** {_text(requires)}",
-        evidence and _fenced(evidence, "text"),
-        arguments and _fenced(f"{repro} {arguments}", "sh"),
+        evidence and fenced(evidence, "text"),
+        arguments and fenced(f"{repro} {arguments}", "sh"),
     ]
     return "".join(f"\n{part}\n" for part in parts if part)
 
 
 def _text(text: str) -> str:
     return wording.in_markdown(wording.value(text, 300))
-
-
-def _fenced(text: str, language: str) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{wording.printable(text)}\n{fence}"

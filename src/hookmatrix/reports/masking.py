@@ -12,7 +12,7 @@ from hookmatrix.system.redaction import redact
 Record = TypeVar("Record", CaseResult, CellResult)
 
 # Only free text. A password that is also a common word must not rename a cell or an outcome.
-_OF_A_CELL = ("reason", "notes", "only", "collected")
+_OF_A_CELL = ("reason", "notes", "only", "collected", "sources")
 _OF_A_CASE = (
     "id",
     "nodeid",

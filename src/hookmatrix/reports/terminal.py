@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from rich.console import Console
@@ -13,6 +13,7 @@ from rich.text import Text
 
 from hookmatrix.reports import commands, wording
 from hookmatrix.results import layout
+from hookmatrix.results.causes import recorded_cause
 from hookmatrix.results.model import CellResult, Results, Status
 from hookmatrix.system.redaction import redact
 
@@ -48,6 +49,9 @@ def print_results(results: Results, out: Path, *, with_commands: bool = True) ->
         for search in cell.searches:
             first_line = (search.reason or "").partition("\n")[0]
             screen.print(for_terminal(f"{cell.id}: {search.label}: {first_line}"), style="dim", soft_wrap=True)
+        causes = wording.cause_tally(cell)
+        if causes:
+            screen.print(for_terminal(f"{cell.id}: the differences come from {causes}"), style="dim", soft_wrap=True)
         for note in cell.notes:
             screen.print(for_terminal(f"Note: {cell.id} {note}"), style="yellow", soft_wrap=True)
     if results.earlier:
@@ -55,6 +59,22 @@ def print_results(results: Results, out: Path, *, with_commands: bool = True) ->
         screen.print(for_terminal(f"Not counted, from earlier runs: {earlier}"), style="dim", soft_wrap=True)
     screen.print(f"\n{wording.conclusion(results)}.", style="bold red" if results.exit_code else "bold green", end=" ")
     screen.print(f"Report: {commands.near(out / layout.PAGE)}", soft_wrap=True)
+
+
+def print_differences(cell: CellResult, labels: Collection[str]) -> None:
+    """The values of those of these cases that differ as recorded. A run prints none, since they are no failures."""
+    screen = console()
+    for case in cell.cases:
+        cause = recorded_cause(cell, case)
+        if cause is None or case.label not in labels:
+            continue
+        kind = f" ({case.kind.value})" if case.kind else ""
+        title = f"{cell.id}: {case.outcome.value}{kind}: {case.label}"
+        lines = [case.summary, wording.cause_title(cause), *wording.comparison(case), case.link]
+        if cause.workaround:
+            lines.append(f"workaround: {cause.workaround}")
+        screen.print(f"\n{for_terminal(title)}", style="bold yellow", soft_wrap=True)
+        screen.print(textwrap.indent(for_terminal("\n".join(filter(None, lines))), "    "), soft_wrap=True)
 
 
 def _table(results: Results) -> Table:

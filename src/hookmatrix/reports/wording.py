@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import collections
 import json
 import re
 from collections.abc import Sequence
 from typing import Any
 
 from hookmatrix.errors import ExitCode
+from hookmatrix.results.causes import Category, Cause, causes_in
 from hookmatrix.results.model import CaseResult, CellResult, Results
+from hookmatrix_cell.protocol.frameworks import FRAMEWORKS
 from hookmatrix_cell.protocol.outcomes import Outcome
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -17,6 +20,36 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 def printable(text: str) -> str:
     """With control characters written out, so that they reach no terminal and no XML parser."""
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def cause_title(cause: Cause) -> str:
+    name = f" {cause.name}" if cause.name else ""
+    summary = value(cause.summary.partition("\n")[0], 300)
+    return f"{cause.category.value}{name}: {summary}"
+
+
+def cause_tally(cell: CellResult) -> str:
+    """How many causes lie behind a cell's recorded differences. Empty if it has none."""
+    counts = collections.Counter(cause.category for cause, _ in causes_in(cell))
+    categories = [category for category in (Category.DEFECT, Category.DESIGN) if counts[category]]
+    return " and ".join(counted(counts[category], category.value) for category in categories)
+
+
+def modes_not_run(cell: CellResult) -> list[str]:
+    """The modes that the matrix left out, and those that pytest's arguments did. None for a cell that ran nothing."""
+    if not cell.cases:
+        return []
+    ran = {case.mode for case in cell.cases}
+    if not cell.partial or cell.definition is None or ran == {None}:
+        return cell.modes_not_run
+    offered = cell.definition.modes
+    if not offered and cell.framework in FRAMEWORKS:
+        offered = list(FRAMEWORKS[cell.framework].modes)
+    return [mode for mode in dict.fromkeys([*offered, *cell.modes_not_run]) if mode not in ran]
 
 
 def tally(cell: CellResult) -> str:
@@ -55,8 +88,7 @@ def retries(case: CaseResult) -> str:
 
 def failed_control(cases: Sequence[CaseResult]) -> str:
     """A title for the cases that one failed control kept from running."""
-    count = "1 case" if len(cases) == 1 else f"{len(cases)} cases"
-    return f"{cases[0].failed_control} fails without any hook, so {count} could not be judged"
+    return f"{cases[0].failed_control} fails without any hook, so {counted(len(cases), 'case')} could not be judged"
 
 
 def times(cell: CellResult) -> str:
@@ -96,3 +128,21 @@ def in_markdown(text: str) -> str:
     return re.sub(
         r"[\\`*\[\]<>&|~$@#!\n]|(?<![^\W_])_|_(?![^\W_])|:(?=//)", lambda match: f"&#{ord(match[0])};", printable(text)
     )
+
+
+def link_in_markdown(link: str) -> str:
+    """A link that can be followed if it is a plain web address, and literal text otherwise."""
+    if re.fullmatch(r"https?://[\w./#?=&%:+-]+", link):
+        return f"<{link}>"
+    return in_markdown(link)
+
+
+def markdown_table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    lines = [f"| {' | '.join(map(in_markdown, row))} |" for row in [heading, *rows]]
+    return "\n".join([lines[0], "|" + "---|" * len(heading), *lines[1:]])
+
+
+def fenced(text: str, language: str) -> str:
+    """A Markdown code block that the text cannot end."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{printable(text)}\n{fence}"

@@ -11,6 +11,7 @@ from hookmatrix.errors import UsageError, suggest
 from hookmatrix.matrix.cell import normal_name
 from hookmatrix.results.comparison import alike
 from hookmatrix.results.model import CaseResult, CellResult, Status
+from hookmatrix_cell.protocol.outcomes import Outcome
 
 _VOLATILE = re.compile(r"0x[0-9a-fA-F]+|(?<![\w.])/[^\s'\":]+|\b[0-9a-f]{12,}\b")
 
@@ -26,6 +27,8 @@ class Finding(enum.Enum):
     SAME = "the same failure came back"
     OTHER = "not a reproduction: something else went wrong"
     GONE = "no failure"
+    DIFFERS = "differs, as its expectation records"
+    UNSUPPORTED = "unsupported, as its expectation records"
 
 
 def cells_named(cells: Sequence[CellResult], cell_id: str | None) -> list[CellResult]:
@@ -96,6 +99,10 @@ def _cell_finding(then: CellResult, now: CellResult) -> Finding:
 def _finding(then: CaseResult, now: CaseResult | None) -> Finding:
     if now is None:
         return Finding.OTHER
+    if now.outcome is Outcome.DIFFERS:
+        return Finding.DIFFERS
+    if now.outcome is then.outcome is Outcome.UNSUPPORTED:
+        return Finding.UNSUPPORTED
     if not now.outcome.unexpected:
         return Finding.GONE if now.outcome.executed or now.outcome is then.outcome else Finding.OTHER
     if then.observation and then.observation.get("kind") == "silent":

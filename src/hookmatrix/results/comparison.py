@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hookmatrix.errors import UsageError
+from hookmatrix.results.causes import Category, Cause, CauseIndex
 from hookmatrix.results.model import CaseResult, CellResult, Results, Status
 from hookmatrix_cell.protocol.outcomes import Outcome
 
@@ -34,6 +35,7 @@ class Change:
     old: str | None
     new: str | None
     reason: str | None = None
+    cause: Cause | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,11 +126,17 @@ def _sort_cell(old: CellResult | None, new: CellResult | None) -> Sort | None:
 def _case_changes(name: str, old: CellResult, new: CellResult) -> Iterator[Change]:
     before = _by_label(old.cases)
     after = _by_label(new.cases)
+    index = CauseIndex([old, new])
     for key, case in (before | after).items():
         was, now = before.get(key), after.get(key)
         sort = _sort(was, now)
         # After a run without cases, every case would be listed as new.
         if sort and (old.cases or sort is Sort.REGRESSION):
+            cause = index.cause_of(new, now) if now else None
+            if was and now and _rank(now) == _WORKING:
+                cause = index.cause_of(old, was)
+            if cause and cause.category is Category.UNEXPLAINED:
+                cause = None
             yield Change(
                 sort=sort,
                 cell=name,
@@ -137,6 +145,7 @@ def _case_changes(name: str, old: CellResult, new: CellResult) -> Iterator[Chang
                 old=was.outcome.value if was else None,
                 new=now.outcome.value if now else None,
                 reason=now.reason if now else None,
+                cause=cause,
             )
 
 

@@ -57,6 +57,10 @@ class CaseResult:
     """The feature that does not work even without a hook, if that is the cause of the outcome."""
     cause: str | None = None
     """For `differs` and `unsupported`, a name in the cell's `causes`, if the expectation gives one."""
+    source: list[str] = field(default_factory=list)
+    """Keys of the cell's `sources`: the case's function, and its parameters."""
+    calls: list[str] = field(default_factory=list)
+    """Keys of the cell's `sources`: the calls that a case made if it did not pass, and the code behind them."""
 
     @property
     def script(self) -> str | None:
@@ -181,7 +185,13 @@ class CellResult:
     """The number of those cases."""
     causes: dict[str, CauseRecord] = field(default_factory=dict)
     """By name, the causes that the cases met."""
+    sources: dict[str, str] = field(default_factory=dict)
+    """Pieces of code, each stored once under a hash of its text."""
     cases: list[CaseResult] = field(default_factory=list)
+
+    def text_of(self, keys: Sequence[str]) -> str:
+        """The code that a case's `source` or `calls` names."""
+        return "\n\n".join(self.sources[key] for key in keys if key in self.sources)
 
     @property
     def counts(self) -> collections.Counter[Outcome]:

@@ -56,6 +56,8 @@ def join(parts: Sequence[CellResult]) -> CellResult:
         stale=any(part.stale for part in parts),
         timings=_total_timings(parts),
         collected=[label for part in parts for label in part.collected],
+        causes={name: cause for part in parts for name, cause in part.causes.items()},
+        sources={key: text for part in parts for key, text in part.sources.items()},
         cases=_all_cases(parts),
     )
 

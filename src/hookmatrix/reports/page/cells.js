@@ -14,19 +14,24 @@ function cellButton(tag, cell, ...parts) {
   return button(tag, () => open({ ...NOTHING_OPEN, cell: cell.id }), { "aria-haspopup": "dialog" }, ...parts);
 }
 
+function tally(marks, countOf, category) {
+  return make("span.tally", marks.map((mark) => {
+    const count = number(countOf(mark));
+    const attributes = { title: mark.name, role: "img", "aria-label": `${count} ${mark.name}` };
+    return make("span", attributes, badge(mark, category), count);
+  }));
+}
+
 function card(cell) {
   const marks = tallied(cell);
-  const tally = marks.map((mark) => {
-    const count = number(cell.counts.get(mark));
-    return make("span", { title: mark.name, role: "img", "aria-label": `${count} ${mark.name}` }, badge(mark), count);
-  });
   return cellButton(
     `button.card${cell.failsRun ? ".bad" : ""}${cell.finished ? "" : ".void"}`,
     cell,
     make("span.title", make("b", cell.id), statusOf(cell)),
     cell.framework_version && make("small.version", `${cell.framework} ${cell.framework_version}`),
     marks.length && bar(marks.map((mark) => [mark.style, cell.counts.get(mark)])),
-    marks.length && make("span.tally", tally),
+    marks.length && tally(marks, (mark) => cell.counts.get(mark)),
+    cell.causeTally && make("small", cell.causeTally),
     cell.reason && make("span.reason", firstLine(cell.reason)),
     cell.notes.map((note) => make("small", note)),
     cell.failedControls.map(({ title }) => make("span.reason", title)),
@@ -39,7 +44,7 @@ function drawCells(limit = CARDS_AT_FIRST) {
   const idle = cells.filter((cell) => cell.status === "not-run" && !cell.failsRun);
   const rank = (cell) => (cell.failsRun ? 0 : cell.status === "passed" ? 2 : 1);
   const others = cells.filter((cell) => !idle.includes(cell)).sort((a, b) => rank(a) - rank(b));
-  const earlier = results.earlier.map(({ id, status, stale, started }) =>
+  const earlier = overview.earlier.map(({ id, status, stale, started }) =>
     make("span.chip", `${id} (${joined([status, stale && "stale", started?.slice(0, 10)], ", ")})`));
   const content = make(
     "div",

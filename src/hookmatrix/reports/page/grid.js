@@ -1,8 +1,9 @@
 // The grid. Only the lines from `from` to `to` are in the page, and more are added as the reader nears the end.
+// The first `pinned` lines, which are failures, stay in it wherever the reader goes.
 
 const SQUARES_AT_ONCE = 4000;
 const table = byId("grid");
-const grid = { columns: [], lines: [], from: 0, to: 0, drawn: new Map(), cursor: null };
+const grid = { columns: [], lines: [], failing: 0, pinned: 0, from: 0, to: 0, drawn: new Map(), cursor: null };
 
 const batchSize = () => Math.max(10, Math.min(200, Math.floor(SQUARES_AT_ONCE / grid.columns.length)));
 
@@ -16,9 +17,18 @@ function spanning(keyOf, tag, content) {
     make(tag, { colspan: run.length, scope: "colgroup" }, content(run[0].cell, run.length)));
 }
 
+/** A cell's name without its framework. Where a framework has several versions, each cell's stands under its name. */
+function cellHeading(cell) {
+  if (!cell.framework) return "";
+  const { id, framework, version } = cell;
+  const name = id.startsWith(`${framework}_`) ? id.slice(framework.length + 1) : id;
+  const varies = cells.some((other) => other.framework === framework && other.cases.length && other.version !== version);
+  if (!version || !varies) return make("span", { title: id }, name);
+  const asked = cell.definition?.version ?? version;
+  return make("span", { title: id }, name.replace(`-${asked}`, ""), make("b.version", version));
+}
+
 function heading() {
-  const shortName = ({ id, framework }) => (id.startsWith(`${framework}_`) ? id.slice(framework.length + 1) : id);
-  const named = (cell) => (cell.framework ? make("span", { title: cell.id }, shortName(cell)) : "");
   const modes = grid.columns.map((column, index) => {
     const { cell, mode, ran } = column;
     const name = mode ?? (cell.framework ? ran && "no mode" : cell.id);
@@ -29,23 +39,24 @@ function heading() {
   const corner = () => make("td.name");
   const frameworks = grid.columns.some(({ cell }) => cell.framework) && [
     make("tr.frameworks", corner(), spanning(({ cell }) => cell.framework, "th.edge", (cell) => cell.framework)),
-    make("tr.devices", corner(), spanning(({ cell }) => cell, "th.edge", named)),
+    make("tr.devices", corner(), spanning(({ cell }) => cell, "th.edge", cellHeading)),
   ];
   return make("thead", frameworks, make("tr.modes", make("th.name", { scope: "col" }, "Behaviour"), modes));
 }
 
 function square(row, column, index) {
   const result = row.squares.get(column);
-  const mark = result && markOf(result);
+  const { mark, category, reason } = result?.verdict ?? {};
   const caveat = mark && !column.cell.finished && `but the cell is ${column.cell.wording}`;
-  const label = `${placeOf(column)}: ${mark ? joined([mark.name, caveat], ", ") : absence(column)}`;
-  const attributes = { tabindex: -1, "aria-label": label, title: joined([label, firstLine(result?.reason)], "\n") };
+  const outcome = mark ? joined([mark.name, category === DESIGN && "by design", caveat], ", ") : absence(column);
+  const label = `${placeOf(column)}: ${outcome}`;
+  const attributes = { tabindex: -1, "aria-label": label, title: joined([label, firstLine(reason)], "\n") };
   if (row.key === view.case && column === openSquare()?.column) attributes["aria-selected"] = true;
-  return make(`td.square${columnStyle(column, index)}`, attributes, mark && badge(mark));
+  return make(`td.square${columnStyle(column, index)}`, attributes, mark && badge(mark, category));
 }
 
 function drawLine({ row, group, failure }, index) {
-  const above = index > grid.from && grid.lines[index - 1];
+  const above = grid.drawn.has(index - 1) && grid.lines[index - 1];
   const repeated = above && above.group === group && above.row.summary === row.summary;
   const name = failure || row.summary ? row.key : row.key.replace(`${row.topic}::`, "");
   const title = make(
@@ -53,41 +64,56 @@ function drawLine({ row, group, failure }, index) {
     { scope: "row" },
     make("code", foldable(name)),
     row.summary && !repeated && make("small", row.summary),
-    failure && make("span.reason", joined([placeOf(failure), firstLine(row.squares.get(failure).reason)], ": ")),
+    failure && make("span.reason", joined([placeOf(failure), firstLine(row.squares.get(failure).verdict.reason)], ": ")),
   );
   const element = make("tr", { "data-line": index }, title, grid.columns.map((column, at) => square(row, column, at)));
   grid.drawn.set(index, element);
   return element;
 }
 
+function appendLine(index) {
+  const line = grid.lines[index];
+  if (!grid.drawn.has(index - 1) || line.group !== grid.lines[index - 1].group) {
+    const { name, size, alarming } = line.group;
+    const title = make("span", name, " ", make("small", number(size)));
+    const header = make("th", { scope: "rowgroup", colspan: grid.columns.length + 1 }, title);
+    table.append(make(alarming ? "tbody.alarming" : "tbody", make("tr.topic", header)));
+  }
+  table.lastChild.append(drawLine(line, index));
+}
+
 function drawMore() {
   const end = Math.min(grid.lines.length, grid.to + batchSize());
-  for (; grid.to < end; grid.to++) {
-    const line = grid.lines[grid.to];
-    if (grid.to === grid.from || line.group !== grid.lines[grid.to - 1].group) {
-      const { name, size, alarming } = line.group;
-      const title = make("span", name, " ", make("small", number(size)));
-      const header = make("th", { scope: "rowgroup", colspan: grid.columns.length + 1 }, title);
-      table.append(make(alarming ? "tbody.alarming" : "tbody", make("tr.topic", header)));
-    }
-    table.lastChild.append(drawLine(line, grid.to));
-  }
+  for (; grid.to < end; grid.to++) appendLine(grid.to);
   byId("later").hidden = grid.to === grid.lines.length;
 }
 
+/** The row that stands for the lines between the pinned ones and `from`. */
+function gap() {
+  const failures = Math.min(grid.failing, grid.from) - grid.pinned;
+  const text = `Show earlier rows${failures ? ` (${number(failures)} unexpected)` : ""}`;
+  const earlier = button("button.link", () => drawFrom(grid.from - batchSize()), { id: "earlier" }, text);
+  return make("tbody", make("tr.topic", make("th", { colspan: grid.columns.length + 1 }, make("span", earlier))));
+}
+
 function drawFrom(line) {
-  grid.from = grid.to = Math.max(0, line);
+  const pinned = Math.min(grid.failing, batchSize());
+  const hasGap = line > pinned;
+  grid.pinned = hasGap ? pinned : 0;
+  grid.from = grid.to = hasGap ? line : 0;
   grid.drawn.clear();
   table.replaceChildren(grid.lines.length ? heading() : "");
-  byId("earlier").hidden = !grid.from;
+  for (let index = 0; index < grid.pinned; index++) appendLine(index);
+  if (hasGap) table.append(gap());
   drawMore();
   if (grid.lines.length) moveCursor(grid.from, 0);
 }
 
 /** Make a square the grid's one stop for the Tab key, drawing its line if need be. */
 function moveCursor(line, place) {
-  if (line >= grid.to && line < grid.to + batchSize()) drawMore();
-  if (!grid.drawn.has(line)) drawFrom(line - Math.floor(batchSize() / 2));
+  const isJustAhead = line >= grid.to && line < grid.to + batchSize();
+  if (!grid.drawn.has(line) && !isJustAhead) drawFrom(line - Math.floor(batchSize() / 2));
+  if (!grid.drawn.has(line)) drawMore();
   grid.cursor?.setAttribute("tabindex", -1);
   grid.cursor = grid.drawn.get(line).cells[place + 1];
   grid.cursor.tabIndex = 0;
@@ -99,7 +125,7 @@ const positionOf = (element) => [Number(element.parentNode.dataset.line), elemen
 function markOpenSquare() {
   table.querySelector("[aria-selected]")?.removeAttribute("aria-selected");
   const opened = openSquare();
-  if (!opened) return;
+  if (!opened || byId("scroller").hidden) return;
   const [line, place] = [grid.lines.findIndex(({ row }) => row === opened.row), grid.columns.indexOf(opened.column)];
   if (line < 0 || place < 0) return;
   moveCursor(line, place).setAttribute("aria-selected", true);
@@ -109,6 +135,7 @@ function markOpenSquare() {
 
 function activate(element) {
   const [line, place] = positionOf(element);
+  moveCursor(line, place);
   open(addressOf(grid.lines[line].row, grid.columns[place]));
 }
 
@@ -145,7 +172,6 @@ table.addEventListener("keydown", (event) => {
 });
 
 byId("later").addEventListener("click", drawMore);
-byId("earlier").addEventListener("click", () => drawFrom(grid.from - batchSize()));
 new IntersectionObserver((entries) => entries.some((entry) => entry.isIntersecting) && drawMore(), {
   rootMargin: "600px",
 }).observe(byId("later"));
@@ -157,6 +183,31 @@ function fit() {
   for (const box of [byId("scroller"), document.documentElement]) {
     box.style.scrollPaddingTop = `${table.tHead?.offsetHeight ?? 0}px`;
   }
+}
+
+/** Make a change that moves the layout, such as opening the panel, and keep an element where it was on the screen. */
+function keepingPlace(element, change) {
+  const before = element?.getBoundingClientRect();
+  change();
+  fit();
+  if (!before?.height || !element.isConnected) return;
+  const drift = () => element.getBoundingClientRect().top - before.top;
+  const scroller = byId("scroller");
+  if (scroller.contains(element) && scroller.matches(".scrolls")) {
+    scroller.scrollTop += drift();
+  }
+  scrollBy(0, drift());
+}
+
+/** The line that the reader is at: the cursor's if it is on the screen, or else the one in the middle. */
+function readersPlace() {
+  const isOnScreen = (element) => {
+    const { top, bottom } = element.getBoundingClientRect();
+    return bottom > 0 && top < innerHeight;
+  };
+  if (grid.cursor && isOnScreen(grid.cursor)) return grid.cursor;
+  const onScreen = [...grid.drawn.values()].filter(isOnScreen);
+  return onScreen[Math.floor(onScreen.length / 2)];
 }
 
 const fitting = new ResizeObserver(() => requestAnimationFrame(fit));

@@ -6,13 +6,17 @@ const MENUS = {
   mode: columns.map((column) => column.mode),
   topic: [...topics.keys()],
 };
+const NO_FILTERS = Object.fromEntries(FILTERS.map((key) => [key, ""]));
 const MOST_CHOICES = 1000;
+/** What has the focus again when the panel closes. Null for a square, since the grid's cursor is on it. */
 let opener = null;
+/** The tab and the filters that are drawn. */
+let drawnView = null;
 
 function open(address) {
-  opener = address.case ? null : document.activeElement;
-  Object.assign(view, address);
-  writeAddress();
+  if (!byId("panel").contains(document.activeElement)) opener = address.case ? null : document.activeElement;
+  Object.assign(view, NOTHING_OPEN, address);
+  writeAddress("opening");
   drawPanel();
   byId("panel").focus({ preventScroll: true });
 }
@@ -20,51 +24,114 @@ function open(address) {
 function close() {
   Object.assign(view, NOTHING_OPEN);
   writeAddress();
-  drawPanel();
-  (opener ?? grid.cursor)?.focus();
+  draw();
 }
 
-function filter(changes) {
+function filter(changes, run = null) {
   Object.assign(view, changes);
-  writeAddress();
-  drawGrid();
+  if (isOpenElsewhere()) Object.assign(view, NOTHING_OPEN);
+  writeAddress(run);
+  draw();
 }
 
-function drawGrid() {
-  const { hidden, ...selection } = select();
-  Object.assign(grid, selection);
-  drawFrom(0);
+/** Bring the page up to date with the view. The results are drawn again only if they changed, to keep the place. */
+function draw() {
+  const hadFocus = byId("panel").contains(document.activeElement);
+  const wanted = JSON.stringify(["tab", ...FILTERS].map((key) => view[key]));
+  if (wanted !== drawnView) {
+    drawnView = wanted;
+    drawResults();
+    showTop();
+  }
+  drawPanel();
+  if (hadFocus && byId("panel").hidden) (opener?.isConnected ? opener : grid.cursor)?.focus({ preventScroll: true });
+}
+
+/** Scroll back to the first result, if the reader is past it. */
+function showTop() {
+  byId("scroller").scrollTop = 0;
+  if (byId("filters").getBoundingClientRect().top < 0) byId("behaviours").scrollIntoView();
+}
+
+function drawResults() {
+  const tab = TABS.includes(view.tab) ? view.tab : "";
+  byId("scroller").hidden = byId("keys").hidden = tab !== "";
+  byId("listing").replaceChildren();
+  const count = tab ? drawListing(tab) : drawGrid();
+  byId("count").replaceChildren(make("span", count));
+  for (const each of byId("tabs").children) each.setAttribute("aria-pressed", each.value === tab);
   for (const key of ["q", ...Object.keys(MENUS)]) byId(key).value = view[key];
   byId("differences").checked = Boolean(view.differences);
-  for (const chip of byId("legend").querySelectorAll("button")) {
-    chip.setAttribute("aria-pressed", chosenMarks().includes(chip.value));
-  }
-  const filtered = FILTERS.some((key) => view[key]);
-  byId("reset").hidden = !filtered;
-  byId("count").replaceChildren(make(
-    "span",
-    filtered && `${number(grid.lines.length)} of ${counted(rows.size, "case")}.`,
-    !grid.columns.some((column) => column.ran) && " Nothing ran there.",
-    hidden && make("b.reason", ` The filters hide ${counted(hidden, "unexpected outcome")}.`),
-  ));
+  byId("reset").hidden = !isFiltered();
+  drawLegend();
 }
 
-function legendChip(mark) {
-  const total = cells.reduce((sum, cell) => sum + (cell.counts.get(mark) ?? 0), 0);
+const isFiltered = () => FILTERS.some((key) => view[key]);
+const nearNote = (near) => near && make("b", " Nothing has all of these words, so these are the nearest matches.");
+
+/** Return the words that go above the grid. */
+function drawGrid() {
+  const { hidden, near, ...selection } = select();
+  Object.assign(grid, selection);
+  drawFrom(0);
+  return [
+    isFiltered() && `${number(grid.lines.length)} of ${counted(rows.size, "case")}.`,
+    causes.has(view.of) && ` The cause: ${causes.get(view.of).summary}`,
+    nearNote(near),
+    !grid.columns.some((column) => column.ran) && " Nothing ran there.",
+    hidden && make("b.reason", ` The filters hide ${counted(hidden, "unexpected outcome")}.`),
+  ];
+}
+
+/** Return the words that go above the list. */
+function drawListing(tab) {
+  const { found, near } = selectCauses();
+  let shown = found.length;
+  if (tab === "causes") drawCauses(found);
+  else shown = drawChanges(found);
+  const failures = `${counted(UNEXPECTED_OUTCOMES, "unexpected outcome")}: see Cases.`;
+  return [
+    `${number(shown)} of ${counted(causes.size, "cause")}.`,
+    nearNote(near),
+    UNEXPECTED_OUTCOMES && make("b.reason", ` The run has ${failures}`),
+  ];
+}
+
+function legendChip(choice) {
   const toggle = () => {
-    const others = chosenMarks().filter((key) => key !== mark.key);
-    filter({ show: (chosenMarks().includes(mark.key) ? others : [...others, mark.key]).join(",") });
+    const others = chosenKeys().filter((key) => key !== choice.key);
+    filter({ show: (chosenKeys().includes(choice.key) ? others : [...others, choice.key]).join(",") });
   };
-  const attributes = { value: mark.key, title: mark.meaning };
-  return total && button("button.chip", toggle, attributes, badge(mark), mark.name, " ", make("small", number(total)));
+  const attributes = { value: choice.key, title: choice.meaning };
+  const sign = choice.glyph ? badge(choice) : make(`span.mark.sample${choice === DESIGN ? ".intended" : ""}`);
+  return button("button.chip", toggle, attributes, sign, choice.name, " ", make("small"));
+}
+
+/** The counts are those of the columns that are shown. */
+function drawLegend() {
+  const shown = columns.filter(isColumnShown);
+  for (const chip of byId("legend").querySelectorAll("button")) {
+    const total = shown.reduce((sum, column) => sum + (column.counts.get(CHOICES.get(chip.value)) ?? 0), 0);
+    const chosen = chosenKeys().includes(chip.value);
+    chip.hidden = !total && !chosen;
+    chip.lastChild.textContent = number(total);
+    chip.setAttribute("aria-pressed", chosen);
+  }
+  byId("legend").lastChild.hidden = shown.every(({ cell, ran }) => ran && cell.finished);
 }
 
 function followAddress() {
   readAddress();
-  drawGrid();
-  drawPanel();
+  draw();
   if (!byId("panel").hidden) byId("panel").focus({ preventScroll: true });
 }
+
+const TABS = ["", causes.size && "causes", overview.histories.length && "changes"];
+for (const tab of byId("tabs").children) {
+  tab.hidden = !TABS.includes(tab.value);
+  tab.addEventListener("click", () => filter({ tab: tab.value }));
+}
+byId("tabs").hidden = !TABS.some(Boolean);
 
 for (const [key, values] of Object.entries(MENUS)) {
   const choices = [...new Set(values)].filter(Boolean);
@@ -73,13 +140,15 @@ for (const [key, values] of Object.entries(MENUS)) {
   if (useful) byId(key).append(...choices.map((choice) => new Option(choice, choice)));
   byId(key).addEventListener("change", ({ target }) => filter({ [key]: target.value }));
 }
-byId("q").addEventListener("input", ({ target }) => filter({ q: target.value }));
+byId("q").addEventListener("input", ({ target }) => filter({ q: target.value }, "typing"));
 byId("differences").addEventListener("change", ({ target }) => filter({ differences: target.checked ? "1" : "" }));
 byId("reset").addEventListener("click", () => {
-  filter(Object.fromEntries(FILTERS.map((key) => [key, ""])));
+  filter(NO_FILTERS);
   byId("q").focus();
 });
 byId("close").addEventListener("click", close);
+// The page keeps the reader's place itself.
+history.scrollRestoration = "manual";
 addEventListener("hashchange", followAddress);
 addEventListener("resize", coverPage);
 addEventListener("keydown", (event) => {
@@ -89,9 +158,8 @@ addEventListener("keydown", (event) => {
   event.preventDefault();
 });
 
-const hatched = columns.some(({ cell, ran }) => !ran || !cell.finished);
-byId("legend").append(...[...MARKS.values()].map(legendChip).filter(Boolean));
-if (hatched) byId("legend").append(make("span.chip.plain", make("span.mark.void"), "not run, or does not count"));
+byId("legend").append(...Array.from(CHOICES.values(), legendChip));
+byId("legend").append(make("span.chip.plain", make("span.mark.void"), "not run, or does not count"));
 byId("behaviours").hidden = !rows.size;
 drawFacts();
 drawCells();

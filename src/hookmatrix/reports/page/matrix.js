@@ -1,7 +1,14 @@
 // The results as columns (a cell in one mode) and rows (a case).
 
-const judgement = JSON.parse(byId("judgement").textContent);
-const results = JSON.parse(byId("results").textContent);
+// page_data.py writes these three, and says what they hold.
+const overview = JSON.parse(byId("overview").textContent);
+const shared = JSON.parse(byId("shared").textContent);
+let detailLines = null;
+
+function detail(place) {
+  detailLines ??= byId("details").textContent.split("\n");
+  return JSON.parse(detailLines[place]);
+}
 
 /** What a square can show, gravest first. Each has a glyph of its own, so colour is never the only sign. */
 const MARKS = new Map(
@@ -17,48 +24,68 @@ const MARKS = new Map(
     ["raises", "r", "differs, raises", "A recorded difference. The framework raises an error."],
     ["crashes", "c", "differs, crashes", "A recorded difference. The process dies."],
     ["differs", "d", "differs", "A recorded difference."],
-    ["unsupported", "–", "unsupported", "The framework has no such API."],
+    ["unsupported", "–", "unsupported", "The framework lacks an API or a feature that the case needs."],
     ["skipped", "○", "skipped", "The case did not run here."],
     ["pass", "✓", "pass", "Matches the case."],
   ].map(([key, glyph, name, meaning]) => {
-    const unexpected = key === "lost" || judgement.unexpected.includes(key);
+    const unexpected = key === "lost" || overview.unexpected.includes(key);
     const departs = key !== "pass" && key !== "skipped";
     return [key, { key, glyph, name, meaning, unexpected, departs, style: unexpected ? "unexpected" : key }];
   }),
 );
 
-const markOf = (result) => MARKS.get(result.outcome === "differs" ? (result.kind ?? "differs") : result.outcome);
-const badge = (mark) => make(`span.mark.${mark.style}`, { "aria-hidden": true }, mark.glyph);
-const labelOf = (result) => (result.mode ? `${result.id}@${result.mode}` : result.id);
+/** The kinds of cause, in the order in which they are listed. */
+const CATEGORIES = new Map(
+  [
+    ["unexplained", "unexplained", "Unexplained", "Failures that no expectation records."],
+    ["defect", "defect", "Defects", "Recorded differences that are not known to be intended."],
+    ["design difference", "design", "Design differences", "The framework's authors intend these."],
+    ["unsupported", "lacking", "Unsupported", "A missing API, or a feature that fails without any hook."],
+  ].map(([name, key, title, meaning]) => [name, { name, key, title, meaning }]),
+);
+const DEFECT = CATEGORIES.get("defect");
+const DESIGN = CATEGORIES.get("design difference");
 
-const cells = results.cells.map((cell, index) => ({
+const causes = new Map(overview.causes.map((cause) =>
+  [cause.key, { ...cause, category: CATEGORIES.get(cause.category), squares: [] }]));
+
+/** What many results have in common: the mode, the outcome and why. */
+function verdictFrom(fields) {
+  const mark = MARKS.get(fields.outcome === "differs" ? (fields.kind ?? "differs") : fields.outcome);
+  const cause = causes.get(fields.cause);
+  const category = fields.outcome === "differs" ? cause?.category : null;
+  return { ...fields, mode: fields.mode ?? null, mark, cause, category };
+}
+
+const verdicts = new Map();
+
+function unpack([id, about, verdict, evidence, source, milliseconds]) {
+  if (!verdicts.has(verdict)) verdicts.set(verdict, verdictFrom(shared[verdict]));
+  return { id: shared[id], about: shared[about], verdict: verdicts.get(verdict), evidence, source, milliseconds };
+}
+
+const lostResult = ([id, mode]) => ({ id, about: {}, verdict: verdictFrom({ mode, outcome: "lost" }) });
+const labelOf = ({ id, verdict }) => (verdict.mode ? `${id}@${verdict.mode}` : id);
+
+function badge(mark, category) {
+  return make(`span.mark.${mark.style}${category === DESIGN ? ".intended" : ""}`, { "aria-hidden": true }, mark.glyph);
+}
+
+const cells = overview.cells.map((cell) => ({
   ...cell,
-  ...judgement.cells[index],
   finished: cell.status === "passed" || cell.status === "failed",
   counts: new Map(),
 }));
 const columns = [];
 const rows = new Map();
 
-function lostCases(cell) {
-  if (!cell.collected.length) return [];
-  const reported = new Set(cell.cases.map(labelOf));
-  const modes = [...new Set([...(cell.definition?.modes ?? []), ...cell.cases.map((result) => result.mode)])];
-  return cell.collected
-    .filter((label) => !reported.has(label))
-    .map((label) => {
-      const mode = modes.find((name) => label.endsWith(`@${name}`)) ?? null;
-      return { id: mode ? label.slice(0, -mode.length - 1) : label, mode, outcome: "lost" };
-    });
-}
-
-function addColumns(cell, cases) {
-  const ran = new Set(cases.map((result) => result.mode));
+function addColumns(cell, results) {
+  const ran = new Set(results.map((result) => result.verdict.mode));
   const known = new Set([...ran, ...cell.modes_not_run]);
   const listed = (cell.definition?.modes ?? []).filter((mode) => known.has(mode));
   const own = new Map();
   for (const mode of ran.size ? new Set([...listed, ...known]) : [null]) {
-    own.set(mode, { cell, mode, ran: ran.has(mode), index: columns.length });
+    own.set(mode, { cell, mode, ran: ran.has(mode), index: columns.length, counts: new Map() });
     columns.push(own.get(mode));
   }
   return own;
@@ -78,17 +105,24 @@ function rowFor(result, column) {
   return rows.get(key);
 }
 
+function countIn(counts, key) {
+  counts.set(key, (counts.get(key) ?? 0) + 1);
+}
+
 for (const cell of [...Map.groupBy(cells, (each) => each.framework).values()].flat()) {
-  const cases = cell.cases.concat(lostCases(cell));
-  const own = addColumns(cell, cases);
-  for (const result of cases) {
-    const column = own.get(result.mode);
+  const results = cell.cases.map(unpack).concat(cell.lost.map(lostResult));
+  const own = addColumns(cell, results);
+  for (const result of results) {
+    const { mode, mark, cause, category } = result.verdict;
+    const column = own.get(mode);
     const row = rowFor(result, column);
-    const mark = markOf(result);
     row.squares.set(column, result);
-    row.topic ||= result.topic ?? "";
-    row.summary ||= result.summary;
-    cell.counts.set(mark, (cell.counts.get(mark) ?? 0) + 1);
+    row.topic ||= result.about.topic ?? "";
+    row.summary ||= result.about.summary;
+    cause?.squares.push({ row, column, result });
+    countIn(cell.counts, mark);
+    countIn(column.counts, mark);
+    if (category) countIn(column.counts, category);
   }
 }
 

@@ -9,14 +9,16 @@ function facts(pairs) {
   return make("dl", pairs.filter(([, value]) => value).map(([name, value]) => [make("dt", name), make("dd", value)]));
 }
 
-function comparison({ expected, observed, observation, outcome }) {
+/** What is unsupported is no failure, so none of its checks is marked as wrong. */
+function comparison({ expected, observed, observation }, { outcome, missing }) {
   const keyed = [expected, observed].every((value) => value === undefined || isRecord(value));
   const byLabel = (value) => new Map(Object.entries(keyed ? (value ?? {}) : { value }));
   const [wanted, seen] = [expected, observed].map(byLabel);
+  if (missing) seen.delete("(missing)");
   const shown = (value) => (value === undefined ? "—" : JSON.stringify(value, null, 1)
     .replace(/,\n */g, ", ").replace(/\n */g, ""));
   // Numbers are compared within a tolerance, so the cell's own list of wrong checks counts where there is one.
-  const wrong = (label) => (observation?.kind && wanted.has(label) && seen.has(label)
+  const wrong = (label) => outcome !== "unsupported" && (observation?.kind && wanted.has(label) && seen.has(label)
     ? Object.hasOwn(observation.observed ?? {}, label)
     : outcome !== "pass" && outcome !== "fixed" && shown(wanted.get(label)) !== shown(seen.get(label)));
   const checks = [...new Set([...wanted.keys(), ...seen.keys()])].map((label) => make(
@@ -49,13 +51,59 @@ function copyable(title, tag, content) {
   return make("section", copy, make("h3", title), text);
 }
 
-function upstream({ link, intended }) {
-  const onTheWeb = /^https?:\/\//i.test(link);
-  const anchor = onTheWeb ? make("a", { href: link, rel: "noreferrer", target: "_blank" }, link) : link;
-  return facts([["Upstream", anchor], ["Intended", intended !== undefined && (intended ? "Yes, by upstream" : "No")]]);
+function webLink(link) {
+  return /^https?:\/\//i.test(link) ? make("a", { href: link, rel: "noreferrer", target: "_blank" }, link) : link;
+}
+
+/** What each release of the cause's framework did, if the results hold several. */
+function releasesOf(cause) {
+  return overview.histories.flatMap(({ device, releases, timelines }) =>
+    timelines.filter((timeline) => timeline.cause === cause.key).map(({ states, story }) => [
+      make("div.wide", make("table.releases", make("tr", releaseHeads(releases)), make("tr", releaseCells(states)))),
+      make("p.meaning", joined([`Whether it holds on ${device}`, story], ": ")),
+    ]));
+}
+
+/** What a square and a cause both show of the cause. */
+function causeDetails(cause) {
+  const releases = releasesOf(cause);
+  return [
+    cause.workaround && section("Workaround", make("p.text.workaround", cause.workaround)),
+    (cause.releases || releases.length) && section("Releases", cause.releases && make("p", cause.releases), releases),
+    cause.script && copyable("Script", "pre.script", cause.script),
+  ];
+}
+
+function causeOfSquare({ cause, reason, mark }) {
+  if (!cause || cause.category.key === "unexplained") return null;
+  const caveat = "No expectation covers this outcome. The same case has this cause in another cell.";
+  const isRecorded = cause.squares.some(({ result }) => !result.verdict.mark.unexpected);
+  return [
+    section(
+      "Cause",
+      mark.unexpected && isRecorded && make("p.caveat", caveat),
+      cause.summary !== reason && make("p.text", cause.summary),
+      causeButton("button.link", cause, joined([cause.category.name, cause.name, counted(cause.squares.length, "square")])),
+    ),
+    causeDetails(cause),
+  ];
+}
+
+function aboutCause(cause) {
+  const showCases = () => filter({ ...NO_FILTERS, ...NOTHING_OPEN, tab: "", framework: cause.framework, of: cause.key });
+  const cases = new Set(cause.squares.map(({ row }) => row));
+  return [
+    make("p.outcome", make("b", cause.category.name), make("span", joined([cause.framework, cause.name]))),
+    make("h2", { id: "panel-title" }, cause.summary),
+    facts([["Upstream", webLink(cause.link)]]),
+    section("Seen in", tallyOf(cause.squares, cause.category), button("button.link", showCases, `Show ${counted(cases.size, "case")}`)),
+    causeDetails(cause),
+  ];
 }
 
 function environment(cell) {
+  // The rest was only asked for, unless the cell's interpreter started.
+  if (!cell.python && !cell.cases.length) return null;
   const packages = Object.entries(cell.packages);
   const known = facts([
     ["Framework", joined([cell.framework, cell.framework_version], " ")],
@@ -75,46 +123,71 @@ function environment(cell) {
 }
 
 function caveats(cell) {
+  const ran = cell.cases.length > 0;
   const notes = [
-    !cell.finished && cell.cases.length && `This cell is ${cell.wording}, so its outcomes do not count as a pass.`,
+    ran && !cell.finished && `This cell is ${cell.wording}, so its outcomes do not count as a pass.`,
     cell.experimental && !cell.failsRun && "This cell is experimental: it does not fail the run.",
-    (cell.partial || cell.shard) && "Only a part of the suite ran in this cell.",
-    typeof cell.hunt_minutes === "number" && "This cell hunted with generated programs. It did not run the suite.",
+    ran && (cell.partial || cell.shard) && "Only a part of the suite ran in this cell.",
+    ran && typeof cell.hunt_minutes === "number" && "This cell hunted with generated programs. It did not run the suite.",
     ...cell.notes.map((note) => `This cell ${note}.`),
   ];
   return notes.filter(Boolean).map((note) => make("p.caveat", note));
 }
 
+/** The code that a result names by its keys. */
+function code(cell, keys) {
+  return keys.filter((key) => Object.hasOwn(cell.texts, key)).map((key) => detail(cell.texts[key])).join("\n\n");
+}
+
+function whatHappened({ mark, kind, reason, link, intended, missing, failedControl }) {
+  const silent = mark.unexpected && kind === "silent" && "The framework gave no warning and no error.";
+  return section(
+    "What happened",
+    make("p.meaning", joined([mark.meaning, silent], " ")),
+    reason && make("p.text", reason),
+    facts([
+      ["Missing API", missing && make("code", missing)],
+      ["Fails without any hook", !missing && failedControl],
+      ["Upstream", webLink(link)],
+      ["Intended", intended !== undefined && (intended ? "Yes, by upstream" : "No")],
+    ]),
+  );
+}
+
 function aboutSquare({ row, column }) {
   const { cell } = column;
   const result = row.squares.get(column);
-  const mark = result && markOf(result);
-  const requires = result?.summary ?? row.summary;
+  const { mark, category } = result?.verdict ?? {};
+  const requires = result?.about.summary ?? row.summary;
+  const outcome = make("b", mark?.name ?? absence(column));
   const head = [
-    make("p.outcome", mark && badge(mark), make("b", mark?.name ?? absence(column)), make("span", placeOf(column))),
+    make("p.outcome", mark && badge(mark, category), outcome, make("span", placeOf(column))),
     make("h2", { id: "panel-title" }, foldable(row.key)),
     caveats(cell),
     requires && section("Requires", make("p", requires)),
   ];
   if (!result) return [head, section("Why", make("p.text", cell.reason ?? "Nothing ran here, so nothing is known."))];
-  const silent = mark.unexpected && result.kind === "silent" && "The framework gave no warning and no error.";
-  const source = result.file && joined([result.file, result.line], ":");
-  const script = result.observation?.script;
+  const { about, verdict } = result;
+  if (verdict.outcome === "lost") return [head, whatHappened(verdict), reproduction(cell), environment(cell)];
+  const evidence = detail(result.evidence);
+  const script = evidence.observation?.script;
+  const [source, calls] = [code(cell, detail(result.source)), code(cell, evidence.calls)];
   return [
     head,
     typeof script === "string" && copyable("Script", "pre.script", script),
-    section(
-      "What happened",
-      make("p.meaning", joined([mark.meaning, silent], " ")),
-      result.reason && make("p.text", result.reason),
-      upstream(result),
-    ),
-    comparison(result),
-    reproduction(cell, result.outcome === "lost" ? null : result),
-    result.traceback && folded("Traceback", mark.unexpected, block(result.traceback)),
-    result.output && folded("Output", mark.unexpected && !result.traceback, block(result.output)),
-    facts([["Source", source], ["Retries", result.retries && String(result.retries)]]),
-    facts([["Took", result.duration && `${result.duration.toFixed(3)}s`]]),
+    whatHappened(verdict),
+    comparison(evidence, verdict),
+    causeOfSquare(verdict),
+    reproduction(cell, result),
+    source && folded("The case's source", false, block(source)),
+    calls && folded("The calls that it made", false, block(calls)),
+    evidence.traceback && folded("Traceback", mark.unexpected, block(evidence.traceback)),
+    evidence.output && folded("Output", mark.unexpected && !evidence.traceback, block(evidence.output)),
+    facts([
+      ["Source", about.file && joined([about.file, about.line], ":")],
+      ["Retries", verdict.retries && String(verdict.retries)],
+      ["Took", result.milliseconds && `${(result.milliseconds / 1000).toFixed(3)}s`],
+    ]),
     environment(cell),
   ];
 }
@@ -139,15 +212,24 @@ function aboutCell(cell) {
   ];
 }
 
-function drawPanel() {
+function panelContent() {
   const square = openSquare();
+  if (square) return aboutSquare(square);
+  if (causes.has(view.cause)) return aboutCause(causes.get(view.cause));
   const cell = cells.find(({ id }) => id === view.cell);
-  const content = square ? aboutSquare(square) : cell && !view.case && aboutCell(cell);
-  byId("panel").hidden = !content;
-  byId("detail").replaceChildren(make("div", content));
-  byId("panel").scrollTop = 0;
-  document.body.classList.toggle("opened", Boolean(content));
-  coverPage();
+  return cell && !view.case ? aboutCell(cell) : null;
+}
+
+function drawPanel() {
+  const content = panelContent();
+  const place = byId("scroller").hidden ? document.activeElement.closest("#listing *") ?? opener : readersPlace();
+  keepingPlace(place, () => {
+    byId("panel").hidden = !content;
+    byId("detail").replaceChildren(make("div", content));
+    byId("panel").scrollTop = 0;
+    document.body.classList.toggle("opened", Boolean(content));
+    coverPage();
+  });
   markOpenSquare();
 }
 

@@ -1,20 +1,32 @@
-// The view: its filters and the open square, as the address keeps them, and the rows and columns that they leave.
+// The view: its tab, its filters and what is open, as the address keeps them, and the rows and columns that they leave.
 
-const FILTERS = ["q", "framework", "device", "mode", "topic", "show", "differences"];
-const NOTHING_OPEN = { cell: "", case: "", in: "" };
+const FILTERS = ["q", "framework", "device", "mode", "topic", "show", "differences", "of"];
+const NOTHING_OPEN = { cell: "", case: "", in: "", cause: "" };
 const view = {};
 
 function readAddress() {
   const given = new URLSearchParams(location.hash.slice(1));
-  for (const key of [...FILTERS, ...Object.keys(NOTHING_OPEN)]) view[key] = given.get(key) ?? "";
+  for (const key of ["tab", ...FILTERS, ...Object.keys(NOTHING_OPEN)]) view[key] = given.get(key) ?? "";
 }
 
-function writeAddress() {
-  history.replaceState(null, "", `#${new URLSearchParams(Object.entries(view).filter(([, value]) => value))}`);
+/**
+ * Add a step that Back undoes. Steps of one `run`, such as the letters of a search or the squares opened one after
+ * another, count as one.
+ */
+function writeAddress(run = null) {
+  const address = `#${new URLSearchParams(Object.entries(view).filter(([, value]) => value))}`;
+  if (run && history.state === run) history.replaceState(run, "", address);
+  else history.pushState(run, "", address);
 }
 
-const chosenMarks = () => view.show.split(",").filter((key) => MARKS.has(key));
+/** What the legend offers as filters. */
+const CHOICES = new Map([...MARKS.values(), DEFECT, DESIGN].map((choice) => [choice.key, choice]));
+
+const chosenKeys = () => view.show.split(",").filter((key) => CHOICES.has(key));
 const addressOf = (row, column) => ({ cell: column.cell.id, case: row.key, in: column.mode ?? "" });
+const fits = (key, value) => !view[key] || view[key] === value;
+const isCellShown = (cell) => fits("framework", cell.framework) && fits("device", cell.device);
+const isColumnShown = ({ cell, mode }) => isCellShown(cell) && fits("mode", mode);
 
 function openSquare() {
   const row = rows.get(view.case);
@@ -22,10 +34,25 @@ function openSquare() {
   return row && column ? { row, column } : null;
 }
 
-function searchText(row) {
-  row.text ??= joined([row.key, row.topic, row.summary, ...Array.from(row.squares.values(), (each) => each.reason)])
-    .toLowerCase();
-  return row.text;
+/** Whether the filters leave out the framework, device or mode of what the panel shows. */
+function isOpenElsewhere() {
+  const square = openSquare();
+  if (square) return !isColumnShown(square.column);
+  const cell = cells.find(({ id }) => id === view.cell);
+  if (cell) return !isCellShown(cell);
+  return causes.has(view.cause) && !fits("framework", causes.get(view.cause).framework);
+}
+
+/** A test of whether a verdict is what the legend, "Differences only" and a chosen cause ask for. */
+function verdictFilter() {
+  const chosen = chosenKeys().map((key) => CHOICES.get(key));
+  const marks = chosen.filter((choice) => choice.glyph);
+  const categories = chosen.filter((choice) => !choice.glyph);
+  return ({ mark, category, cause }) =>
+    (!marks.length || marks.includes(mark))
+    && (!categories.length || categories.includes(category))
+    && (!view.differences || mark.departs)
+    && fits("of", cause?.key);
 }
 
 /**
@@ -33,36 +60,30 @@ function searchText(row) {
  * `hidden` counts the unexpected outcomes that the filters leave out.
  */
 function select() {
-  const fits = (key, value) => !view[key] || view[key] === value;
-  const shown = new Set(columns.filter(({ cell, mode }) =>
-    fits("framework", cell.framework) && fits("device", cell.device) && fits("mode", mode)));
-  const words = view.q.toLowerCase().split(/\s+/).filter(Boolean);
-  const wanted = chosenMarks();
+  const shown = new Set(columns.filter(isColumnShown));
+  const isWanted = verdictFilter();
+  const shownSquares = (row) => [...row.squares].filter(([column]) => shown.has(column));
+  const candidates = [...topics].filter(([topic]) => fits("topic", topic)).flatMap(([, members]) => members)
+    .filter((row) => shownSquares(row).some(([, result]) => isWanted(result.verdict)));
+  const { found, near } = search(view.q, candidates, function* (row) {
+    yield rowText(row);
+    for (const [column, result] of shownSquares(row)) yield* [columnText(column), verdictText(result.verdict)];
+  });
+
   const [first, rest] = [[], []];
-  let hidden = 0;
-  for (const [topic, members] of topics) {
-    const group = { name: topic || "no topic", size: 0 };
-    for (const row of members) {
-      let [present, departs, matches, failure, failures, visible] = [false, false, !wanted.length, null, 0, 0];
-      for (const [column, result] of row.squares) {
-        const mark = markOf(result);
-        failures += mark.unexpected;
-        if (!shown.has(column)) continue;
-        present = true;
-        departs ||= mark.departs;
-        matches ||= wanted.includes(mark.key);
-        visible += mark.unexpected;
-        if (mark.unexpected) failure ??= column;
-      }
-      const kept = present && matches && (departs || !view.differences) && fits("topic", topic)
-        && words.every((word) => searchText(row).includes(word));
-      hidden += failures - (kept ? visible : 0);
-      if (!kept) continue;
-      if (!failure) group.size += 1;
-      (failure ? first : rest).push({ row, group, failure });
-    }
+  const unexpected = { name: "Unexpected", size: 0, alarming: true };
+  const groups = new Map();
+  let hidden = UNEXPECTED_OUTCOMES;
+  for (const row of found) {
+    const failures = shownSquares(row).filter(([, result]) => result.verdict.mark.unexpected);
+    hidden -= failures.length;
+    if (!groups.has(row.topic)) groups.set(row.topic, { name: row.topic || "no topic", size: 0 });
+    const group = failures.length ? unexpected : groups.get(row.topic);
+    group.size += 1;
+    (failures.length ? first : rest).push({ row, group, failure: failures[0]?.[0] });
   }
-  const unexpected = { name: "Unexpected", size: first.length, alarming: true };
-  for (const line of first) line.group = unexpected;
-  return { columns: [...shown], lines: first.concat(rest), hidden };
+  return { columns: [...shown], lines: first.concat(rest), failing: first.length, hidden, near };
 }
+
+const UNEXPECTED_OUTCOMES = cells.flatMap((cell) => [...cell.counts])
+  .reduce((sum, [mark, count]) => sum + (mark.unexpected ? count : 0), 0);

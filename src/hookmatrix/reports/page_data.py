@@ -1,0 +1,140 @@
+"""The results in the compact form that the page reads.
+
+Thousands of cases share a summary, a reason or their values, so each such value is stored once and named by its
+place in a table. The page parses `shared` as it loads, and a line of `details` only when a square opens.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pydantic_core
+
+from hookmatrix.reports import commands, history, wording
+from hookmatrix.results.causes import Cause, CauseIndex, missing_api
+from hookmatrix.results.codec import adapter
+from hookmatrix.results.history import History, by_framework_and_device, histories, version_of
+from hookmatrix.results.model import CaseResult, CellResult, Results
+from hookmatrix_cell.protocol.outcomes import Outcome
+
+_UNUSED_FIELDS = {"cases", "collected", "causes", "sources", "base_packages", "installed"}
+
+
+class _Table:
+    """JSON values, each stored once."""
+
+    def __init__(self) -> None:
+        self.places: dict[bytes, int] = {}
+
+    def add(self, value: Any) -> int:
+        return self.places.setdefault(_json(value), len(self.places))
+
+
+class PageData:
+    def __init__(self, results: Results, repro: str) -> None:
+        """`repro` is the command up to its options."""
+        self._repro = repro
+        self._shared = _Table()
+        self._details = _Table()
+        self._causes: dict[str, Cause] = {}
+        cells = []
+        for group in by_framework_and_device(results.cells):
+            index = CauseIndex(group)
+            cells += [self._cell(cell, index) for cell in group]
+        compared = [self._history(each) for each in histories(results.cells) if len(each.releases) > 1]
+        self.overview = _json(
+            {
+                "unexpected": [outcome for outcome in Outcome if outcome.unexpected],
+                "earlier": results.earlier,
+                "cells": cells,
+                "causes": [self._cause(cause) for cause in self._causes.values()],
+                "histories": compared,
+            }
+        )
+        self.shared = b"[" + b",".join(self._shared.places) + b"]"
+        self.details = b"\n".join(self._details.places)
+
+    def _cell(self, cell: CellResult, index: CauseIndex) -> dict[str, Any]:
+        data: dict[str, Any] = adapter(CellResult).dump_python(cell, mode="json", exclude=_UNUSED_FIELDS)
+        arguments = commands.repro_arguments(cell)
+        controls = [
+            {"title": wording.failed_control(cases), "reason": cases[0].reason} for cases in cell.failed_controls
+        ]
+        return data | {
+            "wording": wording.status(cell),
+            "causeTally": wording.cause_tally(cell),
+            "version": version_of(cell),
+            "modes_not_run": wording.modes_not_run(cell),
+            "failedControls": controls,
+            "failsRun": bool(cell.exit_code),
+            "times": [[phase, seconds, wording.duration(seconds)] for phase, seconds in cell.timings.items()],
+            "command": arguments and f"{self._repro} {arguments}",
+            "texts": {key: self._details.add(text) for key, text in cell.sources.items()},
+            "cases": [self._case(case, index.cause_of(cell, case)) for case in cell.cases],
+            "lost": list(_lost_cases(cell)),
+        }
+
+    def _case(self, case: CaseResult, cause: Cause | None) -> list[int]:
+        """`unpack` in matrix.js reads this."""
+        if cause:
+            self._causes[cause.key] = cause
+        about = {"topic": case.topic, "summary": case.summary, "file": case.file, "line": case.line}
+        verdict = {
+            "mode": case.mode,
+            "outcome": case.outcome,
+            "kind": case.kind,
+            "reason": case.reason,
+            "link": case.link,
+            "intended": case.intended,
+            "missing": missing_api(case),
+            "failedControl": case.failed_control,
+            "retries": case.retries,
+            "cause": cause and cause.key,
+        }
+        evidence = {
+            "expected": case.expected,
+            "observed": case.observed,
+            "observation": case.observation,
+            "traceback": case.traceback,
+            "output": case.output,
+            "calls": case.calls,
+        }
+        return [
+            self._shared.add(case.id),
+            self._shared.add(_without_none(about)),
+            self._shared.add(_without_none(verdict)),
+            self._details.add(_without_none(evidence)),
+            self._details.add(case.source),
+            round(case.duration * 1000),
+        ]
+
+    def _cause(self, cause: Cause) -> dict[str, Any]:
+        return _without_none(dataclasses.asdict(cause)) | {"key": cause.key}
+
+    def _history(self, releases: History) -> dict[str, Any]:
+        timelines = []
+        for timeline in releases.timelines:
+            self._causes.setdefault(timeline.cause.key, timeline.cause)
+            states = [history.state(each) for each in timeline.evidence]
+            timelines.append({"cause": timeline.cause.key, "states": states, "story": history.story(timeline)})
+        return vars(releases) | {"timelines": timelines}
+
+
+def _lost_cases(cell: CellResult) -> Iterator[Sequence[str | None]]:
+    """The id and the mode of each case that was collected, but has no outcome."""
+    reported = {case.label for case in cell.cases}
+    modes = {case.mode for case in cell.cases}.union(cell.definition.modes if cell.definition else ())
+    for label in cell.collected:
+        if label not in reported:
+            name, _, mode = label.rpartition("@")
+            yield (name, mode) if name and mode in modes else (label, None)
+
+
+def _without_none(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _json(value: Any) -> bytes:
+    return pydantic_core.to_json(value, inf_nan_mode="null")

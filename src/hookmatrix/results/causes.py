@@ -1,0 +1,159 @@
+"""Why a case did not pass. Many cases share one cause, so reports group by it."""
+
+from __future__ import annotations
+
+import collections
+import enum
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from hookmatrix.results.model import CaseResult, CellResult
+from hookmatrix_cell.protocol.hunt import SEARCH
+from hookmatrix_cell.protocol.outcomes import Kind, Outcome
+
+
+class Category(str, enum.Enum):
+    """In the order in which reports list them."""
+
+    UNEXPLAINED = "unexplained"
+    """A failure that no expectation records."""
+    DEFECT = "defect"
+    """A recorded difference that is not marked as intended."""
+    DESIGN = "design difference"
+    UNSUPPORTED = "unsupported"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cause:
+    framework: str
+    category: Category
+    summary: str
+    name: str | None = None
+    """None where no expectation names the cause. The summary then tells it from others."""
+    link: str | None = None
+    workaround: str | None = None
+    script: str | None = None
+    releases: str | None = None
+    """Where the expectations say that it holds, such as "torch >=2.13". None if they set no limit."""
+
+    @property
+    def key(self) -> str:
+        """The same in every result that has this cause."""
+        if self.name:
+            return f"{self.framework}/{self.name}"
+        return f"{self.framework}/{self.category.value}/{self.summary}"
+
+    @property
+    def rank(self) -> int:
+        return list(Category).index(self.category)
+
+
+def missing_api(case: CaseResult) -> str | None:
+    missing = (case.observation or {}).get("missing")
+    return missing if isinstance(missing, str) else None
+
+
+def recorded_cause(cell: CellResult, case: CaseResult) -> Cause | None:
+    """The cause of a `differs` or an `unsupported`. Without a named one, the expectation's reason stands for it."""
+    if case.outcome not in (Outcome.DIFFERS, Outcome.UNSUPPORTED):
+        return None
+    record = cell.causes.get(case.cause or "")
+    if record is None:
+        summary = case.reason or "No reason was recorded."
+        return Cause(framework=cell.framework, category=_category(case, case.intended), summary=summary, link=case.link)
+    return Cause(
+        framework=cell.framework,
+        category=_category(case, record.intended),
+        summary=record.summary,
+        name=case.cause,
+        link=record.link,
+        workaround=record.workaround,
+        script=record.script,
+        releases=_releases(record.versions),
+    )
+
+
+def causes_in(cell: CellResult) -> list[tuple[Cause, list[CaseResult]]]:
+    """The recorded causes of a cell with their cases: defects first, and among those the silent ones."""
+    causes: dict[str, Cause] = {}
+    cases: dict[str, list[CaseResult]] = collections.defaultdict(list)
+    for case in cell.cases:
+        cause = recorded_cause(cell, case)
+        if cause is None:
+            continue
+        # A cause can also make other cases unsupported. It is listed at its gravest.
+        if cause.key not in causes or cause.rank < causes[cause.key].rank:
+            causes[cause.key] = cause
+        cases[cause.key].append(case)
+
+    def order(cause: Cause) -> tuple[int, bool, int]:
+        silent = any(case.kind is Kind.SILENT for case in cases[cause.key])
+        return cause.rank, not silent, -len(cases[cause.key])
+
+    return [(cause, cases[cause.key]) for cause in sorted(causes.values(), key=order)]
+
+
+class CauseIndex:
+    """The causes in several results of one framework, such as those of its releases.
+
+    A release that the expectations do not cover has plain failures. Such a case takes the cause that it has in another
+    result, provided that it goes wrong in the same way there: a missing API is no evidence of a wrong value.
+    """
+
+    def __init__(self, cells: Iterable[CellResult]) -> None:
+        self._by_key: dict[str, Cause] = {}
+        self._by_symptom: dict[tuple[str, str, Kind | None, bool], Cause] = {}
+        for cell in cells:
+            for cause, cases in causes_in(cell):
+                self._by_key[cause.key] = cause
+                for case in cases:
+                    known = self._by_symptom.get(_symptom(cell, case))
+                    if known is None or cause.name or not known.name:
+                        self._by_symptom[_symptom(cell, case)] = cause
+
+    def cause_of(self, cell: CellResult, case: CaseResult) -> Cause | None:
+        """None if the case worked, or showed nothing about the framework."""
+        own = recorded_cause(cell, case)
+        if own is None and not _departs(cell, case):
+            return None
+        if own and own.name:
+            return self._by_key[own.key]
+        elsewhere = self._by_symptom.get(_symptom(cell, case))
+        if elsewhere and (own is None or elsewhere.name):
+            return self._by_key[elsewhere.key]
+        return own or _unrecorded_cause(cell, case)
+
+
+def _category(case: CaseResult, intended: bool | None) -> Category:
+    if case.outcome is Outcome.UNSUPPORTED:
+        return Category.UNSUPPORTED
+    return Category.DESIGN if intended else Category.DEFECT
+
+
+def _releases(versions: list[dict[str, str]]) -> str | None:
+    ranges = [" with ".join(f"{package} {limits}" for package, limits in each.items()) for each in versions]
+    return "; or ".join(ranges) or None
+
+
+def _symptom(cell: CellResult, case: CaseResult) -> tuple[str, str, Kind | None, bool]:
+    return cell.framework, case.label, case.kind, bool(case.failed_control)
+
+
+def _departs(cell: CellResult, case: CaseResult) -> bool:
+    """Whether an unexpected outcome is the framework's doing, as opposed to a timeout or a mistake in the case."""
+    if not cell.framework or case.topic == SEARCH or not case.outcome.unexpected:
+        return False
+    if case.failed_control:
+        return True
+    return case.outcome in (Outcome.FAIL, Outcome.CRASH) and bool(case.kind or missing_api(case))
+
+
+def _unrecorded_cause(cell: CellResult, case: CaseResult) -> Cause:
+    missing = missing_api(case)
+    if missing:
+        return Cause(framework=cell.framework, category=Category.UNSUPPORTED, summary=f"Missing API: {missing}")
+    if case.failed_control:
+        summary = f"{case.failed_control} fails without any hook."
+    else:
+        summary = f"{case.id.partition('[')[0]} goes wrong in a way that no expectation records."
+    return Cause(framework=cell.framework, category=Category.UNEXPLAINED, summary=summary)

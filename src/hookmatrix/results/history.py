@@ -1,0 +1,158 @@
+"""In which releases each cause holds."""
+
+from __future__ import annotations
+
+import collections
+import enum
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from packaging.version import InvalidVersion, Version
+
+from hookmatrix.results.causes import Cause, CauseIndex
+from hookmatrix.results.model import CellResult, Status
+from hookmatrix_cell.protocol.outcomes import Outcome
+
+
+class Step(str, enum.Enum):
+    APPEARED = "appeared"
+    SPREAD = "spread"
+    NARROWED = "narrowed"
+    MENDED = "mended"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    """What one release did with the cases in which a cause ever shows. Any other of those cases tells nothing."""
+
+    release: str
+    showing: frozenset[str]
+    working: frozenset[str]
+
+    @property
+    def known(self) -> bool:
+        return bool(self.showing or self.working)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    step: Step
+    before: str
+    release: str
+    cases: int
+    """How many cases ran in both releases and changed."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Timeline:
+    cause: Cause
+    evidence: list[Evidence]
+    """One for each release."""
+
+    @property
+    def events(self) -> list[Event]:
+        known = [each for each in self.evidence if each.known]
+        return [event for old, new in itertools.pairwise(known) for event in _events(old, new)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class History:
+    """The releases of one framework on one device, oldest first."""
+
+    framework: str
+    device: str
+    releases: list[str]
+    timelines: list[Timeline]
+
+
+def version_of(cell: CellResult) -> str | None:
+    """The version that ran, or else the one that was asked for."""
+    if cell.framework_version:
+        return cell.framework_version
+    return cell.definition.version if cell.definition else None
+
+
+def in_version_order(cells: Iterable[CellResult]) -> list[CellResult]:
+    """Cells without a readable version come last. Equal versions keep their order."""
+
+    def order(cell: CellResult) -> tuple[bool, Version]:
+        try:
+            return False, Version(version_of(cell) or "")
+        except InvalidVersion:
+            return True, Version("0")
+
+    return sorted(cells, key=order)
+
+
+def by_framework_and_device(cells: Iterable[CellResult]) -> list[list[CellResult]]:
+    """Each group is in version order."""
+    groups: dict[tuple[str, str], list[CellResult]] = collections.defaultdict(list)
+    for cell in cells:
+        groups[cell.framework, cell.device].append(cell)
+    return [in_version_order(group) for group in groups.values()]
+
+
+def why_left_out(cell: CellResult) -> str | None:
+    """Why a cell says nothing about a release, if so."""
+    if cell.status not in (Status.PASSED, Status.FAILED):
+        return f"its status is {cell.status.value}"
+    if not cell.framework or not cell.framework_version:
+        return "it does not say which framework and version ran"
+    if cell.hunt_minutes is not None:
+        return "it is a hunt"
+    return None
+
+
+def histories(cells: Iterable[CellResult]) -> list[History]:
+    usable = [cell for cell in cells if why_left_out(cell) is None]
+    return [_history(group) for group in by_framework_and_device(usable)]
+
+
+def _history(cells: Sequence[CellResult]) -> History:
+    index = CauseIndex(cells)
+    causes: dict[str, Cause] = {}
+    showing: dict[str, list[set[str]]] = collections.defaultdict(lambda: [set() for _ in cells])
+    for place, cell in enumerate(cells):
+        for case in cell.cases:
+            cause = index.cause_of(cell, case)
+            if cause:
+                causes[cause.key] = cause
+                showing[cause.key][place].add(case.label)
+
+    releases = _release_names(cells)
+    working = [{case.label for case in cell.cases if case.outcome in (Outcome.PASS, Outcome.FIXED)} for cell in cells]
+    timelines = []
+    for key, cause in causes.items():
+        labels = frozenset().union(*showing[key])
+        evidence = [
+            Evidence(release=release, showing=frozenset(shown), working=labels & worked)
+            for release, shown, worked in zip(releases, showing[key], working, strict=True)
+        ]
+        timelines.append(Timeline(cause=cause, evidence=evidence))
+    timelines.sort(key=lambda timeline: (timeline.cause.rank, timeline.cause.key))
+    return History(framework=cells[0].framework, device=cells[0].device, releases=releases, timelines=timelines)
+
+
+def _release_names(cells: Sequence[CellResult]) -> list[str]:
+    """The versions. Results of the same version are numbered in the order in which they were given."""
+    totals = collections.Counter(cell.framework_version for cell in cells)
+    seen: collections.Counter[str | None] = collections.Counter()
+    names = []
+    for cell in cells:
+        version = cell.framework_version
+        seen[version] += 1
+        names.append(f"{version} ({seen[version]})" if totals[version] > 1 else str(version))
+    return names
+
+
+def _events(old: Evidence, new: Evidence) -> Iterator[Event]:
+    """Only a case that ran in both releases can show a change."""
+    broken = old.working & new.showing
+    if broken:
+        step = Step.SPREAD if old.showing else Step.APPEARED
+        yield Event(step=step, before=old.release, release=new.release, cases=len(broken))
+    cured = old.showing & new.working
+    if cured:
+        step = Step.NARROWED if new.showing else Step.MENDED
+        yield Event(step=step, before=old.release, release=new.release, cases=len(cured))
