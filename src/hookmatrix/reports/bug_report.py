@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from hookmatrix.reports import wording
-from hookmatrix.reports.wording import fenced, in_markdown
+from hookmatrix.reports.wording import fenced
 from hookmatrix.results.causes import Category, Cause, missing_api, recorded_cause
 from hookmatrix.results.model import CaseResult, CellResult, Status
 from hookmatrix_cell.protocol.outcomes import Kind, Outcome
@@ -25,13 +26,13 @@ _CATEGORIES = {
 
 def bug_report(cell: CellResult, case: CaseResult) -> str:
     cause = recorded_cause(cell, case)
-    parts = [f"# {in_markdown(_title(cell, case, cause))}"]
+    parts = [f"# {_prose(_title(cell, case, cause))}"]
     if case.summary:
-        parts += ["## What is required", in_markdown(case.summary)]
+        parts += ["## What is required", _prose(case.summary)]
     parts += ["## What happens", *_what_happens(cell, case, cause)]
     parts += ["## How to see it", *_how_to_see_it(cell, case, cause)]
     if cause and cause.workaround:
-        parts += ["## Workaround", fenced(cause.workaround, "text")]
+        parts += ["## Workaround", _prose(cause.workaround)]
     if case.traceback:
         parts += ["## Traceback", fenced(case.traceback.rstrip(), "text")]
     if case.output:
@@ -55,15 +56,15 @@ def _what_happens(cell: CellResult, case: CaseResult, cause: Cause | None) -> It
     sentences = [_symptom(case)]
     if cause and cause.category in _CATEGORIES:
         sentences.append(_CATEGORIES[cause.category])
-    yield in_markdown(" ".join(sentences))
+    yield _prose(" ".join(sentences))
     if case.reason and not (cause and cause.summary == case.reason):
-        yield in_markdown(case.reason) if cause else fenced(case.reason, "text")
+        yield _prose(case.reason) if cause else fenced(case.reason, "text")
     rows = _checks(case)
     if rows:
-        yield wording.markdown_table(["Check", "Expected", "Actual", "Result"], rows)
+        yield "\n".join(["| Check | Expected | Actual | Result |", "|---|---|---|---|", *rows])
     link = case.link or (cause and cause.link)
     if link:
-        yield f"Upstream: {wording.link_in_markdown(link)}"
+        yield f"Upstream: {_link(link)}"
 
 
 def _symptom(case: CaseResult) -> str:
@@ -79,7 +80,7 @@ def _symptom(case: CaseResult) -> str:
     return f"The outcome is {case.outcome.value}."
 
 
-def _checks(case: CaseResult) -> list[list[str]]:
+def _checks(case: CaseResult) -> list[str]:
     expected, observed = _by_label(case.expected), _by_label(case.observed)
     # Numbers are compared within a tolerance, so only the cell knows which checks were wrong.
     wrong = _by_label((case.observation or {}).get("observed"))
@@ -91,8 +92,9 @@ def _checks(case: CaseResult) -> list[list[str]]:
         result = ""
         if judged:
             result = "wrong" if label in wrong or label not in expected else "right"
-        values = [wording.value(each[label]) if label in each else "" for each in (expected, observed)]
-        rows.append([label, *values, result])
+        values = [_code(wording.value(each[label])) if label in each else "" for each in (expected, observed)]
+        columns = [text.replace("|", "\\|") for text in (_prose(label), *values, result)]
+        rows.append(f"| {' | '.join(columns)} |")
     return rows
 
 
@@ -115,7 +117,7 @@ def _how_to_see_it(cell: CellResult, case: CaseResult, cause: Cause | None) -> I
         yield "The case, with its inputs:"
         yield fenced(source, "python")
     else:
-        place = f" It is in {in_markdown(f'{case.file}:{case.line}')}." if case.file else ""
+        place = f" It is in {_code(f'{case.file}:{case.line}')}." if case.file else ""
         yield f"These results do not hold the case's source.{place}"
     calls = cell.text_of(case.calls)
     if calls:
@@ -136,4 +138,21 @@ def _versions(cell: CellResult, case: CaseResult, cause: Cause | None) -> str:
         "Recorded for": cause and cause.releases,
         "hookmatrix case": f"{case.label} in {cell.id}",
     }
-    return "\n".join(f"- {name}: {in_markdown(value)}" for name, value in facts.items() if value)
+    return "\n".join(f"- {name}: {_code(value)}" for name, value in facts.items() if value)
+
+
+def _prose(text: str) -> str:
+    """Literal text on one line. Backslashes keep it readable before it is rendered, and nobody is mentioned by it."""
+    line = " ".join(wording.printable(text).split())
+    escaped = re.sub(r"[\\`*\[\]<>&~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", line)
+    return re.sub(r"(?<!\w)@[\w/-]+", r"`\g<0>`", escaped)
+
+
+def _code(text: str) -> str:
+    line = " ".join(wording.printable(text).splitlines())
+    ticks = "`" * max([1, *(len(run) + 1 for run in re.findall("`+", line))])
+    return f"{ticks} {line} {ticks}" if "`" in line else f"{ticks}{line}{ticks}"
+
+
+def _link(link: str) -> str:
+    return f"<{link}>" if re.fullmatch(r"https?://[\w./#?=&%:+-]+", link) else _code(link)

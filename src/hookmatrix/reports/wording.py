@@ -130,13 +130,6 @@ def in_markdown(text: str) -> str:
     )
 
 
-def link_in_markdown(link: str) -> str:
-    """A link that can be followed if it is a plain web address, and literal text otherwise."""
-    if re.fullmatch(r"https?://[\w./#?=&%:+-]+", link):
-        return f"<{link}>"
-    return in_markdown(link)
-
-
 def markdown_table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     lines = [f"| {' | '.join(map(in_markdown, row))} |" for row in [heading, *rows]]
     return "\n".join([lines[0], "|" + "---|" * len(heading), *lines[1:]])

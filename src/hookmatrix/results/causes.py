@@ -63,7 +63,7 @@ def recorded_cause(cell: CellResult, case: CaseResult) -> Cause | None:
         return Cause(framework=cell.framework, category=_category(case, case.intended), summary=summary, link=case.link)
     return Cause(
         framework=cell.framework,
-        category=_category(case, record.intended),
+        category=_category(case, record.intended if case.intended is None else case.intended),
         summary=record.summary,
         name=case.cause,
         link=record.link,

@@ -53,7 +53,9 @@ const causes = new Map(overview.causes.map((cause) =>
 function verdictFrom(fields) {
   const mark = MARKS.get(fields.outcome === "differs" ? (fields.kind ?? "differs") : fields.outcome);
   const cause = causes.get(fields.cause);
-  const category = fields.outcome === "differs" ? cause?.category : null;
+  // An entry's own word on this goes before that of its cause.
+  const intended = fields.intended ?? cause?.category === DESIGN;
+  const category = fields.outcome === "differs" && (intended ? DESIGN : DEFECT);
   return { ...fields, mode: fields.mode ?? null, mark, cause, category };
 }
 
