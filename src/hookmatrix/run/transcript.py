@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import hashlib
 import signal
 from typing import Any
 
@@ -56,7 +57,8 @@ class Transcript:
                 self.fields.update(collected_hash=event.digest, partial=event.narrowed)
             case events.CaseEnded():
                 self._keep_cause(event)
-                self._on_case(adapter(CaseResult).validate_python(_storable(vars(event))))
+                keys = {"source": self._keep_code(event.source), "calls": self._keep_code(event.calls)}
+                self._on_case(adapter(CaseResult).validate_python(_storable(vars(event) | keys)))
             case events.Progress():
                 self.task.show(event.text)
             case events.Problem():
@@ -70,6 +72,14 @@ class Transcript:
             record = adapter(CauseRecord).validate_python(event.cause_record)
             # A new dictionary each time, since another thread may be writing out the old one.
             self.fields["causes"] = self.fields.get("causes", {}) | {event.cause: record}
+
+    def _keep_code(self, texts: list[str] | None) -> list[str]:
+        """Store each text once, and return their keys."""
+        by_key = {hashlib.sha256(text.encode()).hexdigest()[:10]: text for text in _storable(texts or [])}
+        known = self.fields.get("sources", {})
+        if not by_key.keys() <= known.keys():
+            self.fields["sources"] = known | by_key
+        return list(by_key)
 
     def _on_case(self, case: CaseResult) -> None:
         self.cases.append(case)

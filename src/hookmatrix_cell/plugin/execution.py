@@ -21,6 +21,7 @@ from hookmatrix_cell.adapters import Adapter
 from hookmatrix_cell.adapters.blame import AdapterError, is_adapters_own, private_names
 from hookmatrix_cell.adapters.lookup import MissingApi
 from hookmatrix_cell.features import Feature
+from hookmatrix_cell.plugin.calls import CallLog
 from hookmatrix_cell.verdicts.trial import Trial
 
 if TYPE_CHECKING:
@@ -54,6 +55,7 @@ class Run:
         self.fw.rank = conditions.rank
         self.trial = self.fw.trial
         self.trial.on_progress = conditions.on_progress
+        self._calls = CallLog(self.fw)
         self.scene: TracebackType | None = None
         self.checks_at_end = 0
         """How many checks had been made when the session closed."""
@@ -85,6 +87,8 @@ class Run:
         if self.fw.scene and not self.trial.traceback:
             self.trial.traceback = "".join(traceback.format_tb(self.fw.scene))
         self.scene, self.fw.scene = self.fw.scene, None
+        if self.trial.departure() or self.trial.invalid:
+            self.trial.calls = self._calls.texts()
         self.trial.ended_at = time.monotonic()
         self.trial.save()
         return self.trial
@@ -93,6 +97,7 @@ class Run:
         if self._closed:
             return
         self._closed = True
+        self._calls.stop()
         self.checks_at_end = len(self.trial.checks)
         with self._recording(), private_names():
             self._session.close()

@@ -52,6 +52,7 @@ class CaseStarted(Identity):
     nodeid: str
     file: str | None = None
     line: int | None = None
+    source: list[str] | None = None
 
     @property
     def label(self) -> str:

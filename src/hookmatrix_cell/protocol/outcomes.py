@@ -78,3 +78,4 @@ class Verdict:
     cause: str | None = None
     cause_record: dict[str, Any] | None = None
     traceback: str | None = None
+    calls: list[str] | None = None

@@ -12,6 +12,7 @@ from hookmatrix_cell.protocol.excerpt import shorten
 from hookmatrix_cell.protocol.outcomes import Outcome, Verdict
 from hookmatrix_cell.runner.channel import Send
 from hookmatrix_cell.runner.selection import identify
+from hookmatrix_cell.runner.sources import sources_of
 
 _REASON_SIZE = 2_000
 _TRACEBACK_SIZE = 16_000
@@ -39,7 +40,8 @@ class Recorder:
             line += 1  # pytest counts from 0
         self.reports = []
         self.attempts = 0
-        self.send(events.CaseStarted(**vars(identify(item)), nodeid=item.nodeid, file=file, line=line))
+        source = sources_of(item)
+        self.send(events.CaseStarted(**vars(identify(item)), nodeid=item.nodeid, file=file, line=line, source=source))
         result = yield
         judged = _as_event(*_judge(self.reports))
         self.send(dataclasses.replace(judged, retries=max(self.attempts - 1, 0)))

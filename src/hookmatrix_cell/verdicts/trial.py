@@ -36,6 +36,8 @@ class Trial:
     """What is wrong with the case itself, or with the adapter."""
     features: list[str] = field(default_factory=list)
     """The features that the run used through `fw`."""
+    calls: list[str] = field(default_factory=list)
+    """If the run went wrong, the calls that it made and the code behind them."""
     mode_proven: bool = False
     ran_outside_mode: bool = False
     """Whether a forward pass ran eagerly because the mode compiles only backward passes."""
