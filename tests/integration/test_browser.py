@@ -14,7 +14,7 @@ from playwright.sync_api import expect, sync_playwright
 from hookmatrix.reports.commands import repro_arguments
 from hookmatrix.reports.folder import write_merged
 from hookmatrix.results.merging import read_results
-from hookmatrix.results.model import Earlier, Results, Status
+from hookmatrix.results.model import CauseRecord, Definition, Earlier, InstallRecord, Results, Status
 from hookmatrix_cell.protocol.outcomes import Kind, Outcome
 from support.results import case, cell
 
@@ -134,15 +134,18 @@ def test_real_departure_opens_from_a_link(page, show, real):
 
 
 def test_ten_times_the_real_run_is_quick(page, show, real):
+    def copy(each, n):
+        """With texts and values of its own, since the page stores equal ones only once."""
+        own = {"summary": f"{each.summary} {n}", "reason": each.reason and f"{each.reason} {n}"}
+        return dataclasses.replace(each, id=f"{each.id}_copy{n}", observed={"copy": n, "of": each.observed}, **own)
+
     def tenfold(one):
-        cases = [dataclasses.replace(each, id=f"{each.id}_copy{n}") for n in range(10) for each in one.cases]
+        cases = [copy(each, n) for n in range(10) for each in one.cases]
         return dataclasses.replace(one, cases=cases, collected=[each.label for each in cases])
 
-    # The limits are for 25,000 results, and grow with the suite.
-    scale = sum(10 * len(one.cases) for one in real) / 25_000
-    page.set_default_timeout(20_000 * scale)
-    assert show(*map(tenfold, real)) < 10 * scale
-    assert timed(page, lambda: page.locator("#q").fill("_copy7")) < 3 * scale
+    assert show(*map(tenfold, real)) < 10
+    assert Path("out/index.html").stat().st_size < 20_000_000
+    assert timed(page, lambda: page.locator("#q").fill("_copy7")) < 3
     assert {name[-6:] for name in names(page)} == {"_copy7"}
 
 
@@ -261,7 +264,7 @@ def test_keyboard_alone_is_enough(page, show):
         ("ArrowLeft", "torch_cpu · eager: fail"),
         ("ArrowDown", "torch_cpu · eager: pass"),
         ("End", "paddle_npu · eager: differs, raises"),
-        ("ArrowLeft", "torch_cpu · trace: differs silently"),
+        ("ArrowLeft", "torch_cpu · trace: differs silently, by design"),
     ]:
         page.keyboard.press(key)
         expect(focused(page)).to_have_attribute("aria-label", label)
@@ -271,7 +274,200 @@ def test_keyboard_alone_is_enough(page, show):
     expect(focused(page)).to_have_text(LINK)
     page.keyboard.press("Escape")
     expect(page.locator("#panel")).to_be_hidden()
-    expect(focused(page)).to_have_attribute("aria-label", "torch_cpu · trace: differs silently")
+    expect(focused(page)).to_have_attribute("aria-label", "torch_cpu · trace: differs silently, by design")
+
+
+LATE = CauseRecord(
+    summary="Compiled code ignores new hooks.",
+    link="https://example.invalid/issues/117758",
+    workaround="Set the guard.",
+    script="import torch  # the script",
+    versions=[{"torch": ">=2.9"}],
+)
+
+
+def late_hooks(name="torch_cpu", outcome="differs", **fields):
+    """A cell in which a defect shows in one mode, beside a design difference."""
+    about = {"summary": "A hook applies although the model has been compiled without it.", "source": ["s"]}
+    wrong = {} if outcome == "pass" else {"kind": Kind.SILENT, "calls": ["c"]}
+    if outcome == "differs":
+        wrong |= {"cause": "late", "reason": "Not checked.", "link": LATE.link}
+    return cell(
+        name,
+        case("views", "differs", kind=Kind.RAISES, reason="No change in place.", intended=True),
+        case("hook_added_after_the_first_call[forward]", **about),
+        case("hook_added_after_the_first_call[forward]", outcome, "inductor", **about, **wrong),
+        case("removed_hook_stops"),
+        causes={"late": LATE},
+        sources={"s": "def test_late(fw): ...", "c": "m1.register_forward_hook(double)"},
+        **fields,
+    )
+
+
+def many(count, failing=()):
+    return [case(f"row{n:04}", "fail" if n in failing else "pass", topic="all") for n in range(count)]
+
+
+def wide(cases):
+    """Enough columns to fit at 1024 px only while no panel is open."""
+    return [cell(f"torch_cpu-{n}", *cases) for n in range(14)]
+
+
+def top_of(locator):
+    return locator.bounding_box()["y"]
+
+
+@pytest.mark.parametrize(
+    ("query", "near"),
+    [
+        ("forward hook added after compilation", False),
+        ("inductor", False),
+        ("117758", False),
+        ("#117758", False),
+        ("guards", False),
+        ("adding hooks zebra", True),
+        ("indcutor", True),
+    ],
+)
+def test_search_knows_word_forms_modes_and_issues_and_else_comes_near(page, show, query, near):
+    show(late_hooks())
+    page.locator("#q").fill(query)
+    assert names(page) == ["hook_added_after_the_first_call[forward]"]
+    assert ("nearest matches" in page.locator("#count").text_content()) == near
+    page.locator("#q").fill("zebra")
+    assert names(page) == []
+
+
+def test_back_closes_the_square_and_then_undoes_the_filter(page, show):
+    show(TORCH, PADDLE)
+    page.locator("#q").press_sequentially("fires")
+    square(page, "torch_cpu · eager: pass").click()
+    square(page, "paddle_npu · eager: differs, raises").click()
+    page.go_back()
+    expect(page.locator("#panel")).to_be_hidden()
+    assert names(page) == ["fires"]
+    page.go_back()
+    expect(page.locator(ROWS)).to_have_count(3)
+    expect(page.locator("#q")).to_have_value("")
+    page.go_forward()
+    expect(page.locator(ROWS)).to_have_count(1)
+
+
+def test_modes_that_pytest_left_out_show_as_not_run(page, show):
+    fields = {"partial": True, "pytest_args": ["--mode", "eager"], "definition": Definition(hash="1")}
+    own = fields | {"definition": Definition(hash="2", modes=["eager", "fused"])}
+    show(cell("paddle_cpu", case("after_compilation"), **fields), cell("mine_xyz", case("after_compilation"), **own))
+    assert page.locator(".square").evaluate_all("all => all.map((each) => each.ariaLabel)") == [
+        "paddle_cpu · eager: pass",
+        *(f"paddle_cpu · {mode}: mode not run" for mode in ("sot", "ast", "saved")),
+        "mine_xyz · eager: pass",
+        "mine_xyz · fused: mode not run",
+    ]
+    assert "modes not run: sot, ast, saved" in Path("out/summary.md").read_text(encoding="utf-8")
+
+
+def test_a_cell_that_never_started_suggests_no_run(page, show):
+    asked = {"modes_not_run": ["inductor"], "installs": [InstallRecord(kind="file", spec="my.whl")], "shard": "1/2"}
+    show(cell("torch_cuda", status=Status.ERROR, reason="the build failed", **asked))
+    page.locator(".card").click()
+    expect(page.locator("#panel")).to_contain_text("the build failed")
+    for place in (".card", "#panel"):
+        expect(page.locator(place)).not_to_contain_text(re.compile("not run|inductor|Installed|Seed| ran "))
+
+
+def test_an_unsupported_square_names_the_missing_api_calmly(page, show):
+    missing = {"expected": {}, "observed": {"(missing)": "prepend="}, "observation": {"missing": "prepend="}}
+    control = {"expected": {"output": 1}, "observed": {"output": 2}, "failed_control": "autocast"}
+    show(cell("paddle_cpu", case("a", "unsupported", **missing), case("b", "unsupported", **control)))
+    page.locator(".square").first.click()
+    expect(page.locator("#panel")).to_contain_text("Missing APIprepend=")
+    expect(page.locator(".checks")).to_have_count(0)
+    page.locator(".square").last.click()
+    expect(page.locator("#panel")).to_contain_text("Fails without any hookautocast")
+    expect(page.locator(".checks")).to_be_visible()
+    expect(page.locator(".wrong")).to_have_count(0)
+
+
+def test_closing_a_square_keeps_the_place(page, show):
+    page.set_viewport_size({"width": 1024, "height": 700})
+    show(*wide(many(120)))
+    row = page.locator(ROWS, has_text="row0080")
+    row.scroll_into_view_if_needed()
+    before = top_of(row)
+    row.locator(".square").first.click()
+    expect(page.locator("#scroller")).to_have_class("scrolls")
+    assert top_of(row) == pytest.approx(before, abs=2)
+    page.get_by_label("Close").click()
+    expect(page.locator("#scroller")).not_to_have_class("scrolls")
+    assert top_of(row) == pytest.approx(before, abs=2)
+
+
+@pytest.mark.parametrize("cells", [wide, lambda cases: [cell("torch_cpu", *cases)]], ids=["wide", "narrow"])
+def test_results_of_a_search_start_at_their_top(page, show, cells):
+    page.set_viewport_size({"width": 360, "height": 700})
+    show(*cells(many(150)))
+    page.locator(ROWS, has_text="row0120").scroll_into_view_if_needed()
+    page.locator("#q").fill("row00")
+    expect(page.locator(ROWS).first).to_be_in_viewport(ratio=0.3)
+
+
+def test_failures_stay_when_a_link_leads_to_a_late_row(page, show):
+    show(cell("torch_cpu", *many(1000, failing={3, 500})))
+    page.goto(f"{page.url}#cell=torch_cpu&case=row0900&in=eager")
+    expect(page.locator("#grid [aria-selected]")).to_be_in_viewport()
+    assert names(page)[:3] == ["row0003", "row0500", "row0800"]
+    page.locator("#earlier").click()
+    assert names(page)[:3] == ["row0003", "row0500", "row0600"]
+
+
+def test_legend_search_and_panel_follow_the_framework(page, show):
+    show(TORCH, PADDLE)
+    square(page, "torch_cpu · eager: fail").click()
+    page.select_option("#framework", "torch")
+    expect(page.locator("#panel")).to_be_visible()
+    page.select_option("#framework", "paddle")
+    expect(page.locator("#panel")).to_be_hidden()
+    assert page.locator("#legend button:visible").all_text_contents() == ["rdiffers, raises 1", "✓pass 2", "defect 1"]
+    page.locator("#q").fill("dropped")
+    assert names(page) == []
+
+
+def test_a_square_opens_its_cause_and_its_source(page, show):
+    show(late_hooks())
+    square(page, "torch_cpu · inductor: differs silently").click()
+    for text in (LATE.summary, "defect · late", LATE.workaround, "torch >=2.9", LATE.script):
+        expect(page.locator("#panel")).to_contain_text(text)
+    expect(page.locator("#panel details")).to_contain_text(["def test_late", "m1.register_forward_hook"])
+
+
+def test_the_view_by_cause_has_defects_first_and_leads_to_the_cases(page, show):
+    show(late_hooks())
+    page.get_by_role("button", name="Causes").click()
+    expect(page.locator("#listing h2")).to_contain_text(["Defects", "Design differences"])
+    expect(page.locator(".cause")).to_contain_text([LATE.summary, "No change in place."])
+    page.locator(".cause").first.click()
+    page.reload()
+    expect(page.locator("#panel .script")).to_have_text(LATE.script)
+    page.get_by_role("button", name="Show 1 case").click()
+    assert names(page) == ["hook_added_after_the_first_call[forward]"]
+    page.get_by_role("button", name="Clear filters").click()
+    page.locator("#legend [value=design]").click()
+    assert names(page) == ["views"]
+
+
+def test_versions_are_in_order_and_their_changes_have_a_view(page, show):
+    show(
+        late_hooks("torch_cpu", framework_version="2.10.0"),
+        late_hooks("torch_cpu-2.8.0", "pass", framework_version="2.8.0"),
+        late_hooks("torch_cpu-2.9.0", "fail", framework_version="2.9.0"),
+    )
+    assert page.locator(".devices th").all_text_contents() == ["cpu2.8.0", "cpu2.9.0", "cpu2.10.0"]
+    page.get_by_role("button", name="Between versions").click()
+    assert page.locator("#listing .state").all_text_contents() == ["no", "yes", "yes"]
+    expect(page.locator("#listing tbody")).to_contain_text("appeared after 2.8.0, by 2.9.0")
+    expect(page.locator("#count")).to_contain_text("1 unexpected outcome")
+    page.locator("#listing tbody button").click()
+    assert page.locator("#panel .state").all_text_contents() == ["no", "yes", "yes"]
 
 
 def luminance(colour):

@@ -13,13 +13,23 @@ def written(folder, *cells):
     return html.parse(folder / "index.html").getroot()
 
 
-@pytest.mark.parametrize("text", ["</script><b>", "<!--<script>", "\\</SCRIPT >", "{{script}} {{results}} \\1"])
+@pytest.mark.parametrize("text", ["</script><b>", "<!--<script>", "\\</SCRIPT >", "{{script}} {{shared}} \\1"])
 def test_page_holds_the_results_as_data(tmp_path, text):
     page = written(tmp_path, cell(text, case(text, "fail", traceback=text), framework="x", timings={text: 1}))
-    judgement, results, _ = (script.text for script in page.iter("script"))
-    assert "<" not in judgement + results
-    assert json.loads(results) == json.loads((tmp_path / "results.json").read_bytes())
-    assert json.loads(judgement)["cells"][0]["times"] == [[text, 1, "1.0s"]]
+    overview, shared, details, _ = (script.text for script in page.iter("script"))
+    assert "<" not in overview + shared + details
+    (only,) = json.loads(overview)["cells"]
+    assert only["times"] == [[text, 1, "1.0s"]]
+    ((name, _, _, evidence, _, _),) = only["cases"]
+    assert json.loads(shared)[name] == text
+    assert json.loads(details.split("\n")[evidence])["traceback"] == text
+
+
+def test_what_cases_share_is_stored_once(tmp_path):
+    fields = {"summary": "The one summary.", "reason": "The one reason.", "observed": "The one value."}
+    written(tmp_path, cell("torch_cpu", *(case(f"c{n}", "fail", **fields) for n in range(20))))
+    page = (tmp_path / "index.html").read_text(encoding="utf-8")
+    assert [page.count(text) for text in fields.values()] == [1, 1, 1]
 
 
 @pytest.mark.parametrize(
