@@ -5,12 +5,17 @@ import ast
 import json
 import sys
 from collections import Counter, defaultdict
+from dataclasses import dataclass, field
 from pathlib import Path
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(CHECKOUT / "src"))
 
-from hookmatrix_cell.protocol.expectations import CONTROL  # noqa: E402
+from hookmatrix_cell.protocol import expectation_file  # noqa: E402
+from hookmatrix_cell.protocol.expectations import Cause  # noqa: E402
 from hookmatrix_cell.protocol.frameworks import FRAMEWORKS  # noqa: E402
 
 NOTICE = "<!-- Written by scripts/generate_docs.py. Change the cases or the expectations, not this page. -->"
@@ -24,8 +29,8 @@ CATALOGUE = """\
 
 {behaviours} behaviours, which their parameters make {cases} cases. A case's id is the name below, followed by its
 parameter in brackets if it has one: `hooks_chain_in_registration_order[forward]`. Every case runs in eager mode, and
-the last columns say where else, and whether it is for some frameworks only. The [support table](support.md) gives each
-framework's results.
+the last columns say where else, and whether it is for some frameworks only. The [support table](support.md) says where
+each framework departs from them.
 
 Unless a case says otherwise, its model is `5 * leaf(2 * x)` with `leaf(h) = 3 * h`. The parameters `forward_pre`,
 `forward`, `backward_pre`, `backward` and `parameter` say where the leaf is hooked. A crossed case has two parameters,
@@ -38,23 +43,42 @@ SUPPORT = """\
 
 {notice}
 
-What each framework did with each [case](catalogue.md) under `hookmatrix run`. Counts are of a case in a mode.
+Where each framework departs from the [cases](catalogue.md), by cause. A run's `index.html` has the same case by case,
+and `hookmatrix explain` writes a bug report for any of them. Counts are of a case in a mode.
 
 {totals}
 
-| Entry | Meaning |
-|---|---|
-| ✓ | Right in every mode in which the case runs. |
-| **silent** | A wrong result, with no error and no warning about hooks. |
-| warns, raises, crashes | A wrong result with a warning; an exception; the death of the process. |
-| no API | The framework has no such hook or option. |
-| fails without hooks | A feature that the case leans on does not work, so the case says nothing about hooks. |
-| skipped | The case does not apply on this device. |
-| (empty) | The case does not exist for this framework. |
+A defect is a difference that is not known to be intended. A design difference is one that the framework's authors
+intend. The grouping and that judgement are model-labelled.
 
-Modes after an entry limit it to those; the other modes are right. A crossed case has a row for each first parameter
-with a departure, and the second parameters that depart are in brackets. A number points to the reason, under
-[departures](#departures)."""
+| Column | Meaning |
+|---|---|
+| Shows as | **silent**: a wrong result, with no error and no warning. Otherwise it warns, raises or crashes. |
+| Modes, Cases | Where it showed in the run above. "none" is for a cause of other releases or devices. |
+| Since, Until | The releases for which the expectations record it. Empty if they set no limit on that side. |"""
+
+CATEGORIES = ("Defects", "Design differences", "Unsupported")
+
+
+@dataclass
+class Group:
+    """A cause with its entries, and the results that met it."""
+
+    cause: Cause
+    entries: list = field(default_factory=list)
+    results: list = field(default_factory=list)
+
+    @property
+    def category(self):
+        differences = [entry for entry in self.entries if entry.scope.cases and entry.kind != "unsupported"]
+        if not differences:
+            return "Unsupported"
+        return "Design differences" if all(entry.intended for entry in differences) else "Defects"
+
+    @property
+    def kinds(self):
+        recorded = {entry.kind for entry in self.entries}
+        return [kind for kind in ("silent", "warns", "raises", "crashes") if kind in recorded]
 
 
 def main():
@@ -155,91 +179,72 @@ def support(cells):
         totals.append([cell["id"], cell["framework_version"], where, *(counts[name] for name in outcomes), silent])
     yield SUPPORT.format(notice=NOTICE, totals=table(["Cell", "Version", "Run on", *outcomes, "silent"], totals))
 
-    notes = {cell["id"]: {} for cell in cells}
-    for title, _, by_name in topics(cells):
-        rows = []
-        for name, cases in by_name.items():
-            rows += (crossed_rows if is_crossed(cases) else plain_rows)(name, cases, cells, notes)
-        yield f"## {title}\n\n" + table(["Case", *(cell["id"] for cell in cells)], rows)
+    for framework in FRAMEWORKS:
+        yield f"## {framework}"
+        groups = groups_of(framework, [cell for cell in cells if cell["framework"] == framework])
+        groups.sort(key=lambda group: ("silent" not in group.kinds, -len(group.results), group.cause.summary))
+        for category in CATEGORIES:
+            rows = [cause_row(framework, group) for group in groups if group.category == category]
+            if rows:
+                yield table([category, "Shows as", "Modes", "Cases", "Since", "Until"], rows)
 
-    yield "## Departures\n\nThe last column is empty where it is not known whether the framework's authors intend it."
+
+def groups_of(framework, cells):
+    """An entry that names no cause is grouped by its reason."""
+    groups, by_reason = {}, {}
+    for path in sorted((CHECKOUT / "tests" / "hooks").rglob(f"expectations/{framework}.toml")):
+        file = expectation_file.read(path, SpecifierSet)
+        for entry in file.entries:
+            cause = file.causes.get(entry.cause) or Cause(name="", summary=entry.reason, link=entry.link)
+            group = groups.setdefault(entry.cause or entry.reason, Group(cause))
+            group.entries.append(entry)
+            by_reason[entry.reason] = group
     for cell in cells:
-        rows = [
-            [number, reason + (f" [Report]({link})" if link else ""), {True: "yes", False: "no", None: ""}[intended]]
-            for (reason, link, intended), number in notes[cell["id"]].items()
-        ]
-        yield f"### {cell['id']}\n\n" + table(["No.", "Reason", "Intended"], rows)
+        for case in cell["cases"]:
+            if case["outcome"] not in ("differs", "unsupported"):
+                continue
+            group = groups.get(case.get("cause")) or by_reason.get(case["reason"])
+            if group is None:
+                sys.exit(f"{cell['id']} met an expectation for {case['id']} that is gone; run it again")
+            group.results.append(case)
+    return list(groups.values())
 
 
-def plain_rows(name, cases, cells, notes):
-    entries = {case: [entry(cell, {"": runs}, notes) for cell in cells] for case, runs in cases.items()}
-    if len({tuple(row) for row in entries.values()}) == 1:
-        entries = {name: next(iter(entries.values()))}
-    return [[f"`{case}`", *row] for case, row in entries.items()]
+def cause_row(framework, group):
+    cause = group.cause
+    parts = [cause.summary]
+    if cause.script_path:
+        parts.append(f"[Script](../{cause.script_path.resolve().relative_to(CHECKOUT).as_posix()}).")
+    if cause.link:
+        parts.append(f"[Upstream]({cause.link}).")
+    if cause.workaround:
+        parts.append(f"*Workaround:* {cause.workaround}")
+    shows = ", ".join(group.kinds).replace("silent", "**silent**")
+    if group.category == "Unsupported":
+        shows = "fails without hooks" if any(entry.scope.features for entry in group.entries) else "no API"
+    modes = [mode for mode in FRAMEWORKS[framework].modes if any(case["mode"] == mode for case in group.results)]
+    ranges = [entry.scope.versions.get(framework, "") for entry in group.entries]
+    return [" ".join(parts), shows, ", ".join(modes), len(group.results) or "none", *since_and_until(ranges)]
 
 
-def crossed_rows(name, cases, cells, notes):
-    """A row for each first parameter with a departure, and one for all the others."""
-    by_first = defaultdict(dict)
-    for case, runs in cases.items():
-        first, _, second = parameter_of(case).partition("-")
-        by_first[first][second] = runs
-    rows, right = [], []
-    for first, by_second in by_first.items():
-        row = [entry(cell, by_second, notes) for cell in cells]
-        if set(row) <= {"✓", ""}:
-            right.append(row)
-        else:
-            rows.append([f"`{name}[{first}-…]`", *row])
-    if right:
-        label = f"`{name}`, the others" if rows else f"`{name}`"
-        rows.append([label, *(max(column) for column in zip(*right, strict=True))])
-    return rows
+def since_and_until(ranges):
+    """The first and the last release that any of the version ranges covers. Empty where one of them is open."""
+    starts, ends = [], []
+    for text in ranges:
+        limits = {each.operator: each.version.removesuffix(".*") for each in SpecifierSet(text)}
+        starts.append(limit(limits, {">=": "{}", "==": "{}", "~=": "{}", ">": "after {}"}))
+        ends.append(limit(limits, {"<": "before {}", "<=": "{}", "==": "{}"}))
+    since = "" if None in starts else min(starts)[1]
+    until = "" if None in ends else max(ends, key=lambda end: (end[0], not end[1].startswith("before")))[1]
+    return since, until
 
 
-def entry(cell, runs_by_parameter, notes):
-    """One cell's results for one case, or for several that differ in their second parameter."""
-    parameters_with = defaultdict(list)
-    present = []
-    for parameter, runs in runs_by_parameter.items():
-        runs = [run for run in runs if run["cell"] is cell and not has_nothing_to_compile(run)]
-        if runs:
-            present.append(parameter)
-        for text in departures(cell, runs, notes[cell["id"]]):
-            parameters_with[text].append(parameter)
-    if not parameters_with:
-        return "✓" if present else ""
-    return "; ".join(
-        text if parameters == present else f"{text} [{', '.join(parameters)}]"
-        for text, parameters in parameters_with.items()
-    )
-
-
-def has_nothing_to_compile(run):
-    """A case with no backward pass is skipped in a mode that compiles only those."""
-    return run["outcome"] == "skipped" and run["mode"] == "compiled_autograd"
-
-
-def departures(cell, runs, notes):
-    modes_of = defaultdict(list)
-    for run in sorted(runs, key=lambda run: FRAMEWORKS[cell["framework"]].modes.index(run["mode"])):
-        if run["outcome"] != "pass":
-            modes_of[word_for(run, notes)].append(run["mode"])
-    return [text if len(modes) == len(runs) else f"{text}: {', '.join(modes)}" for text, modes in modes_of.items()]
-
-
-def word_for(run, notes):
-    observation = run.get("observation") or {}
-    if run["outcome"] == "skipped":
-        return "skipped"
-    if "missing" in observation:
-        return "no API"
-    number = notes.setdefault((run["reason"], run.get("link"), run.get("intended")), len(notes) + 1)
-    if CONTROL in observation:
-        return f"fails without hooks ({number})"
-    if run["kind"] == "silent":
-        return f"**silent** ({number})"
-    return f"{run['kind']} ({number})"
+def limit(limits, wordings):
+    """The version of the first operator that the range has, with its wording."""
+    for operator, wording in wordings.items():
+        if operator in limits:
+            return Version(limits[operator]), wording.format(limits[operator])
+    return None
 
 
 if __name__ == "__main__":

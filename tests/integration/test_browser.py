@@ -464,7 +464,7 @@ def test_versions_are_in_order_and_their_changes_have_a_view(page, show):
     assert page.locator(".devices th").all_text_contents() == ["cpu2.8.0", "cpu2.9.0", "cpu2.10.0"]
     page.get_by_role("button", name="Between versions").click()
     assert page.locator("#listing .state").all_text_contents() == ["no", "yes", "yes"]
-    expect(page.locator("#listing tbody")).to_contain_text("appeared after 2.8.0, by 2.9.0")
+    expect(page.locator("#listing tbody")).to_contain_text("appeared between 2.8.0 and 2.9.0")
     expect(page.locator("#count")).to_contain_text("1 unexpected outcome")
     page.locator("#listing tbody button").click()
     assert page.locator("#panel .state").all_text_contents() == ["no", "yes", "yes"]

@@ -75,10 +75,10 @@ def state(evidence: Evidence) -> str:
 
 
 def story(timeline: Timeline) -> str:
-    """Where a cause appeared and where it was mended. Releases between two that ran may be where it happened."""
+    """Where a cause appeared and where it was mended."""
     phrases = []
     for event in timeline.events:
-        phrase = f"{event.step.value} after {event.before}, by {event.release}"
+        phrase = f"{event.step.value} between {event.before} and {event.release}"
         if event.step in (Step.SPREAD, Step.NARROWED):
             phrase += f" ({wording.counted(event.cases, 'case')})"
         phrases.append(phrase)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from packaging.version import InvalidVersion, Version
 
 from hookmatrix.results.causes import Cause, CauseIndex
-from hookmatrix.results.model import CellResult, Status
+from hookmatrix.results.model import CellResult, Status, status_of
 from hookmatrix_cell.protocol.outcomes import Outcome
 
 
@@ -95,7 +95,9 @@ def by_framework_and_device(cells: Iterable[CellResult]) -> list[list[CellResult
 
 def why_left_out(cell: CellResult) -> str | None:
     """Why a cell says nothing about a release, if so."""
-    if cell.status not in (Status.PASSED, Status.FAILED):
+    # A narrowed run in which every case lacks its API is an error, but it does show that the API is missing.
+    ran_to_its_end = bool(cell.cases) and (cell.status, cell.reason) == status_of(cell.cases)
+    if cell.status not in (Status.PASSED, Status.FAILED) and not ran_to_its_end:
         return f"its status is {cell.status.value}"
     if not cell.framework or not cell.framework_version:
         return "it does not say which framework and version ran"
