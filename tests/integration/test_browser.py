@@ -409,6 +409,9 @@ def test_results_of_a_search_start_at_their_top(page, show, cells):
     page.locator(ROWS, has_text="row0120").scroll_into_view_if_needed()
     page.locator("#q").fill("row00")
     expect(page.locator(ROWS).first).to_be_in_viewport(ratio=0.3)
+    page.locator("#q").evaluate("(box) => box.scrollIntoView({block: 'end'})")
+    page.locator("#q").fill("row01")
+    expect(page.locator(ROWS).first).to_be_in_viewport(ratio=0.3)
 
 
 def test_failures_stay_when_a_link_leads_to_a_late_row(page, show):
@@ -427,7 +430,8 @@ def test_legend_search_and_panel_follow_the_framework(page, show):
     expect(page.locator("#panel")).to_be_visible()
     page.select_option("#framework", "paddle")
     expect(page.locator("#panel")).to_be_hidden()
-    assert page.locator("#legend button:visible").all_text_contents() == ["rdiffers, raises 1", "✓pass 2", "defect 1"]
+    legend = page.locator("#legend button:visible").all_text_contents()
+    assert legend == ["rdiffers, raises 1", "✓pass 2", "from a defect 1"]
     page.locator("#q").fill("dropped")
     assert names(page) == []
 

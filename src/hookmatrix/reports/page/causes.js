@@ -10,7 +10,9 @@ function selectCauses() {
   const candidates = Array.from(causes.values(), (cause) => ({ cause, squares: cause.squares.filter(isShown) }))
     .filter(({ squares }) => squares.length);
   return search(view.q, candidates, function* ({ squares }) {
-    for (const { row, column, result } of squares) yield* [rowText(row), columnText(column), verdictText(result.verdict)];
+    for (const { row, column, result } of squares) {
+      yield* [rowText(row), columnText(column), verdictText(result.verdict)];
+    }
   });
 }
 

@@ -22,10 +22,11 @@ function cellHeading(cell) {
   if (!cell.framework) return "";
   const { id, framework, version } = cell;
   const name = id.startsWith(`${framework}_`) ? id.slice(framework.length + 1) : id;
-  const varies = cells.some((other) => other.framework === framework && other.cases.length && other.version !== version);
+  const siblings = cells.filter((other) => other.framework === framework && other.cases.length);
+  const varies = siblings.some((other) => other.version !== version);
   if (!version || !varies) return make("span", { title: id }, name);
-  const asked = cell.definition?.version ?? version;
-  return make("span", { title: id }, name.replace(`-${asked}`, ""), make("b.version", version));
+  const rest = name.split("-").filter((part) => part !== version.split("+")[0] && part !== cell.definition?.version);
+  return make("span", { title: id }, rest.join("-"), make("b.version", version));
 }
 
 function heading() {
@@ -59,12 +60,13 @@ function drawLine({ row, group, failure }, index) {
   const above = grid.drawn.has(index - 1) && grid.lines[index - 1];
   const repeated = above && above.group === group && above.row.summary === row.summary;
   const name = failure || row.summary ? row.key : row.key.replace(`${row.topic}::`, "");
+  const reason = row.squares.get(failure)?.verdict.reason;
   const title = make(
     "th.name",
     { scope: "row" },
     make("code", foldable(name)),
     row.summary && !repeated && make("small", row.summary),
-    failure && make("span.reason", joined([placeOf(failure), firstLine(row.squares.get(failure).verdict.reason)], ": ")),
+    failure && make("span.reason", joined([placeOf(failure), firstLine(reason)], ": ")),
   );
   const element = make("tr", { "data-line": index }, title, grid.columns.map((column, at) => square(row, column, at)));
   grid.drawn.set(index, element);

@@ -8,6 +8,7 @@ const MENUS = {
 };
 const NO_FILTERS = Object.fromEntries(FILTERS.map((key) => [key, ""]));
 const MOST_CHOICES = 1000;
+const ROOM_FOR_RESULTS = 200;
 /** What has the focus again when the panel closes. Null for a square, since the grid's cursor is on it. */
 let opener = null;
 /** The tab and the filters that are drawn. */
@@ -32,6 +33,9 @@ function filter(changes, run = null) {
   if (isOpenElsewhere()) Object.assign(view, NOTHING_OPEN);
   writeAddress(run);
   draw();
+  // On a phone the cards and the filters can fill the screen.
+  const room = innerHeight - byId("shown").getBoundingClientRect().bottom;
+  if (room < ROOM_FOR_RESULTS) byId("behaviours").scrollIntoView();
 }
 
 /** Bring the page up to date with the view. The results are drawn again only if they changed, to keep the place. */
@@ -104,7 +108,7 @@ function legendChip(choice) {
   };
   const attributes = { value: choice.key, title: choice.meaning };
   const sign = choice.glyph ? badge(choice) : make(`span.mark.sample${choice === DESIGN ? ".intended" : ""}`);
-  return button("button.chip", toggle, attributes, sign, choice.name, " ", make("small"));
+  return button("button.chip", toggle, attributes, sign, choice.ofSquares ?? choice.name, " ", make("small"));
 }
 
 /** The counts are those of the columns that are shown. */

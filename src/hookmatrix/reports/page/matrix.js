@@ -43,8 +43,8 @@ const CATEGORIES = new Map(
     ["unsupported", "lacking", "Unsupported", "A missing API, or a feature that fails without any hook."],
   ].map(([name, key, title, meaning]) => [name, { name, key, title, meaning }]),
 );
-const DEFECT = CATEGORIES.get("defect");
-const DESIGN = CATEGORIES.get("design difference");
+const DEFECT = Object.assign(CATEGORIES.get("defect"), { ofSquares: "from a defect" });
+const DESIGN = Object.assign(CATEGORIES.get("design difference"), { ofSquares: "by design" });
 
 const causes = new Map(overview.causes.map((cause) =>
   [cause.key, { ...cause, category: CATEGORIES.get(cause.category), squares: [] }]));

@@ -59,8 +59,9 @@ function webLink(link) {
 function releasesOf(cause) {
   return overview.histories.flatMap(({ device, releases, timelines }) =>
     timelines.filter((timeline) => timeline.cause === cause.key).map(({ states, story }) => [
+      make("p.meaning", `Does it hold on ${device}?`),
       make("div.wide", make("table.releases", make("tr", releaseHeads(releases)), make("tr", releaseCells(states)))),
-      make("p.meaning", joined([`Whether it holds on ${device}`, story], ": ")),
+      story && make("p.meaning", story),
     ]));
 }
 
@@ -77,26 +78,28 @@ function causeDetails(cause) {
 function causeOfSquare({ cause, reason, mark }) {
   if (!cause || cause.category.key === "unexplained") return null;
   const caveat = "No expectation covers this outcome. The same case has this cause in another cell.";
+  const name = joined([cause.category.name, cause.name, counted(cause.squares.length, "square")]);
   const isRecorded = cause.squares.some(({ result }) => !result.verdict.mark.unexpected);
   return [
     section(
       "Cause",
       mark.unexpected && isRecorded && make("p.caveat", caveat),
       cause.summary !== reason && make("p.text", cause.summary),
-      causeButton("button.link", cause, joined([cause.category.name, cause.name, counted(cause.squares.length, "square")])),
+      causeButton("button.link", cause, name),
     ),
     causeDetails(cause),
   ];
 }
 
 function aboutCause(cause) {
-  const showCases = () => filter({ ...NO_FILTERS, ...NOTHING_OPEN, tab: "", framework: cause.framework, of: cause.key });
+  const itsCases = { ...NO_FILTERS, ...NOTHING_OPEN, tab: "", framework: cause.framework, of: cause.key };
   const cases = new Set(cause.squares.map(({ row }) => row));
+  const showCases = button("button.link", () => filter(itsCases), `Show ${counted(cases.size, "case")}`);
   return [
     make("p.outcome", make("b", cause.category.name), make("span", joined([cause.framework, cause.name]))),
     make("h2", { id: "panel-title" }, cause.summary),
     facts([["Upstream", webLink(cause.link)]]),
-    section("Seen in", tallyOf(cause.squares, cause.category), button("button.link", showCases, `Show ${counted(cases.size, "case")}`)),
+    section("Seen in", tallyOf(cause.squares, cause.category), showCases),
     causeDetails(cause),
   ];
 }
@@ -128,7 +131,7 @@ function caveats(cell) {
     ran && !cell.finished && `This cell is ${cell.wording}, so its outcomes do not count as a pass.`,
     cell.experimental && !cell.failsRun && "This cell is experimental: it does not fail the run.",
     ran && (cell.partial || cell.shard) && "Only a part of the suite ran in this cell.",
-    ran && typeof cell.hunt_minutes === "number" && "This cell hunted with generated programs. It did not run the suite.",
+    ran && cell.hunt_minutes !== null && "This cell hunted with generated programs. It did not run the suite.",
     ...cell.notes.map((note) => `This cell ${note}.`),
   ];
   return notes.filter(Boolean).map((note) => make("p.caveat", note));
