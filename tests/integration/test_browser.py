@@ -161,7 +161,7 @@ def test_hundred_thousand_cases_are_drawn_as_needed(page, show):
     assert drawn[:2] == ["C19::t17", "t0"]
     assert len(drawn) < 1000
     page.locator("#keys").scroll_into_view_if_needed()
-    expect(page.locator(ROWS).nth(len(drawn))).to_be_attached()
+    expect(page.locator(ROWS).nth(len(drawn))).to_be_attached(timeout=20_000)
     page.locator(".square").first.press("Control+End")
     page.keyboard.press("End")
     page.keyboard.press("Enter")

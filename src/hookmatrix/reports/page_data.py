@@ -20,6 +20,8 @@ from hookmatrix.results.model import CaseResult, CellResult, Results
 from hookmatrix_cell.protocol.outcomes import Outcome
 
 _UNUSED_FIELDS = {"cases", "collected", "causes", "sources", "base_packages", "installed"}
+_ABOUT = ("topic", "summary", "file", "line")
+_VERDICT = ("mode", "outcome", "kind", "reason", "link", "intended", "missing", "failedControl", "retries", "cause")
 
 
 class _Table:
@@ -27,9 +29,17 @@ class _Table:
 
     def __init__(self) -> None:
         self.places: dict[bytes, int] = {}
+        self._records: dict[tuple[Any, ...], int] = {}
 
     def add(self, value: Any) -> int:
         return self.places.setdefault(_json(value), len(self.places))
+
+    def add_record(self, names: Sequence[str], values: tuple[Any, ...]) -> int:
+        """Add an object. Most have been seen before, and are found without being encoded again."""
+        key = names, values
+        if key not in self._records:
+            self._records[key] = self.add(_without_none(dict(zip(names, values, strict=True))))
+        return self._records[key]
 
 
 class PageData:
@@ -76,39 +86,24 @@ class PageData:
             "lost": list(_lost_cases(cell)),
         }
 
-    def _case(self, case: CaseResult, cause: Cause | None) -> list[int]:
+    def _case(self, case: CaseResult, cause: Cause | None) -> tuple[int, ...]:
         """`unpack` in matrix.js reads this."""
         if cause:
             self._causes[cause.key] = cause
-        about = {"topic": case.topic, "summary": case.summary, "file": case.file, "line": case.line}
-        verdict = {
-            "mode": case.mode,
-            "outcome": case.outcome,
-            "kind": case.kind,
-            "reason": case.reason,
-            "link": case.link,
-            "intended": case.intended,
-            "missing": missing_api(case),
-            "failedControl": case.failed_control,
-            "retries": case.retries,
-            "cause": cause and cause.key,
-        }
-        evidence = {
-            "expected": case.expected,
-            "observed": case.observed,
-            "observation": case.observation,
-            "traceback": case.traceback,
-            "output": case.output,
-            "calls": case.calls,
-        }
-        return [
+        about = case.topic, case.summary, case.file, case.line
+        verdict = (
+            *(case.mode, case.outcome, case.kind, case.reason, case.link, case.intended),
+            *(missing_api(case), case.failed_control, case.retries, cause and cause.key),
+        )
+        evidence = case.expected, case.observed, case.observation, case.traceback, case.output, case.calls
+        return (
             self._shared.add(case.id),
-            self._shared.add(_without_none(about)),
-            self._shared.add(_without_none(verdict)),
-            self._details.add(_without_none(evidence)),
+            self._shared.add_record(_ABOUT, about),
+            self._shared.add_record(_VERDICT, verdict),
+            self._details.add(evidence),
             self._details.add(case.source),
             round(case.duration * 1000),
-        ]
+        )
 
     def _cause(self, cause: Cause) -> dict[str, Any]:
         return _without_none(dataclasses.asdict(cause)) | {"key": cause.key}
@@ -124,6 +119,8 @@ class PageData:
 
 def _lost_cases(cell: CellResult) -> Iterator[Sequence[str | None]]:
     """The id and the mode of each case that was collected, but has no outcome."""
+    if not cell.collected:
+        return
     reported = {case.label for case in cell.cases}
     modes = {case.mode for case in cell.cases}.union(cell.definition.modes if cell.definition else ())
     for label in cell.collected:

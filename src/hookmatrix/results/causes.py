@@ -11,6 +11,8 @@ from hookmatrix.results.model import CaseResult, CellResult
 from hookmatrix_cell.protocol.hunt import SEARCH
 from hookmatrix_cell.protocol.outcomes import Kind, Outcome
 
+_RECORDED = (Outcome.DIFFERS, Outcome.UNSUPPORTED)
+
 
 class Category(str, enum.Enum):
     """In the order in which reports list them."""
@@ -55,7 +57,7 @@ def missing_api(case: CaseResult) -> str | None:
 
 def recorded_cause(cell: CellResult, case: CaseResult) -> Cause | None:
     """The cause of a `differs` or an `unsupported`. Without a named one, the expectation's reason stands for it."""
-    if case.outcome not in (Outcome.DIFFERS, Outcome.UNSUPPORTED):
+    if case.outcome not in _RECORDED:
         return None
     record = cell.causes.get(case.cause or "")
     if record is None:
@@ -113,6 +115,8 @@ class CauseIndex:
 
     def cause_of(self, cell: CellResult, case: CaseResult) -> Cause | None:
         """None if the case worked, or showed nothing about the framework."""
+        if case.outcome is Outcome.PASS:
+            return None
         own = recorded_cause(cell, case)
         if own is None and not _departs(cell, case):
             return None

@@ -22,7 +22,7 @@ def test_page_holds_the_results_as_data(tmp_path, text):
     assert only["times"] == [[text, 1, "1.0s"]]
     ((name, _, _, evidence, _, _),) = only["cases"]
     assert json.loads(shared)[name] == text
-    assert json.loads(details.split("\n")[evidence])["traceback"] == text
+    assert text in json.loads(details.split("\n")[evidence])
 
 
 def test_what_cases_share_is_stored_once(tmp_path):

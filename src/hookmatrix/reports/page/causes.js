@@ -9,11 +9,9 @@ function selectCauses() {
     isColumnShown(column) && fits("topic", row.topic) && isWanted(result.verdict);
   const candidates = Array.from(causes.values(), (cause) => ({ cause, squares: cause.squares.filter(isShown) }))
     .filter(({ squares }) => squares.length);
-  return search(view.q, candidates, function* ({ squares }) {
-    for (const { row, column, result } of squares) {
-      yield* [rowText(row), columnText(column), verdictText(result.verdict)];
-    }
-  });
+  const textsOf = ({ squares }) =>
+    squares.flatMap(({ row, column, result }) => [rowText(row), columnText(column), verdictText(result.verdict)]);
+  return search(view.q, candidates, ({ cause }) => causeText(cause), textsOf);
 }
 
 function causeButton(tag, cause, ...parts) {

@@ -66,6 +66,12 @@ function unpack([id, about, verdict, evidence, source, milliseconds]) {
   return { id: shared[id], about: shared[about], verdict: verdicts.get(verdict), evidence, source, milliseconds };
 }
 
+function evidenceOf(result) {
+  const values = detail(result.evidence).map((value) => value ?? undefined);
+  const [expected, observed, observation, traceback, output, calls] = values;
+  return { expected, observed, observation, traceback, output, calls };
+}
+
 const lostResult = ([id, mode]) => ({ id, about: {}, verdict: verdictFrom({ mode, outcome: "lost" }) });
 const labelOf = ({ id, verdict }) => (verdict.mode ? `${id}@${verdict.mode}` : id);
 
@@ -103,7 +109,7 @@ function rowFor(result, column) {
     repeats.set(place, (repeats.get(place) ?? 1) + 1);
     key = `${result.id} (${repeats.get(place)})`;
   }
-  if (!rows.has(key)) rows.set(key, { key, squares: new Map() });
+  if (!rows.has(key)) rows.set(key, { key, squares: new Map(), failures: [] });
   return rows.get(key);
 }
 
@@ -119,6 +125,7 @@ for (const cell of [...Map.groupBy(cells, (each) => each.framework).values()].fl
     const column = own.get(mode);
     const row = rowFor(result, column);
     row.squares.set(column, result);
+    if (mark.unexpected) row.failures.push(column);
     row.topic ||= result.about.topic ?? "";
     row.summary ||= result.about.summary;
     cause?.squares.push({ row, column, result });

@@ -172,7 +172,7 @@ function aboutSquare({ row, column }) {
   if (!result) return [head, section("Why", make("p.text", cell.reason ?? "Nothing ran here, so nothing is known."))];
   const { about, verdict } = result;
   if (verdict.outcome === "lost") return [head, whatHappened(verdict), reproduction(cell), environment(cell)];
-  const evidence = detail(result.evidence);
+  const evidence = evidenceOf(result);
   const script = evidence.observation?.script;
   const [source, calls] = [code(cell, detail(result.source)), code(cell, evidence.calls)];
   return [

@@ -19,6 +19,7 @@ function testFor(word) {
 
 /** Whether one added, lost or changed letter, or two that are swapped, make one word of the other. */
 function isTypo(one, other) {
+  if (Math.abs(one.length - other.length) > 1) return false;
   let start = 0;
   while (start < one.length && one[start] === other[start]) start += 1;
   const sameAfter = (skip, otherSkip) => one.slice(start + skip) === other.slice(start + otherSkip);
@@ -33,27 +34,28 @@ function lenientTestFor(word) {
   return (text) => exact(text) || text.split(/[^a-z]+/).some((other) => isTypo(word, other));
 }
 
-/** For each item, how many of the tests its texts pass between them. */
-function scores(items, textsOf, tests) {
-  const passed = new Map();
+/** For each item, how many of the tests its own text and the texts that it shares with others pass between them. */
+function scores(items, ownText, sharedTexts, tests) {
+  const bitsOf = (text) => tests.reduce((bits, test, at) => bits | (test(text) << at), 0);
+  const known = new Map();
   return items.map((item) => {
-    let bits = 0;
-    for (const text of textsOf(item)) {
-      if (!passed.has(text)) passed.set(text, tests.reduce((all, test, at) => all | (test(text) << at), 0));
-      bits |= passed.get(text);
+    let bits = bitsOf(ownText(item));
+    for (const text of sharedTexts(item)) {
+      if (!known.has(text)) known.set(text, bitsOf(text));
+      bits |= known.get(text);
     }
-    return tests.filter((_, at) => bits & (1 << at)).length;
+    return tests.reduce((count, _, at) => count + ((bits >> at) & 1), 0);
   });
 }
 
 /** The items that have every word of the query. If there are none, `near` is set, and they are those with the most. */
-function search(query, items, textsOf) {
+function search(query, items, ownText, sharedTexts) {
   // An issue is written #123, but its link has no such sign.
   const words = query.toLowerCase().replace(/#(?=\d)/g, " ").split(/\s+/).filter(Boolean).slice(0, MOST_WORDS);
   if (!words.length) return { found: items, near: false };
-  const exact = scores(items, textsOf, words.map(testFor));
+  const exact = scores(items, ownText, sharedTexts, words.map(testFor));
   if (exact.includes(words.length)) return { found: items.filter((_, at) => exact[at] === words.length), near: false };
-  const lenient = scores(items, textsOf, words.map(lenientTestFor));
+  const lenient = scores(items, ownText, sharedTexts, words.map(lenientTestFor));
   const best = lenient.reduce((most, score) => Math.max(most, score), 0);
   return { found: items.filter((_, at) => best && lenient[at] === best), near: best > 0 };
 }

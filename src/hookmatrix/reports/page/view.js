@@ -62,28 +62,35 @@ function verdictFilter() {
 function select() {
   const shown = new Set(columns.filter(isColumnShown));
   const isWanted = verdictFilter();
-  const shownSquares = (row) => [...row.squares].filter(([column]) => shown.has(column));
-  const candidates = [...topics].filter(([topic]) => fits("topic", topic)).flatMap(([, members]) => members)
-    .filter((row) => shownSquares(row).some(([, result]) => isWanted(result.verdict)));
-  const { found, near } = search(view.q, candidates, function* (row) {
-    yield rowText(row);
-    for (const [column, result] of shownSquares(row)) yield* [columnText(column), verdictText(result.verdict)];
-  });
+  const isCandidate = (row) => {
+    for (const [column, { verdict }] of row.squares) if (shown.has(column) && isWanted(verdict)) return true;
+    return false;
+  };
+  const textsOf = (row) => {
+    const texts = [];
+    for (const [column, { verdict }] of row.squares) {
+      if (shown.has(column)) texts.push(columnText(column), verdictText(verdict));
+    }
+    return texts;
+  };
+  const candidates = ROWS_BY_TOPIC.filter((row) => fits("topic", row.topic) && isCandidate(row));
+  const { found, near } = search(view.q, candidates, rowText, textsOf);
 
   const [first, rest] = [[], []];
   const unexpected = { name: "Unexpected", size: 0, alarming: true };
   const groups = new Map();
   let hidden = UNEXPECTED_OUTCOMES;
   for (const row of found) {
-    const failures = shownSquares(row).filter(([, result]) => result.verdict.mark.unexpected);
+    const failures = row.failures.filter((column) => shown.has(column));
     hidden -= failures.length;
     if (!groups.has(row.topic)) groups.set(row.topic, { name: row.topic || "no topic", size: 0 });
     const group = failures.length ? unexpected : groups.get(row.topic);
     group.size += 1;
-    (failures.length ? first : rest).push({ row, group, failure: failures[0]?.[0] });
+    (failures.length ? first : rest).push({ row, group, failure: failures[0] });
   }
   return { columns: [...shown], lines: first.concat(rest), failing: first.length, hidden, near };
 }
 
+const ROWS_BY_TOPIC = [...topics.values()].flat();
 const UNEXPECTED_OUTCOMES = cells.flatMap((cell) => [...cell.counts])
   .reduce((sum, [mark, count]) => sum + (mark.unexpected ? count : 0), 0);
