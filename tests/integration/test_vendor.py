@@ -93,7 +93,7 @@ def test_a_hook_that_is_broken_on_the_lazy_device_alone_turns_only_its_cell_red(
     assert set(outcomes(docked, "torch_lazy").values()) == {"fail"}
 
 
-def test_the_documented_test_of_a_users_model_tells_where_a_hook_is_lost(docked):
+def test_the_documented_test_of_a_users_model_passes(docked):
     (source,) = re.findall(r"(?s)```python\n(import numpy.*?)```", (ROOT / "docs/cookbook.md").read_text())
     docked.suite(source)
 
