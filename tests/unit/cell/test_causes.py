@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+from hookmatrix.matrix.cell import Cell
 from hookmatrix.payload.contents import Payload
 from hookmatrix.payload.suite import Suite
 from hookmatrix.results.model import CauseRecord
@@ -67,7 +68,8 @@ def test_a_cell_reports_the_script_the_traceback_and_the_users_own_line(suite, t
     Path("late.py").write_text("raise SystemExit(1)\n")
     raises = '[[entry]]\ncases = ["raises"]\nkind = "raises"\nreason = "K."\nexception = "KeyError"\nmessage = "such"\n'
     suite.expectations(CAUSE + 'script = "../late.py"\n' + entry('same", "other') + raises, "mine/npu.toml")
-    copied = Suite.of(SimpleNamespace(suite=Path.cwd(), expectations=[Path("mine").absolute()], framework="torch"))
+    cell = Cell(id="torch_cpu", framework="torch", device="cpu", suite=Path.cwd(), expectations=(Path.cwd() / "mine",))
+    copied = Suite.of(cell)
     root = tmp_path_factory.mktemp("cell")
     arguments = ["-p", "hookmatrix_cell.plugin", "--framework=torch"]
     arguments += [f"--expectations={root / name}" for name in copied.expectations]
