@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
@@ -69,7 +68,7 @@ def page(browser):
 
 @pytest.fixture
 def show(page, tmp_path, monkeypatch):
-    """Write a report, open it, and return the seconds that it took to draw."""
+    """Write a report, open it, and return the CPU seconds that it took to draw."""
     monkeypatch.chdir(tmp_path)
 
     def show(*cells, **fields):
@@ -82,10 +81,15 @@ def show(page, tmp_path, monkeypatch):
 
 
 def timed(page, action):
-    start = time.monotonic()
+    """The CPU seconds that the page spends on an action. Wall time would also measure the tests beside this one."""
+    session = page.context.new_cdp_session(page)
+    session.send("Performance.enable", {"timeDomain": "threadTicks"})
     action()
     page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
-    return time.monotonic() - start
+    metrics = {each["name"]: each["value"] for each in session.send("Performance.getMetrics")["metrics"]}
+    session.detach()
+    assert metrics["TaskDuration"] > 0
+    return metrics["TaskDuration"]
 
 
 def names(page):
@@ -143,9 +147,9 @@ def test_ten_times_the_real_run_is_quick(page, show, real):
         cases = [copy(each, n) for n in range(10) for each in one.cases]
         return dataclasses.replace(one, cases=cases, collected=[each.label for each in cases])
 
-    assert show(*map(tenfold, real)) < 10
+    assert show(*map(tenfold, real)) < 5
     assert Path("out/index.html").stat().st_size < 20_000_000
-    assert timed(page, lambda: page.locator("#q").fill("_copy7")) < 3
+    assert timed(page, lambda: page.locator("#q").fill("_copy7")) < 1.5
     assert {name[-6:] for name in names(page)} == {"_copy7"}
 
 
@@ -156,7 +160,7 @@ def test_hundred_thousand_cases_are_drawn_as_needed(page, show):
         ]
         return cell(f"shard{n}", *cases, framework="")
 
-    assert show(*map(shard, range(20))) < 15
+    assert show(*map(shard, range(20))) < 5
     drawn = names(page)
     assert drawn[:2] == ["C19::t17", "t0"]
     assert len(drawn) < 1000
