@@ -160,5 +160,21 @@ def loss_function(step: Pass, body: Sequence[str], results: str) -> list[str]:
     return [f"def loss_of({input_names(step)}):", *indented([*body, f"return {results}"])]
 
 
+def backward_pass(step: Pass, grad_function: str) -> tuple[list[str], list[str]]:
+    """The lines that differentiate `loss` in torch's manner, and an expression for each of the pass's gradients."""
+    wanted = ", ".join(step.gradients)
+    returned = [f"grads[{index}]" for index in range(len(step.gradients))]
+    stored = [f"{operand}.grad" for operand in step.gradients]
+    if step.method == "grad":
+        return [f"grads = {grad_function}(loss, [{wanted}], allow_unused=True)"], returned
+    if step.method == "second_order":
+        first = f"(first,) = {grad_function}(loss, [{wanted}], create_graph=True)"
+        second = f"grads = {grad_function}(first.sum(), [{wanted}], allow_unused=True)"
+        return [first, second], returned
+    if step.method == "twice":
+        return ["loss.backward(retain_graph=True)", "loss.backward()"], stored
+    return ["loss.backward()"], stored
+
+
 def input_names(step: Pass) -> str:
     return ", ".join(given.name for given in step.inputs)

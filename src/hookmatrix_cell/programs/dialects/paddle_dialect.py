@@ -124,20 +124,7 @@ class PaddleDialect(Dialect):
         return [f"{name} = paddle.jit.to_static({step.module}, {option})"]
 
     def differentiation(self, step: Pass, body: list[str], loss: str) -> WrittenPass:
-        wanted = ", ".join(step.gradients)
-        gradients = [f"grads[{index}]" for index in range(len(step.gradients))]
-        if step.method == "grad":
-            backward = [f"grads = paddle.grad(loss, [{wanted}], allow_unused=True)"]
-        elif step.method == "second_order":
-            backward = [
-                f"(first,) = paddle.grad(loss, [{wanted}], create_graph=True)",
-                f"grads = paddle.grad(first.sum(), [{wanted}], allow_unused=True)",
-            ]
-        else:
-            gradients = [f"{operand}.grad" for operand in step.gradients]
-            backward = ["loss.backward()"]
-            if step.method == "twice":
-                backward.insert(0, "loss.backward(retain_graph=True)")
+        backward, gradients = base.backward_pass(step, "paddle.grad")
         return WrittenPass(lines=[*body, f"loss = {loss}", *backward], outputs=step.outputs, gradients=gradients)
 
     @contextlib.contextmanager

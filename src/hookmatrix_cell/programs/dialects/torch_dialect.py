@@ -175,26 +175,14 @@ class TorchDialect(Dialect):
         return ["file = io.BytesIO()", save, f"{name} = {load}"]
 
     def differentiation(self, step: Pass, body: list[str], loss: str) -> WrittenPass:
-        wanted = ", ".join(step.gradients)
-        gradients = [f"grads[{index}]" for index in range(len(step.gradients))]
         if step.method == "transform":
+            gradients = [f"grads[{index}]" for index in range(len(step.gradients))]
             names = [given.name for given in step.inputs]
             positions = tuple(names.index(operand) for operand in step.gradients)
             call = f"grads = torch.func.grad(loss_of, {positions})({base.input_names(step)})"
             return WrittenPass(lines=[*base.loss_function(step, body, loss), call], outputs=(), gradients=gradients)
 
-        if step.method == "grad":
-            backward = [f"grads = torch.autograd.grad(loss, [{wanted}], allow_unused=True)"]
-        elif step.method == "second_order":
-            backward = [
-                f"(first,) = torch.autograd.grad(loss, [{wanted}], create_graph=True)",
-                f"grads = torch.autograd.grad(first.sum(), [{wanted}], allow_unused=True)",
-            ]
-        else:
-            gradients = [f"{operand}.grad" for operand in step.gradients]
-            backward = ["loss.backward()"]
-            if step.method == "twice":
-                backward.insert(0, "loss.backward(retain_graph=True)")
+        backward, gradients = base.backward_pass(step, "torch.autograd.grad")
         if self.mode == "compiled_autograd":
             backward = [_COMPILED_AUTOGRAD, *base.indented(backward)]
         return WrittenPass(lines=[*body, f"loss = {loss}", *backward], outputs=step.outputs, gradients=gradients)
