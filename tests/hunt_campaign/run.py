@@ -38,8 +38,9 @@ def first_finding(hunt, fault):
     run, replay = hunt.worker.run, triage.replay_status
     variables = {"HOOKMATRIX_CAMPAIGN_FAULT": f"{hunt.framework} {fault.name}", "PYTHONPATH": os.pathsep.join(FOLDERS)}
 
-    def run_planted(text, mode):
-        return run(f"import planted; planted.plant({hunt.framework!r}, {fault.name!r})\n{text}", mode)
+    def run_planted(texts, mode):
+        planting = f"import planted; planted.plant({hunt.framework!r}, {fault.name!r})\n"
+        return run([planting + text for text in texts], mode)
 
     def replay_planted(*arguments):
         with mock.patch.dict(os.environ, variables):

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import gc
+import itertools
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from hookmatrix_cell.programs import model
+from hookmatrix_cell.programs.execution import Execution
 from hookmatrix_cell.programs.generation import numbered_program
 from hookmatrix_cell.programs.model import Program
 from hookmatrix_cell.programs.reference.prediction import Prediction
@@ -17,10 +19,26 @@ from hookmatrix_cell.programs.steering import Trigger, matching
 from hookmatrix_cell.programs.triage import Triage
 from hookmatrix_cell.programs.trials import Bench, HuntError, NotCompiled
 from hookmatrix_cell.programs.worker import peak_megabytes
+from hookmatrix_cell.protocol.frameworks import EAGER
 from hookmatrix_cell.protocol.hunt import Finding, HuntReport, LeftOut
 
 _RUNS_PER_UNSTEERED = 20
 _PROGRESS_SECONDS = 1.0
+# An eager program is so quick that changing processes for each one would take much of the time.
+_EAGER_BATCH = 64
+
+
+@dataclasses.dataclass(frozen=True)
+class _Drawn:
+    number: int
+    program: Program
+    prediction: Prediction | None = None
+    """None if the program would show nothing."""
+    triggers: Sequence[Trigger] = ()
+
+    @property
+    def is_to_run(self) -> bool:
+        return self.prediction is not None and not self.triggers
 
 
 class Search:
@@ -52,12 +70,12 @@ class Search:
         gc.freeze()
         gc.set_threshold(10_000)
         next_progress = 0.0
-        for number in numbers:
-            if is_done(self.counts["drawn"], self.counts["ran"]):
-                break
-            finding = self._try(number)
+        for drawn, execution in self._draw_and_execute(iter(numbers)):
+            finding = self._account_for(drawn, execution)
             if finding:
                 on_finding(finding)
+            if is_done(self.counts["drawn"], self.counts["ran"]):
+                break
             if time.monotonic() > next_progress:
                 on_progress(self.report())
                 next_progress = time.monotonic() + _PROGRESS_SECONDS
@@ -78,31 +96,43 @@ class Search:
                 "mend that first, or leave the mode out with --mode"
             )
 
-    def _try(self, number: int) -> Finding | None:
-        self.counts["drawn"] += 1
+    def _draw_and_execute(self, numbers: Iterator[int]) -> Iterator[tuple[_Drawn, Execution | None]]:
+        """Each program in turn, with its execution if it was to be run."""
+        size = _EAGER_BATCH if self.bench.dialect.mode == EAGER else 1
+        while batch := [self._draw(number) for number in itertools.islice(numbers, size)]:
+            executions = iter(self.bench.execute([drawn.program for drawn in batch if drawn.is_to_run]))
+            for drawn in batch:
+                yield drawn, next(executions) if drawn.is_to_run else None
+
+    def _draw(self, number: int) -> _Drawn:
         program = numbered_program(self.seed, number, self.features, compiles=self.bench.dialect.setting.compiles)
         try:
             prediction = self.bench.predict(program)
         except NoOpinion:
-            self.counts["no_opinion"] += 1
-            return None
+            return _Drawn(number, program)
         if not prediction.exercises_a_hook or not prediction.checks:
+            return _Drawn(number, program)
+        return _Drawn(number, program, prediction, matching(self.bench.triggers, prediction.traits))
+
+    def _account_for(self, drawn: _Drawn, execution: Execution | None) -> Finding | None:
+        """Count the program. Give its finding, if that is a new one."""
+        self.counts["drawn"] += 1
+        if drawn.prediction is None:
             self.counts["no_opinion"] += 1
             return None
-        triggers = matching(self.bench.triggers, prediction.traits)
-        if triggers:
-            self._leave_out(program, prediction, triggers)
+        if execution is None:
+            self._leave_out(drawn.program, drawn.prediction, drawn.triggers)
             return None
 
         try:
-            failure = self.bench.run(program, prediction)
+            failure = self.bench.judge(drawn.program, drawn.prediction, execution)
         except NotCompiled:
             self.counts["not_compiled"] += 1
             return None
         self.counts["ran"] += 1
         if failure is None:
             return None
-        finding = self.triage.add(failure, self.bench, number)
+        finding = self.triage.add(failure, self.bench, drawn.number)
         self.failures[finding] += 1
         return finding if self.failures[finding] == 1 else None
 

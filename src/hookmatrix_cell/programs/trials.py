@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hookmatrix_cell.programs.dialects import Dialect
+from hookmatrix_cell.programs.execution import Execution
 from hookmatrix_cell.programs.model import Program
 from hookmatrix_cell.programs.reference.prediction import Prediction, predict
 from hookmatrix_cell.programs.reference.run import NoOpinion
@@ -44,7 +45,14 @@ class Bench:
 
     def run(self, program: Program, prediction: Prediction) -> Failure | None:
         """Raises NotCompiled and HuntError."""
-        execution = self.worker.run(write(program, self.dialect).text(), self.dialect.mode)
+        (execution,) = self.execute([program])
+        return self.judge(program, prediction, execution)
+
+    def execute(self, programs: Sequence[Program]) -> list[Execution]:
+        return self.worker.run([write(program, self.dialect).text() for program in programs], self.dialect.mode)
+
+    def judge(self, program: Program, prediction: Prediction, execution: Execution) -> Failure | None:
+        """Raises NotCompiled and HuntError."""
         if execution.wrong_device:
             raise HuntError(
                 f"a tensor lay on {execution.wrong_device}, not on {self.dialect.device}; "

@@ -12,6 +12,7 @@ import signal
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,9 @@ from hookmatrix_cell.programs.dialects import DIALECTS
 from hookmatrix_cell.programs.execution import Execution, run_source
 
 _SHORTEST_HANG = 20.0
+# Shrinking a hang takes dozens of runs that hang. Its script is replayed with the full wait, which confirms it.
+_SHORTEST_REPEATED_HANG = 1.0
+_HANGS_WITH_THE_FULL_WAIT = 2
 _WARM_UP_PROGRAMS = 20
 _ALLOWED_GROWTH = 1.1
 # The fork server listens on a socket in the temporary folder, and a socket's path has at most 104 bytes.
@@ -42,6 +46,8 @@ class Worker:
         """The CPU time that the framework has spent on sources."""
         self.peak_megabytes = 0.0
         self._slowest: dict[str, float] = {}
+        self._hangs = 0
+        self._memory = self._usual_memory = 0.0
         self._folder = tempfile.TemporaryDirectory(prefix="hookmatrix-hunt-")
         self._process: Any = None
         # A fork after the import saves seconds at each start. It is not safe once a card's driver is loaded.
@@ -49,28 +55,48 @@ class Worker:
         self._context = multiprocessing.get_context("forkserver" if can_fork else "spawn")
         self._context.set_forkserver_preload([__name__, *DIALECTS[framework].modules_to_preload])
 
-    def hang_seconds(self, mode: str) -> float:
+    def hang_seconds(self, mode: str, shortest: float = _SHORTEST_HANG) -> float:
         """After how long a program counts as hung: far longer than any has taken so far."""
         if mode not in self._slowest:
             return self.longest_wait
-        return min(self.longest_wait, max(_SHORTEST_HANG, 5 * self._slowest[mode]))
+        return min(self.longest_wait, max(shortest, 5 * self._slowest[mode]))
 
-    def run(self, text: str, mode: str) -> Execution:
-        if self._process is None:
-            self._start()
+    def run(self, texts: Sequence[str], mode: str) -> list[Execution]:
+        """Run the sources in turn. After a crash or a hang, a new process runs the rest."""
+        executions: list[Execution] = []
+        while len(executions) < len(texts):
+            if self._process is None:
+                self._start()
+            rest = texts[len(executions) :]
+            # If the process has died, the first answer says so.
+            with contextlib.suppress(ConnectionError):
+                self._connection.send((rest, mode))
+            while self._process is not None and len(executions) < len(texts):
+                executions.append(self._receive(mode))
+        # Frameworks keep compiled code and even whole models for ever, so a process that has grown is replaced.
+        if self._memory > self._usual_memory * _ALLOWED_GROWTH:
+            self.restart()
+        return executions
+
+    def _receive(self, mode: str) -> Execution:
+        wait = self.hang_seconds(mode)
+        if self._hangs >= _HANGS_WITH_THE_FULL_WAIT:
+            wait = self.hang_seconds(mode, _SHORTEST_REPEATED_HANG)
         started = time.monotonic()
         try:
-            self._connection.send((text, mode))
-            if not self._connection.poll(self.hang_seconds(mode)):
+            if not self._connection.poll(wait):
+                self._hangs += 1
                 self.restart()
                 return Execution(hung=True)
-            execution, seconds, memory = self._connection.recv()
+            execution, seconds, self._memory = self._connection.recv()
         except (EOFError, ConnectionError):
             return Execution(signal=self._cause_of_death())
         self._slowest[mode] = max(self._slowest.get(mode, 0), time.monotonic() - started)
         self.framework_seconds += seconds
-        self.peak_megabytes = max(self.peak_megabytes, memory)
-        self._limit_memory(memory)
+        self.peak_megabytes = max(self.peak_megabytes, self._memory)
+        self._runs += 1
+        if self._runs <= _WARM_UP_PROGRAMS:
+            self._usual_memory = self._memory
         assert isinstance(execution, Execution)
         return execution
 
@@ -94,7 +120,7 @@ class Worker:
         self._process.start()
         theirs.close()
         self._runs = 0
-        self._usual_memory = 0.0
+        self._memory = self._usual_memory = 0.0
         with contextlib.suppress(EOFError, ConnectionError):
             if self._connection.poll(self.longest_wait):
                 self._connection.recv()
@@ -109,14 +135,6 @@ class Worker:
         if status is not None and -status in signal.valid_signals():
             return signal.Signals(-status).name
         return f"exit status {status}"
-
-    def _limit_memory(self, memory: float) -> None:
-        """Frameworks keep compiled code and even whole models for ever, so a process that has grown is replaced."""
-        self._runs += 1
-        if self._runs <= _WARM_UP_PROGRAMS:
-            self._usual_memory = memory
-        elif memory > self._usual_memory * _ALLOWED_GROWTH:
-            self.restart()
 
 
 def _serve(connection: Connection, framework: str, device: str, folder: str) -> None:
@@ -134,17 +152,19 @@ def _serve(connection: Connection, framework: str, device: str, folder: str) -> 
     connection.send("ready")
 
     spent = 0.0
-    for number in itertools.count():
+    numbers = itertools.count()
+    while True:
         try:
-            text, mode = connection.recv()
+            texts, mode = connection.recv()
         except EOFError:
             return
-        file = Path(folder, f"program_{os.getpid()}_{number}.py")
-        with adapter.session(mode, []):
-            execution = run_source(adapter, DIALECTS[framework](mode, device), text, file)
-        seconds = _cpu_seconds() - spent
-        spent += seconds
-        connection.send((execution, seconds, peak_megabytes()))
+        for text in texts:
+            file = Path(folder, f"program_{os.getpid()}_{next(numbers)}.py")
+            with adapter.session(mode, []):
+                execution = run_source(adapter, DIALECTS[framework](mode, device), text, file)
+            seconds = _cpu_seconds() - spent
+            spent += seconds
+            connection.send((execution, seconds, peak_megabytes()))
 
 
 def peak_megabytes() -> float:

@@ -117,6 +117,7 @@ OF_THE_PROGRAM = {
     "autocast": "Some code runs under autocast.",
     "under_saved_tensor_hooks": "Some code runs under saved-tensor hooks.",
     "recomputation": "A module is recomputed.",
+    "reentrant_recomputation": "A module is recomputed in the reentrant way.",
     "custom_gradient": "A custom gradient function is used.",
     "in_place": "A tensor is changed in place.",
     "alias_changed": "A view, or a tensor that has one, is changed in place.",

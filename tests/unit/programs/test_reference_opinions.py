@@ -18,6 +18,7 @@ from hookmatrix_cell.programs.model import (
     Record,
     Register,
     Remove,
+    With,
 )
 from hookmatrix_cell.programs.reference.interpreter import Setting
 from hookmatrix_cell.programs.reference.prediction import comparable_log, predict
@@ -113,6 +114,13 @@ def test_no_opinion_on_how_often_a_recomputed_hook_runs(route, is_checked):
 
     assert input_gradient(prediction) == 2
     assert ("seen_by_watch" in prediction.checks) is is_checked
+
+
+def test_no_opinion_on_whether_a_view_taken_without_gradients_can_be_hooked():
+    hooked_view = With("no_grad", (Let("v", Op("transpose", ("x",))), Register("bend", "v", guarded=True)))
+
+    with pytest.raises(NoOpinion, match="taken with gradients off"):
+        one_pass(hooked_view, Let("y", Op("scale", ("x",))), hooks=(BEND,))
 
 
 def test_a_program_with_an_unbound_name_is_not_valid():

@@ -33,10 +33,13 @@ class StandIn:
     longest_wait = 1.0
     peak_megabytes = 0.0
 
-    def run(self, text, mode):
+    def run(self, texts, mode):
+        return [self._run(text) for text in texts]
+
+    def _run(self, text):
         if re.search(self.pattern, text):
             return self.failure
-        return Execution(checks=self.right_values, compiled_runs=self.compiles)
+        return Execution(checks=self.right_values[text], compiled_runs=self.compiles)
 
     def restart(self):
         pass
@@ -51,8 +54,9 @@ def hunt(monkeypatch):
         original = trials.write
 
         def write(program, dialect):
-            worker.right_values = predict(program, dialect.setting).checks
-            return original(program, dialect)
+            source = original(program, dialect)
+            worker.right_values[source.text()] = predict(program, dialect.setting).checks
+            return source
 
         monkeypatch.setattr(trials, "write", write)
         monkeypatch.setattr(triage, "replay_status", lambda *_: (replay, ""))

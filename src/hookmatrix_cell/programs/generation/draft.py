@@ -27,20 +27,24 @@ _CHANCES = {
     **dict.fromkeys(("recording", "weight_hooks", "hooks_in_forward"), 50),
     **dict.fromkeys(("two_outputs", "views", "changing_hooks", "late_changes"), 35),
     # These make many programs invalid, or hide other features.
-    **dict.fromkeys(("global", "detach", "exceptions", "inference", "no_grad", "inner_no_grad"), 10),
+    "global": 18,
+    **dict.fromkeys(("detach", "exceptions", "inference", "no_grad", "inner_no_grad"), 10),
     # These are slow, and few defects depend on them.
     **dict.fromkeys(("thread", "functional_call", "autocast", "anomaly_mode", "forward_mode", *TOUCHES), 6),
     # These make a program much longer.
     **dict.fromkeys(("second_instance", "deep_copy", "pickle"), 8),
-    **dict.fromkeys(("repeated_calls", "optimizer", "several_passes"), 15),
+    **dict.fromkeys(("repeated_calls", "optimizer", "several_passes", "freezing"), 15),
 }
 _USUAL_CHANCE = 25
 
 # Compiled programs are few, so they go where compilers fail most: aliases, several outputs and the graph's edges.
-_KINDS_WHEN_COMPILING = (*_KINDS, *MODULE_HOOKS * 2, *("tensor",) * 14)
+_KINDS_WHEN_COMPILING = (*_KINDS, *MODULE_HOOKS * 6, *("forward",) * 6, *("tensor",) * 28, "operator", "accumulate")
 _CHANCES_WHEN_COMPILING = _CHANCES | {
     **dict.fromkeys(("views", "two_outputs", "hooks_in_forward"), 65),
-    **dict.fromkeys(("recording", "weight_hooks", "repeated_calls"), 30),
+    **dict.fromkeys(("recording", "weight_hooks"), 30),
+    "repeated_calls": 50,
+    # Compilers are known to mishandle these, so most programs with one would be left out.
+    **dict.fromkeys(("with_kwargs", "always_call", "sequential", "in_place"), 15),
 }
 
 _CANNOT_MEET = {
@@ -86,6 +90,10 @@ class Draft:
         kinds = [kind for kind in weighted_kinds if kind in features]
         self.kinds = [self.pick(kinds) for _ in range(self.pick((1, 1, 2, 2, 3)))]
         """The kinds of hook that this program uses."""
+        if "accumulate" in self.kinds and self.chance(40):
+            # The two kinds that can hang on one weight would seldom meet by chance.
+            self.kinds.insert(self.between(0, 1), "tensor")
+            self.chosen.add("weight_hooks")
         self.chosen = (self.chosen - set(HOOK_PARAMETERS)) | set(self.kinds)
         if self.chosen & set(STEP_HOOKS) and "optimizer_reload" in features and self.chance(30):
             self.chosen.add("optimizer_reload")
@@ -96,6 +104,7 @@ class Draft:
                 self.chosen -= others
         self.recomputing: set[str] = set()
         """The classes that recompute a child, or hold one that does."""
+        self.recomputed: set[Layer] = set()
         self.classes: dict[str, ModuleClass] = {}
         self.interfaces: dict[str, Interface] = {}
         self.hooks: list[HookFunction] = []
@@ -125,7 +134,7 @@ class Draft:
 
     @property
     def needs_a_weight(self) -> bool:
-        return not self.chosen.isdisjoint({"accumulate", *STATE_HOOKS, *STEP_HOOKS})
+        return not self.chosen.isdisjoint({"accumulate", "freezing", *STATE_HOOKS, *STEP_HOOKS})
 
     def constant(self) -> float:
         return self.pick((2.0, 3.0, -2.0, -1.0, 2.0, 0.5))

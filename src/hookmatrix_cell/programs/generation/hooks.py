@@ -61,16 +61,19 @@ class Hooker:
         return hook.name
 
     def _pick_module(self) -> str:
-        """Often a module that already has a hook, since hooks that meet each other matter most."""
+        """Often a module that already has a hook or is recomputed, since hooks that meet something matter most."""
         hooked = [each.target for each, _ in self.earlier if each.target in self.modules]
         if hooked and self.draft.chance(50):
             return self.draft.pick(hooked) or ""
+        recomputed = [path for path, layer in self.modules.items() if layer in self.draft.recomputed]
+        if recomputed and self.draft.chance(60):
+            return self.draft.pick(recomputed)
         return self.draft.pick(list(self.modules))
 
     def _on_module(self, kind: str, handle: str | None) -> Register:
         draft = self.draft
         path = self._pick_module()
-        target = None if draft.uses("global") else path
+        target = None if draft.uses("global", 75) else path
         alike = [hook for each, hook in self.earlier if each.target == target and hook.kind == kind]
         if alike and draft.chance(15):
             hook = draft.pick(alike)  # one function, registered twice

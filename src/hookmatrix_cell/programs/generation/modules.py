@@ -78,13 +78,13 @@ def _draw_results(body: Body, interface: Interface) -> list[str]:
         body.let(Op("add", (body.tensors[-1], draft.pick(body.tensors[:-1]))))
     if interface.outputs == 2 and draft.chance(50):
         body.add_operation()
-    if draft.uses("views", 35):
+    if draft.uses("views", 55 if draft.compiles else 35):
         body.add_view()
     results = [body.tensors[-1]]
     if interface.outputs == 2:
         others = body.tensors[-3:-1] if len(body.tensors) > 1 and draft.chance(85) else body.tensors
         results.insert(draft.between(0, 1), draft.pick_late(others))
-    if bodies.hooks_tensors(draft) and draft.uses("hooks_in_forward", 25):
+    if bodies.hooks_tensors(draft) and draft.uses("hooks_in_forward", 40 if draft.compiles else 25):
         body.add_tensor_hook(results)
     return results
 
@@ -107,6 +107,8 @@ def _call_child(body: Body, child: Child) -> None:
     for _ in range(2 if draft.uses("repeated_calls") else 1):
         route = draft.pick(routes) if routes and draft.chance(70) else "plain"
         body.call(callee, interface, route)
+        if route != "plain":
+            draft.recomputed.add(child.layer)
         if draft.uses("inner_no_grad", 40):
             body.statements[-1] = model.With("no_grad", (body.statements[-1],))
             body.let(Op("add", (body.tensors[-1], "x")))

@@ -95,7 +95,7 @@ class _Steps:
 
     def _change_model(self) -> None:
         draft = self.draft
-        if self.hooker.weighted and draft.uses("freezing"):
+        if self.hooker.weighted and draft.uses("freezing", 90):
             weight = f"{draft.pick(self.hooker.weighted)}.weight"
             self.steps.append(model.Freeze(weight, frozen=weight not in self.frozen))
             self.frozen ^= {weight}
@@ -183,7 +183,7 @@ class _Steps:
             if draft.uses("late_changes", 40):
                 body.statements += self.hooker.register(with_handle=False)
             results = [*results, *self._call(body, root)]
-        if bodies.hooks_tensors(draft) and draft.chance(40 if draft.hooks else 100):
+        if bodies.hooks_tensors(draft) and draft.chance(self._chance_to_hook_results()):
             body.add_tensor_hook(results if draft.chance(75) else body.tensors)
         if draft.chance(20):
             body.add_extra()
@@ -197,6 +197,11 @@ class _Steps:
                 self.steps.append(model.Pass(inputs, statements, outputs=tuple(results)))
                 return
         self._differentiate(root, inputs, body, results)
+
+    def _chance_to_hook_results(self) -> int:
+        if not self.draft.hooks:
+            return 100
+        return 25 if self.compiles else 40
 
     def _hook_tensors(self, body: Body, percent: int) -> None:
         if bodies.hooks_tensors(self.draft) and self.draft.chance(percent):

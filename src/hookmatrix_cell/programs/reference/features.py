@@ -45,6 +45,8 @@ def call_recomputed(module: Module, *args: Tensor, reentrant: bool) -> Any:
     """Recomputation must change no value and no gradient, so this too is a plain call."""
     run = current()
     run.traits.add("recomputation")
+    if reentrant:
+        run.traits.add("reentrant_recomputation")
     if run.recomputation:
         run.doubt("recomputations are nested")
     if reentrant and run.records_gradients and not any(tensor.value for tensor in args):

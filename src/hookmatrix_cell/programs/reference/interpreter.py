@@ -203,6 +203,8 @@ class Interpreter:
         elif definition.kind in {"tensor", "node_pre", "accumulate", "multi_grad"}:
             tensor = self.tensor(statement.target, scope)
             if statement.guarded and tensor.value is None:
+                if tensor.base and tensor.base.value:
+                    self.run.doubt("a view that was taken with gradients off may or may not need a gradient")
                 self.unsure_logs.add(statement.hook)
                 return
             hook = self._register_on_tensor(statement, tensor, scope)
