@@ -112,7 +112,8 @@ class Search:
             return _Drawn(number, program)
         if not prediction.exercises_a_hook or not prediction.checks:
             return _Drawn(number, program)
-        return _Drawn(number, program, prediction, matching(self.bench.triggers, prediction.traits))
+        triggers = [*self.bench.triggers, *self.triage.triggers(self.bench.dialect.mode)]
+        return _Drawn(number, program, prediction, matching(triggers, prediction.traits))
 
     def _account_for(self, drawn: _Drawn, execution: Execution | None) -> Finding | None:
         """Count the program. Give its finding, if that is a new one."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from hookmatrix_cell.programs.model import HOOK_PARAMETERS, Program
 from hookmatrix_cell.programs.reference.run import NoOpinion
 from hookmatrix_cell.programs.scripts import script_of
 from hookmatrix_cell.programs.shrinking import shrink
+from hookmatrix_cell.programs.steering import Trigger
 from hookmatrix_cell.programs.symptoms import Symptom
 from hookmatrix_cell.programs.trials import Bench, Failure, NotCompiled
 from hookmatrix_cell.protocol.frameworks import EAGER
@@ -38,6 +40,14 @@ class _Group:
     symptom: Symptom
     traits: list[frozenset[str]]
 
+    @functools.cached_property
+    def trigger(self) -> Trigger | None:
+        if self.symptom.kind not in {"crashes", "hangs"} or len(self.traits) != 1 or not self.traits[0]:
+            return None
+        (traits,) = self.traits
+        text = " ".join(sorted(traits))
+        return Trigger(traits=traits, text=text, cases=(self.finding.name,), reason=self.finding.observed, crashes=True)
+
     def includes(self, failure: Failure, mode: str) -> bool:
         if failure.symptom != self.symptom or self.finding.mode not in {mode, EAGER}:
             return False
@@ -53,6 +63,10 @@ class Triage:
         self.eager = eager
         self.versions = versions
         self._groups: list[_Group] = []
+
+    def triggers(self, mode: str) -> list[Trigger]:
+        """A crash or a hang costs as much as hundreds of programs, so the hunt steers round those that it has found."""
+        return [group.trigger for group in self._groups if group.trigger and group.finding.mode in {mode, EAGER}]
 
     def add(self, failure: Failure, bench: Bench, number: int) -> Finding:
         """The finding that stands for the failure of the program with that number: an earlier one, or a new one."""

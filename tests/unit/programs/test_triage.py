@@ -102,6 +102,15 @@ def test_a_failure_becomes_a_short_finding_and_the_hunt_goes_on(hunt, failure, o
     assert wording.verdict_of_search(report).outcome is Outcome.FAIL
 
 
+def test_a_hunt_steers_round_a_crash_that_it_has_found(hunt):
+    report = hunt(StandIn(r"register_forward_hook\(\w+, prepend", Execution(signal="SIGSEGV")), programs=300)
+
+    (finding,) = report.findings
+    (left_out,) = report.left_out
+    assert left_out.case == finding.name
+    assert {"forward", "prepend"} <= set(left_out.trigger.split())
+
+
 @pytest.mark.parametrize("pattern", [r"torch\.relu", r"Custom\.apply"])
 def test_a_hook_is_not_blamed_for_what_fails_without_it(hunt, pattern):
     report = hunt(StandIn(pattern), programs=250)

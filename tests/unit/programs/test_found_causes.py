@@ -1,0 +1,37 @@
+"""The causes of what hunts have found. Those that the suite's own file describes are only repeated."""
+
+import pytest
+
+from hookmatrix_cell.programs.dialects import DIALECTS
+from hookmatrix_cell.programs.scripts import LONGEST_SCRIPT
+from hookmatrix_cell.verdicts import expectations
+from support import ROOT
+
+SUITE = ROOT / "tests/hooks"
+
+
+@pytest.fixture(scope="module", params=DIALECTS)
+def layers(request):
+    return [expectations.read(folder / f"expectations/{request.param}.toml") for folder in (SUITE, SUITE / "found")]
+
+
+def test_every_entry_has_a_cause_and_every_cause_an_entry(layers):
+    _, found = layers
+
+    assert {entry.cause for entry in found.entries} == set(found.causes)
+
+
+def test_a_repeated_cause_keeps_its_summary(layers):
+    own, found = layers
+
+    for name in own.causes.keys() & found.causes.keys():
+        assert found.causes[name].summary == own.causes[name].summary
+
+
+def test_silent_and_crashing_causes_have_a_short_script(layers):
+    _, found = layers
+
+    for entry in found.entries:
+        if entry.kind in {"silent", "crashes"}:
+            script = expectations.cause_record(layers, entry.cause)["script"]
+            assert len(script.splitlines()) <= LONGEST_SCRIPT
