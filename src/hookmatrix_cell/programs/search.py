@@ -7,7 +7,7 @@ import gc
 import itertools
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from hookmatrix_cell.programs import model
 from hookmatrix_cell.programs.execution import Execution
@@ -58,24 +58,22 @@ class Search:
 
     def run(
         self,
-        numbers: Iterable[int],
+        numbers: Iterator[int],
         *,
         is_done: Callable[[int, int], bool],
         on_finding: Callable[[Finding], None],
         on_progress: Callable[[HuntReport], None],
     ) -> HuntReport:
-        """Try the programs with these numbers until `is_done`, which is told how many were drawn and ran."""
+        """Try the programs with these endless numbers until `is_done`, which is told how many were drawn and ran."""
         self._check_control()
         # Each program leaves many small cycles, and a collection should not walk the test process's other objects.
         gc.freeze()
         gc.set_threshold(10_000)
         next_progress = 0.0
-        for drawn, execution in self._draw_and_execute(iter(numbers)):
+        for drawn, execution in self._draw_and_execute(numbers, is_done):
             finding = self._account_for(drawn, execution)
             if finding:
                 on_finding(finding)
-            if is_done(self.counts["drawn"], self.counts["ran"]):
-                break
             if time.monotonic() > next_progress:
                 on_progress(self.report())
                 next_progress = time.monotonic() + _PROGRESS_SECONDS
@@ -96,13 +94,32 @@ class Search:
                 "mend that first, or leave the mode out with --mode"
             )
 
-    def _draw_and_execute(self, numbers: Iterator[int]) -> Iterator[tuple[_Drawn, Execution | None]]:
-        """Each program in turn, with its execution if it was to be run."""
+    def _draw_and_execute(
+        self, numbers: Iterator[int], is_done: Callable[[int, int], bool]
+    ) -> Iterator[tuple[_Drawn, Execution | None]]:
+        """Each program in turn, with its execution if it was to be run. No execution is lost when the time is up."""
+        postponed: list[int] = []
+        while batch := self._draw_batch(itertools.chain(postponed, numbers), is_done):
+            del postponed[: len(batch)]
+            executions = self.bench.execute([drawn.program for drawn in batch if drawn.is_to_run])
+            for index, drawn in enumerate(batch):
+                if not drawn.is_to_run:
+                    yield drawn, None
+                elif executions:
+                    yield drawn, executions.pop(0)
+                else:
+                    # The process died. Draw the rest again, since its finding may now leave some of them out.
+                    postponed[:0] = [each.number for each in batch[index:]]
+                    break
+
+    def _draw_batch(self, numbers: Iterator[int], is_done: Callable[[int, int], bool]) -> list[_Drawn]:
         size = _EAGER_BATCH if self.bench.dialect.mode == EAGER else 1
-        while batch := [self._draw(number) for number in itertools.islice(numbers, size)]:
-            executions = iter(self.bench.execute([drawn.program for drawn in batch if drawn.is_to_run]))
-            for drawn in batch:
-                yield drawn, next(executions) if drawn.is_to_run else None
+        batch: list[_Drawn] = []
+        to_run = 0
+        while len(batch) < size and not is_done(self.counts["drawn"] + len(batch), self.counts["ran"] + to_run):
+            batch.append(self._draw(next(numbers)))
+            to_run += batch[-1].is_to_run
+        return batch
 
     def _draw(self, number: int) -> _Drawn:
         program = numbered_program(self.seed, number, self.features, compiles=self.bench.dialect.setting.compiles)

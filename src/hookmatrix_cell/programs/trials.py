@@ -49,6 +49,9 @@ class Bench:
         return self.judge(program, prediction, execution)
 
     def execute(self, programs: Sequence[Program]) -> list[Execution]:
+        """The executions end with the first crash or hang."""
+        if not programs:
+            return []
         return self.worker.run([write(program, self.dialect).text() for program in programs], self.dialect.mode)
 
     def judge(self, program: Program, prediction: Prediction, execution: Execution) -> Failure | None:

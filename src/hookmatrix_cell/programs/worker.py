@@ -62,17 +62,15 @@ class Worker:
         return min(self.longest_wait, max(shortest, 5 * self._slowest[mode]))
 
     def run(self, texts: Sequence[str], mode: str) -> list[Execution]:
-        """Run the sources in turn. After a crash or a hang, a new process runs the rest."""
+        """Run the sources in turn. A crash or a hang is the last execution, and the sources after it do not run."""
+        if self._process is None:
+            self._start()
+        # If the process has died, the first answer says so.
+        with contextlib.suppress(ConnectionError):
+            self._connection.send((texts, mode))
         executions: list[Execution] = []
-        while len(executions) < len(texts):
-            if self._process is None:
-                self._start()
-            rest = texts[len(executions) :]
-            # If the process has died, the first answer says so.
-            with contextlib.suppress(ConnectionError):
-                self._connection.send((rest, mode))
-            while self._process is not None and len(executions) < len(texts):
-                executions.append(self._receive(mode))
+        while self._process is not None and len(executions) < len(texts):
+            executions.append(self._receive(mode))
         # Frameworks keep compiled code and even whole models for ever, so a process that has grown is replaced.
         if self._memory > self._usual_memory * _ALLOWED_GROWTH:
             self.restart()

@@ -135,7 +135,8 @@ class _Writer:
         body = self._body(hook.body)
         if hook.returns or not body:
             body.append(f"return {self._hook_result(hook)}")
-        return [f"def {hook.name}({self.dialect.signature(hook, target)}):", *indented(body)]
+        parameters = self.dialect.signature(hook, target)
+        return [f"def {hook.name}({parameters}){self.dialect.result_annotation(hook)}:", *indented(body)]
 
     def _hook_result(self, hook: HookFunction) -> str:
         if not hook.returns:

@@ -1,6 +1,6 @@
 """What hunts have found in MindSpore. Each program runs as source in MindSpore's own API."""
 
-from hookmatrix_cell.marks import compiled_too, needs_no_hook, only_on
+from hookmatrix_cell.marks import compiled_too, needs_no_hook, not_in, only_on
 from hookmatrix_cell.programs.cases import expect_program
 from hookmatrix_cell.programs.model import (
     Call,
@@ -19,6 +19,7 @@ from hookmatrix_cell.programs.model import (
     Register,
     Remove,
     Tap,
+    With,
 )
 
 pytestmark = only_on("mindspore")
@@ -220,6 +221,28 @@ def test_tensor_hook_that_a_forward_hook_adds(fw):
                 gradients=("x",),
             ),
         ),
+    )
+
+    expect_program(fw, program)
+
+
+@compiled_too
+@not_in("ast", "bytecode")
+@needs_no_hook
+def test_saved_tensor_hooks_in_a_compiled_pass(fw):
+    """Saved-tensor hooks may be switched on inside a function that is differentiated in graph mode."""
+    program = Program(
+        (
+            Create("net", Layer("ReLU")),
+            Compile("net"),
+            Pass(
+                (Input("x"),),
+                (With("saved_tensors", (Let("y1", Call("net", ("x",), route="compiled")),)),),
+                loss=("y1",),
+                method="grad",
+                gradients=("x",),
+            ),
+        )
     )
 
     expect_program(fw, program)

@@ -1,6 +1,6 @@
 """What hunts have found in torch. Each program runs as source in torch's own API."""
 
-from hookmatrix_cell.marks import compiled_too, needs_no_hook, not_in, only_on
+from hookmatrix_cell.marks import compiled_too, in_every_mode, needs_no_hook, not_in, only_on
 from hookmatrix_cell.programs.cases import expect_program
 from hookmatrix_cell.programs.model import (
     Call,
@@ -17,6 +17,7 @@ from hookmatrix_cell.programs.model import (
     Program,
     Record,
     Register,
+    Remove,
 )
 
 pytestmark = only_on("torch")
@@ -146,6 +147,46 @@ def test_tensor_hook_on_a_view_that_is_then_changed_in_place(fw):
         steps=(
             Create("net", Layer("Block1")),
             Pass((Input("x"),), (Let("y1", Call("net", (Op("scale", ("x",)),))),), loss=("y1",), gradients=("x",)),
+        ),
+    )
+
+    expect_program(fw, program)
+
+
+@in_every_mode
+@not_in("aot_eager", "inductor", "fullgraph", "compiled_autograd", "export", "trace")
+@needs_no_hook
+def test_two_observing_forward_hooks_on_a_scripted_module(fw):
+    """A forward hook that returns None leaves the output as it is for the next one, also in TorchScript."""
+    program = Program(
+        (
+            Create("net", Layer("Block1")),
+            Register("hook1", "net"),
+            Register("hook2", "net"),
+            Compile("net"),
+            Pass((Input("x"),), (Let("y1", Call("net", ("x",), route="compiled")),)),
+        ),
+        classes=(ModuleClass("Block1", ("x",)),),
+        hooks=(HookFunction("hook1", "forward"), HookFunction("hook2", "forward")),
+    )
+
+    expect_program(fw, program)
+
+
+@needs_no_hook
+def test_hook_with_kwargs_that_an_earlier_hook_removes(fw):
+    """A pre-hook may remove a later one that takes the keywords."""
+    program = Program(
+        (
+            Create("net", Layer("Block1")),
+            Register("hook1", "net", handle="handle1"),
+            Register("hook2", "net", prepend=True),
+            Pass((Input("x"),), (Let("y1", Call("net", ("x",))),)),
+        ),
+        classes=(ModuleClass("Block1", ("x",)),),
+        hooks=(
+            HookFunction("hook1", "forward_pre", with_kwargs=True),
+            HookFunction("hook2", "forward_pre", body=(Remove("handle1"),)),
         ),
     )
 

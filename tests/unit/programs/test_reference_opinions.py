@@ -123,6 +123,36 @@ def test_no_opinion_on_whether_a_view_taken_without_gradients_can_be_hooked():
         one_pass(hooked_view, Let("y", Op("scale", ("x",))), hooks=(BEND,))
 
 
+def test_no_opinion_on_a_global_hook_removed_between_a_call_and_its_recomputation():
+    parent = ModuleClass(
+        "Parent", (Call("self.a", ("x",), route="reentrant"),), children=(Child("a", Layer("Double")),)
+    )
+    before = (Create("net", Layer("Parent")), Register("watch", None, "handle"))
+    body = (Let("y", Call("net", ("x",))), Remove("handle"))
+
+    with pytest.raises(NoOpinion, match="its recomputation"):
+        one_pass(*body, before=before, classes=(DOUBLE, parent), hooks=(WATCH_FORWARD,))
+
+
+def test_no_opinion_on_whether_a_hook_removes_itself_where_no_gradient_is_asked_for():
+    once = HookFunction("once", "tensor", body=(Remove("handle"),))
+    body = (Let("y", Call("net", ("x",))),)
+    step = Pass((Input("x"),), body, ("y",), method="grad", gradients=("x",))
+    steps = (Create("net", Layer("Linear")), Register("once", "net.weight", "handle"), step)
+
+    with pytest.raises(NoOpinion, match="may or may not be called"):
+        predict(Program(steps, hooks=(once,)), Setting())
+
+
+def test_no_opinion_on_a_reentrant_recomputation_that_hooks_its_input_behind_a_backward_hook():
+    block = ModuleClass("Block", (Op("scale", ("x",)),), (Register("bend", "x", guarded=True),))
+    parent = ModuleClass("Parent", (Call("self.a", ("x",), route="reentrant"),), children=(Child("a", Layer("Block")),))
+    before = (Create("net", Layer("Parent")), Register("watch", "net.a"))
+
+    with pytest.raises(NoOpinion, match="from outside"):
+        one_pass(Let("y", Call("net", ("x",))), before=before, classes=(block, parent), hooks=(BEND, WATCH_BACKWARD))
+
+
 def test_a_program_with_an_unbound_name_is_not_valid():
     with pytest.raises(NoOpinion, match="not valid"):
         one_pass(Let("y", Op("scale", ("missing",))))

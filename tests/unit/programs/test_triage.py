@@ -30,12 +30,19 @@ class StandIn:
     failure: Execution = field(default_factory=lambda: Execution(exception="Planted", message="it broke"))
     compiles: bool = True
     right_values: dict = field(default_factory=dict)
+    runs = 0
     framework_seconds = 0.0
     longest_wait = 1.0
     peak_megabytes = 0.0
 
     def run(self, texts, mode):
-        return [self._run(text) for text in texts]
+        executions = []
+        for text in texts:
+            executions.append(self._run(text))
+            if executions[-1].signal or executions[-1].hung:
+                break
+        self.runs += len(executions)
+        return executions
 
     def _run(self, text):
         if re.search(self.pattern, text):
@@ -51,7 +58,7 @@ class StandIn:
 
 @pytest.fixture
 def hunt(monkeypatch):
-    def run(worker, *, mode="eager", triggers=(), replay=1, programs=120):
+    def run(worker, *, mode="eager", triggers=(), replay=1, programs=120, is_done=None):
         original = trials.write
 
         def write(program, dialect):
@@ -66,7 +73,7 @@ def hunt(monkeypatch):
         )
         return Search(bench, triage.Triage(eager, "torch 0"), seed=0).run(
             itertools.count(),
-            is_done=lambda drawn, ran: drawn >= programs,
+            is_done=is_done or (lambda drawn, ran: drawn >= programs),
             on_finding=lambda _: None,
             on_progress=lambda _: None,
         )
@@ -100,6 +107,30 @@ def test_a_failure_becomes_a_short_finding_and_the_hunt_goes_on(hunt, failure, o
     assert len(finding.script.splitlines()) <= 30
     assert wording.verdict_of_finding(finding).outcome is outcome
     assert wording.verdict_of_search(report).outcome is Outcome.FAIL
+
+
+@pytest.mark.parametrize("failure", [Execution(exception="Planted"), Execution(hung=True)])
+def test_a_failure_counts_though_the_time_ran_out_while_its_batch_ran(hunt, failure):
+    worker = StandIn("prepend", failure)
+
+    # The first run is the control.
+    report = hunt(worker, is_done=lambda drawn, ran: worker.runs > 1)
+
+    assert [finding.standing for finding in report.findings] == [Standing.NEW]
+
+
+def test_a_crash_loses_none_of_the_programs_after_it(hunt, monkeypatch):
+    numbers = []
+    account_for = Search._account_for
+
+    def counting(search, drawn, execution):
+        numbers.append(drawn.number)
+        return account_for(search, drawn, execution)
+
+    monkeypatch.setattr(Search, "_account_for", counting)
+    hunt(StandIn("prepend", Execution(signal="SIGSEGV")), programs=100)
+
+    assert numbers == list(range(100))
 
 
 def test_a_hunt_steers_round_a_crash_that_it_has_found(hunt):

@@ -141,6 +141,9 @@ class Dialect(abc.ABC):
         """The parameters of a hook. `target` is the class of its module, unless that is a built-in one."""
         return self.hook_parameters.get(hook.kind, ", ".join(hook.parameters))
 
+    def result_annotation(self, hook: HookFunction) -> str:
+        return ""
+
     def pre_hook_result(self, result: str) -> str:
         return result
 

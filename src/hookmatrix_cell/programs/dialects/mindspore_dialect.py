@@ -91,7 +91,8 @@ class MindSporeDialect(Dialect):
 
     @property
     def setting(self) -> Setting:
-        return dataclasses.replace(super().setting, compiles_whole_pass=self.mode == "graph")
+        # A MindIR file runs only in graph mode.
+        return dataclasses.replace(super().setting, compiles_whole_pass=self.mode == "graph" or self.saves)
 
     def input(self, values: Any, *, needs_gradient: bool) -> str:
         # What is differentiated is chosen later, by `ms.grad`.

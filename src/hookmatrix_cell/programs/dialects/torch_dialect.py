@@ -153,6 +153,11 @@ class TorchDialect(Dialect):
             types["output"] = holders[target.packing].format("torch.Tensor")
         return ", ".join(f"{name}: {types[name]}" if name in types else name for name in hook.parameters)
 
+    def result_annotation(self, hook: HookFunction) -> str:
+        if self.mode == "script" and hook.kind in {"forward_pre", "forward"} and not hook.returns:
+            return " -> None"
+        return ""
+
     def compilation(self, step: Compile, call: Call, name: str) -> list[str]:
         if self.saves:
             return self._saving(step, call, name)

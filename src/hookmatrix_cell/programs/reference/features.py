@@ -69,6 +69,8 @@ def call_recomputed(module: Module, *args: Tensor, reentrant: bool) -> Any:
         run.doubt("a reentrant recomputation sees no tensors in a list or a dict")
     if reentrant and run.records_gradients and not all(tensor.value for tensor in outputs):
         run.doubt("a reentrant recomputation makes every output need a gradient")
+    if reentrant and not run.records_gradients and any(tensor.value for tensor in outputs):
+        run.doubt("with gradients off, a reentrant recomputation may or may not detach an input that it returns")
     return repacked(output, stand_ins(outputs, recompute, "on_recomputed_output"))
 
 

@@ -57,6 +57,7 @@ def backward(root: Value, seed: Any, *, wanted: Sequence[Value] | None, create_g
     """Send `seed` back from `root`, and give each leaf's gradient. With no `wanted` leaves, also store them."""
     run = current()
     calls_before = {hook: hook.calls for hook in run.hooks}
+    registered = {hook for hook in run.hooks if hook in hook.owner.hooks}
     nodes = _nodes_before(root)
     _check_reentrant_parts(nodes, stores=wanted is None)
     gradients = {root: seed}
@@ -76,7 +77,7 @@ def backward(root: Value, seed: Any, *, wanted: Sequence[Value] | None, create_g
             hook.has_exact_calls = False
         # A framework may send zeros where the reference sends nothing. Most hooks keep a zero; these do not.
         counts_calls = "changes_hooks" in hook.traits or (hook.owner.is_in_a_graph and wanted is None)
-        if counts_calls and (hook.calls == calls or skips_a_part) and hook in hook.owner.hooks:
+        if counts_calls and (hook.calls == calls or skips_a_part) and hook in registered:
             run.doubt("a hook may or may not be called with a zero gradient")
     return gradients
 

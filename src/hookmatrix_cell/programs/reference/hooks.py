@@ -92,7 +92,8 @@ class HookList:
         registers_again = self.kind == "tensor" and verb == "added"
         if run.recomputation and not registers_again:
             run.doubt("recomputation repeats a change of hooks")
-        if self.awaits_recomputation and self.kind not in GRADIENT_HOOKS:
+        awaits_recomputation = run.awaits_recomputation if "global" in self.traits else self.awaits_recomputation
+        if awaits_recomputation and self.kind not in GRADIENT_HOOKS:
             run.doubt("hooks change between a call and its recomputation")
         return traits
 

@@ -220,6 +220,8 @@ class Interpreter:
         recomputation = self.run.recomputation
         if recomputation and recomputation.reentrant and not statement.guarded:
             raise InvalidProgram("the first run of a reentrant recomputation has no gradients to hook")
+        if recomputation and recomputation.reentrant and tensor.is_from_outside(recomputation):
+            self.run.doubt("the first run of a reentrant recomputation hooks a tensor from outside, or a view of it")
         if kind == "accumulate":
             return tensor.register_accumulate_hook(function)
         if kind == "node_pre":

@@ -83,6 +83,7 @@ class Module:
         self.traits.update(trait for trait, true in holds.items() if true)
         self.last_outermost_call = run.outermost_call
         if run.recomputation:
+            run.awaits_recomputation = True
             for hooks in self.hooks.values():
                 hooks.awaits_recomputation = True
 

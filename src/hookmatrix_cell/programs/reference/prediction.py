@@ -152,6 +152,7 @@ class _TopLevel:
         # Some dialects write a pass as a function, so its variables end with it.
         for name in set(scope) - before:
             del scope[name]
+        self.run.awaits_recomputation = False
         for hook in self.run.hooks:
             hook.owner.awaits_recomputation = False
             hook.owner.is_in_a_graph = False

@@ -40,6 +40,8 @@ class Run:
     global_hooks: dict[str, HookList] = field(default_factory=dict)
     compiled_instances: dict[Any, set[Any]] = field(default_factory=lambda: defaultdict(set))
     """For each class of module, its instances that have run in compiled code."""
+    awaits_recomputation: bool = False
+    """Whether the present pass has called a module that its backward pass calls again."""
     counter: Iterator[int] = field(default_factory=itertools.count)
 
     # Where the program is now.

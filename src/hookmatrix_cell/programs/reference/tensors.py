@@ -10,7 +10,7 @@ import numpy as np
 from hookmatrix_cell.programs.reference import graph
 from hookmatrix_cell.programs.reference.graph import Node, Value
 from hookmatrix_cell.programs.reference.hooks import Hook, HookList
-from hookmatrix_cell.programs.reference.run import InvalidProgram, current
+from hookmatrix_cell.programs.reference.run import InvalidProgram, Recomputation, current
 
 # Multiples of 1/64 below 2**15 take 21 bits. In float32, sums of them are exact in any order.
 _STEPS_PER_UNIT = 64
@@ -64,6 +64,15 @@ class Tensor:
         if self._value is None:
             raise InvalidProgram("only a leaf stores a gradient")
         self._value.stored_gradient = gradient
+
+    def is_from_outside(self, recomputation: Recomputation) -> bool:
+        """Whether it is a tensor that was made before the recomputation, a stand-in for one, or a view of one."""
+        linked = [self]
+        for tensor in linked:
+            if tensor.value and tensor.value.recomputation is not recomputation:
+                return True
+            linked += [each for each in (tensor.base, *tensor.may_share_memory) if each and each not in linked]
+        return False
 
     def note(self, trait: str) -> None:
         if self._value:
