@@ -71,7 +71,15 @@ def call_recomputed(module: Module, *args: Tensor, reentrant: bool) -> Any:
         run.doubt("a reentrant recomputation makes every output need a gradient")
     if reentrant and not run.records_gradients and any(tensor.value for tensor in outputs):
         run.doubt("with gradients off, a reentrant recomputation may or may not detach an input that it returns")
-    return repacked(output, stand_ins(outputs, recompute, "on_recomputed_output"))
+    results = stand_ins(outputs, recompute, "on_recomputed_output")
+
+    def check_views_are_unchanged() -> None:
+        if any(tensor.base and result.version for tensor, result in zip(outputs, results, strict=True)):
+            run.doubt("a framework may refuse to change a view that a reentrant recomputation returns")
+
+    if reentrant:
+        run.last_checks.append(check_views_are_unchanged)
+    return repacked(output, results)
 
 
 def custom_gradient(tensor: Tensor, forward: float, backward: float) -> Tensor:
