@@ -164,7 +164,7 @@ def test_two_observing_forward_hooks_on_a_scripted_module(fw):
             Register("hook1", "net"),
             Register("hook2", "net"),
             Compile("net"),
-            Pass((Input("x"),), (Let("y1", Call("net", ("x",), route="compiled")),)),
+            Pass((Input("x"),), (Let("y1", Call("net", ("x",), route="compiled")),), outputs=("y1",)),
         ),
         classes=(ModuleClass("Block1", ("x",)),),
         hooks=(HookFunction("hook1", "forward"), HookFunction("hook2", "forward")),
