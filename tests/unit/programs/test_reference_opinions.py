@@ -153,6 +153,16 @@ def test_no_opinion_on_a_reentrant_recomputation_that_hooks_its_input_behind_a_b
         one_pass(Let("y", Call("net", ("x",))), before=before, classes=(block, parent), hooks=(BEND, WATCH_BACKWARD))
 
 
+def test_no_opinion_on_a_reentrant_recomputation_that_returns_one_tensor_twice():
+    block = ModuleClass("Block", ("v", "v"), (Let("v", Op("scale", ("x",))),))
+    call = Let("y", Call("self.a", ("x",), route="reentrant"))
+    parent = ModuleClass("Parent", ("y[0]",), (call,), children=(Child("a", Layer("Block")),))
+    before = (Create("net", Layer("Parent")), Register("watch", "net.a"))
+
+    with pytest.raises(NoOpinion, match="returns twice"):
+        one_pass(Let("y", Call("net", ("x",))), before=before, classes=(block, parent), hooks=(WATCH_BACKWARD,))
+
+
 def test_a_program_with_an_unbound_name_is_not_valid():
     with pytest.raises(NoOpinion, match="not valid"):
         one_pass(Let("y", Op("scale", ("missing",))))

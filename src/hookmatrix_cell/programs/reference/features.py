@@ -71,6 +71,9 @@ def call_recomputed(module: Module, *args: Tensor, reentrant: bool) -> Any:
         run.doubt("a reentrant recomputation makes every output need a gradient")
     if reentrant and not run.records_gradients and any(tensor.value for tensor in outputs):
         run.doubt("with gradients off, a reentrant recomputation may or may not detach an input that it returns")
+    originals = [tensor.value.original for tensor in outputs if tensor.value]
+    if reentrant and len(set(originals)) < len(originals):
+        run.doubt("a reentrant recomputation may join the gradients of a tensor that it returns twice")
     results = stand_ins(outputs, recompute, "on_recomputed_output")
 
     def check_views_are_unchanged() -> None:

@@ -30,6 +30,11 @@ class Value:
         if run.in_compiled_code:
             self.traits.add("made_in_compiled_code")
 
+    @property
+    def original(self) -> Value:
+        """The value behind all stand-ins."""
+        return self.stands_for.original if self.stands_for else self
+
 
 class Node:
     """One operation. `backward` takes the gradients of its outputs, and gives those of its inputs."""
