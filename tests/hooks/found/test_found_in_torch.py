@@ -5,6 +5,7 @@ from hookmatrix_cell.programs.cases import expect_program
 from hookmatrix_cell.programs.model import (
     Call,
     Change,
+    Child,
     Compile,
     Create,
     HookFunction,
@@ -18,6 +19,7 @@ from hookmatrix_cell.programs.model import (
     Record,
     Register,
     Remove,
+    With,
 )
 
 pytestmark = only_on("torch")
@@ -187,6 +189,51 @@ def test_hook_with_kwargs_that_an_earlier_hook_removes(fw):
         hooks=(
             HookFunction("hook1", "forward_pre", with_kwargs=True),
             HookFunction("hook2", "forward_pre", body=(Remove("handle1"),)),
+        ),
+    )
+
+    expect_program(fw, program)
+
+
+@compiled_too
+@not_in("aot_eager", "inductor", "compiled_autograd")
+@needs_no_hook
+def test_hook_may_remove_itself_in_one_whole_graph(fw):
+    """A pre-hook may remove itself, also where graph breaks are forbidden."""
+    program = Program(
+        (
+            Create("net", Layer("Block1")),
+            Register("hook1", "net", handle="handle1"),
+            Compile("net"),
+            Pass((Input("x"),), (Let("y1", Call("net", ("x",), route="compiled")),), outputs=("y1",)),
+        ),
+        classes=(ModuleClass("Block1", ("x",)),),
+        hooks=(HookFunction("hook1", "forward_pre", body=(Remove("handle1"),)),),
+    )
+
+    expect_program(fw, program)
+
+
+@compiled_too
+@not_in("aot_eager", "inductor", "fullgraph")
+@needs_no_hook
+def test_saved_tensor_hooks_and_recomputation_under_compiled_autograd(fw):
+    """Saved-tensor hooks leave the gradient of a recomputed child as it is, also under compiled autograd."""
+    program = Program(
+        (
+            Create("net", Layer("Block2")),
+            Pass(
+                (Input("x"),),
+                (With("saved_tensors", (Let("y1", Call("net", ("x",))),)),),
+                loss=("y1",),
+                gradients=("x",),
+            ),
+        ),
+        classes=(
+            ModuleClass("Block1", ("x",)),
+            ModuleClass(
+                "Block2", (Call("self.a", ("x",), route="reentrant"),), children=(Child("a", Layer("Block1")),)
+            ),
         ),
     )
 
