@@ -16,7 +16,7 @@ MOST_GROWTH = 1.1
 
 def search(folder: Path, cell: str, mode: str, minutes: float) -> dict[str, float]:
     """The figures of one hunt, as its search reports them."""
-    arguments = ["hunt", cell, "--minutes", minutes, "--out", folder, "--", "--mode", mode]
+    arguments = ["hunt", cell, "--minutes", minutes, "--workers", 1, "--out", folder, "--", "--mode", mode]
     measure(PROGRAMS / "hookmatrix", *arguments, codes=(0, 1))
     (result,) = json.loads((folder / "results.json").read_text())["cells"]
     (case,) = [case for case in result["cases"] if case["topic"] == "search"]

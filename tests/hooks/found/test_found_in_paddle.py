@@ -197,3 +197,24 @@ def test_tensor_hook_on_a_result_that_the_program_also_uses(fw):
     )
 
     expect_program(fw, program)
+
+
+@compiled_too
+@not_in("sot")
+def test_forward_hook_may_call_a_custom_function_in_a_compiled_model(fw):
+    """A forward hook may apply a custom gradient function, as a module's own code may."""
+    program = Program(
+        classes=(
+            ModuleClass("Block1", (Op("scale", ("x",)),)),
+            ModuleClass("Block2", (Call("self.a", ("x",)),), children=(Child("a", Layer("Block1")),)),
+        ),
+        hooks=(HookFunction("hook1", "forward", returns=(Op("custom", ("output",)),)),),
+        steps=(
+            Create("net", Layer("Block2")),
+            Register("hook1", "net.a"),
+            Compile("net", through_function=True),
+            Pass((Input("x"),), (Let("y1", Call("net", ("x",), route="compiled")),), loss=("y1",), gradients=("x",)),
+        ),
+    )
+
+    expect_program(fw, program)
