@@ -59,13 +59,17 @@ def test_a_device_a_back_end_an_adapter_and_a_case_come_from_the_vendors_package
     assert outcomes(docked, "torch_acme") == {(own, "eager"): "pass", (shared, "eager"): "pass"}
     assert docked.cell("torch_acme")["computed_on"] == "lazy"
     assert outcomes(docked, "nano_cpu") == {
-        (own, "eager"): "pass", (shared, "eager"): "pass",
-        (own, "jit"): "pass", (shared, "jit"): "skipped",
+        (own, "eager"): "pass",
+        (shared, "eager"): "pass",
+        (own, "jit"): "pass",
+        (shared, "jit"): "skipped",
     }
     assert docked.cell("nano_cpu")["notes"] == ["did not run 1 of its cases, which the matrix deselects"]
     assert outcomes(docked, "torch_cpu") == {
-        (own, "acme"): "pass", (shared, "acme"): "pass",
-        (own, "acme_broken"): "error", (shared, "acme_broken"): "error",
+        (own, "acme"): "pass",
+        (shared, "acme"): "pass",
+        (own, "acme_broken"): "error",
+        (shared, "acme_broken"): "error",
     }
     assert {case.get("failed_control") for case in docked.cell("torch_cpu")["cases"]} == {None, "acme_broken"}
     assert "acme compiled a graph" in (docked.folder / "reports/torch_cpu/log.txt").read_text()
@@ -89,7 +93,7 @@ def test_a_hook_that_is_broken_on_the_lazy_device_alone_turns_only_its_cell_red(
     assert set(outcomes(docked, "torch_lazy").values()) == {"fail"}
 
 
-def test_the_documented_test_of_a_users_model_tells_where_a_hook_is_lost(docked):
+def test_the_documented_test_of_a_users_model_passes(docked):
     (source,) = re.findall(r"(?s)```python\n(import numpy.*?)```", (ROOT / "docs/cookbook.md").read_text())
     docked.suite(source)
 
