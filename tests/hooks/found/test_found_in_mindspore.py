@@ -4,6 +4,7 @@ from hookmatrix_cell.marks import compiled_too, needs_no_hook, not_in, only_on
 from hookmatrix_cell.programs.cases import expect_program
 from hookmatrix_cell.programs.model import (
     Call,
+    Change,
     Child,
     Compile,
     Create,
@@ -243,6 +244,28 @@ def test_saved_tensor_hooks_in_a_compiled_pass(fw):
                 gradients=("x",),
             ),
         )
+    )
+
+    expect_program(fw, program)
+
+
+@needs_no_hook
+def test_change_in_place_after_an_observing_backward_hook(fw):
+    """The output of a module with an observing backward hook may be changed in place."""
+    program = Program(
+        classes=(ModuleClass("Block1", (Op("scale", ("x",)),)),),
+        hooks=(HookFunction("hook1", "backward"),),
+        steps=(
+            Create("net", Layer("Block1")),
+            Register("hook1", "net"),
+            Pass(
+                (Input("x"),),
+                (Let("y1", Call("net", ("x",))), Change("y1")),
+                loss=("y1",),
+                method="grad",
+                gradients=("x",),
+            ),
+        ),
     )
 
     expect_program(fw, program)

@@ -238,3 +238,29 @@ def test_saved_tensor_hooks_and_recomputation_under_compiled_autograd(fw):
     )
 
     expect_program(fw, program)
+
+
+@needs_no_hook
+def test_observing_backward_hook_leaves_an_unused_branch_alone(fw):
+    """An observing backward hook does not draw the operations behind an unused output into the backward pass."""
+    program = Program(
+        (
+            Create("net", Layer("Block2")),
+            Register("hook1", "net"),
+            Pass((Input("x"),), (Let("y2", Call("net", ("x",))),), loss=("y2[0]",), gradients=("x",)),
+        ),
+        classes=(
+            ModuleClass(
+                "Block1", (Op("matmul", ("v1", "self.weight")), "v1"), body=(Let("v1", Op("scale", ("x",))),), weight=0
+            ),
+            ModuleClass(
+                "Block2",
+                ("y1[1]", "y1[0]"),
+                body=(Let("y1", Call("self.a", ("x",))), Change("y1[1]")),
+                children=(Child("a", Layer("Block1")),),
+            ),
+        ),
+        hooks=(HookFunction("hook1", "backward"),),
+    )
+
+    expect_program(fw, program)

@@ -163,6 +163,15 @@ def test_no_opinion_on_a_reentrant_recomputation_that_returns_one_tensor_twice()
         one_pass(Let("y", Call("net", ("x",))), before=before, classes=(block, parent), hooks=(WATCH_BACKWARD,))
 
 
+def test_no_opinion_on_hooking_a_view_outside_a_differentiated_function():
+    step = Pass((Input("x"),), (Let("v", Op("transpose", ("x",))), Register("bend", "v")), outputs=("v",))
+    program = Program((step,), hooks=(BEND,))
+
+    assert predict(program, Setting()).checks
+    with pytest.raises(NoOpinion, match="not differentiated"):
+        predict(program, Setting(differentiates_functions=True))
+
+
 def test_a_program_with_an_unbound_name_is_not_valid():
     with pytest.raises(NoOpinion, match="not valid"):
         one_pass(Let("y", Op("scale", ("missing",))))

@@ -92,7 +92,8 @@ class MindSporeDialect(Dialect):
     @property
     def setting(self) -> Setting:
         # A MindIR file runs only in graph mode.
-        return dataclasses.replace(super().setting, compiles_whole_pass=self.mode == "graph" or self.saves)
+        in_graph_mode = self.mode == "graph" or self.saves
+        return dataclasses.replace(super().setting, compiles_whole_pass=in_graph_mode, differentiates_functions=True)
 
     def input(self, values: Any, *, needs_gradient: bool) -> str:
         # What is differentiated is chosen later, by `ms.grad`.

@@ -47,6 +47,8 @@ class Setting:
     compiles_in_place: bool = False
     """Whether a module cannot be called eagerly once it is compiled."""
     stores_gradients: bool = True
+    differentiates_functions: bool = False
+    """Whether tensors need gradients only inside the function that is being differentiated."""
     linear_is_transposed: bool = True
     """Whether a linear layer computes `x @ weight.T`."""
 
@@ -74,6 +76,7 @@ class Interpreter:
         self.logs: dict[str, list[Any]] = {hook.name: [] for hook in program.hooks if hook.records}
         self.unsure_logs: set[str] = set()
         self.compiled: set[str] = set()
+        self.pass_has_a_loss = False
 
     # Expressions
 
@@ -202,6 +205,9 @@ class Interpreter:
             hook = register_global(definition.kind, function, **options)
         elif definition.kind in {"tensor", "node_pre", "accumulate", "multi_grad"}:
             tensor = self.tensor(statement.target, scope)
+            needs_gradient = tensor.value is not None and self.pass_has_a_loss
+            if self.setting.differentiates_functions and not needs_gradient and (tensor.base or tensor.views):
+                self.run.doubt("a framework may refuse to hook a view, or its base, that is not differentiated")
             if statement.guarded and tensor.value is None:
                 if tensor.base and tensor.base.value:
                     self.run.doubt("a view that was taken with gradients off may or may not need a gradient")

@@ -132,6 +132,7 @@ class _TopLevel:
 
     def _pass(self, step: model.Pass) -> None:
         self.check_number += 1
+        self.interpreter.pass_has_a_loss = bool(step.loss)
         scope = self.globals
         before = set(scope)
         for given in step.inputs:
