@@ -269,3 +269,19 @@ def test_change_in_place_after_an_observing_backward_hook(fw):
     )
 
     expect_program(fw, program)
+
+
+@needs_no_hook
+def test_forward_hook_may_add_another(fw):
+    """A forward hook may register another forward hook on its own module."""
+    program = Program(
+        hooks=(HookFunction("hook1", "forward"), HookFunction("hook2", "forward", body=(Register("hook1", "module"),))),
+        steps=(
+            Create("net", Layer("ReLU")),
+            Register("hook2", "net"),
+            Pass((Input("x"),), (Let("y1", Call("net", ("x",))),)),
+            Pass((Input("x"),), (Let("y2", Call("net", ("x",))),), outputs=("y2",)),
+        ),
+    )
+
+    expect_program(fw, program)

@@ -264,3 +264,24 @@ def test_observing_backward_hook_leaves_an_unused_branch_alone(fw):
     )
 
     expect_program(fw, program)
+
+
+def test_backward_pre_hook_keeps_two_gradients_apart(fw):
+    """Under a backward pre-hook, the gradients of two inputs still add up separately."""
+    program = Program(
+        (
+            Create("net", Layer("Block1")),
+            Register("hook1", "net"),
+            Pass(
+                (Input("x"), Input("z")),
+                (Let("y1", Call("net", ("x", "z"), keyword=True)),),
+                loss=("y1",),
+                method="twice",
+                gradients=("z",),
+            ),
+        ),
+        classes=(ModuleClass("Block1", (Op("add", (Op("whole_view", ("z",)), "x")),), parameters=("x", "z")),),
+        hooks=(HookFunction("hook1", "backward_pre", returns=(Op("bend", ("grad_output[0]",)),)),),
+    )
+
+    expect_program(fw, program)
