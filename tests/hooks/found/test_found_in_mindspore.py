@@ -1,9 +1,10 @@
 """What hunts have found in MindSpore. Each program runs as source in MindSpore's own API."""
 
-from hookmatrix_cell.marks import compiled_too, needs_no_hook, only_on
+from hookmatrix_cell.marks import compiled_too, needs_no_hook, not_in, only_on
 from hookmatrix_cell.programs.cases import expect_program
 from hookmatrix_cell.programs.model import (
     Call,
+    Change,
     Child,
     Compile,
     Create,
@@ -19,6 +20,7 @@ from hookmatrix_cell.programs.model import (
     Register,
     Remove,
     Tap,
+    With,
 )
 
 pytestmark = only_on("mindspore")
@@ -219,6 +221,66 @@ def test_tensor_hook_that_a_forward_hook_adds(fw):
                 method="grad",
                 gradients=("x",),
             ),
+        ),
+    )
+
+    expect_program(fw, program)
+
+
+@compiled_too
+@not_in("ast", "bytecode")
+@needs_no_hook
+def test_saved_tensor_hooks_in_a_compiled_pass(fw):
+    """Saved-tensor hooks may be switched on inside a function that is differentiated in graph mode."""
+    program = Program(
+        (
+            Create("net", Layer("ReLU")),
+            Compile("net"),
+            Pass(
+                (Input("x"),),
+                (With("saved_tensors", (Let("y1", Call("net", ("x",), route="compiled")),)),),
+                loss=("y1",),
+                method="grad",
+                gradients=("x",),
+            ),
+        )
+    )
+
+    expect_program(fw, program)
+
+
+@needs_no_hook
+def test_change_in_place_after_an_observing_backward_hook(fw):
+    """The output of a module with an observing backward hook may be changed in place."""
+    program = Program(
+        classes=(ModuleClass("Block1", (Op("scale", ("x",)),)),),
+        hooks=(HookFunction("hook1", "backward"),),
+        steps=(
+            Create("net", Layer("Block1")),
+            Register("hook1", "net"),
+            Pass(
+                (Input("x"),),
+                (Let("y1", Call("net", ("x",))), Change("y1")),
+                loss=("y1",),
+                method="grad",
+                gradients=("x",),
+            ),
+        ),
+    )
+
+    expect_program(fw, program)
+
+
+@needs_no_hook
+def test_forward_hook_may_add_another(fw):
+    """A forward hook may register another forward hook on its own module."""
+    program = Program(
+        hooks=(HookFunction("hook1", "forward"), HookFunction("hook2", "forward", body=(Register("hook1", "module"),))),
+        steps=(
+            Create("net", Layer("ReLU")),
+            Register("hook2", "net"),
+            Pass((Input("x"),), (Let("y1", Call("net", ("x",))),)),
+            Pass((Input("x"),), (Let("y2", Call("net", ("x",))),), outputs=("y2",)),
         ),
     )
 

@@ -1,10 +1,11 @@
 """What hunts have found in torch. Each program runs as source in torch's own API."""
 
-from hookmatrix_cell.marks import compiled_too, needs_no_hook, not_in, only_on
+from hookmatrix_cell.marks import compiled_too, in_every_mode, needs_no_hook, not_in, only_on
 from hookmatrix_cell.programs.cases import expect_program
 from hookmatrix_cell.programs.model import (
     Call,
     Change,
+    Child,
     Compile,
     Create,
     HookFunction,
@@ -17,6 +18,8 @@ from hookmatrix_cell.programs.model import (
     Program,
     Record,
     Register,
+    Remove,
+    With,
 )
 
 pytestmark = only_on("torch")
@@ -147,6 +150,138 @@ def test_tensor_hook_on_a_view_that_is_then_changed_in_place(fw):
             Create("net", Layer("Block1")),
             Pass((Input("x"),), (Let("y1", Call("net", (Op("scale", ("x",)),))),), loss=("y1",), gradients=("x",)),
         ),
+    )
+
+    expect_program(fw, program)
+
+
+@in_every_mode
+@not_in("aot_eager", "inductor", "fullgraph", "compiled_autograd", "export", "trace")
+@needs_no_hook
+def test_two_observing_forward_hooks_on_a_scripted_module(fw):
+    """A forward hook that returns None leaves the output as it is for the next one, also in TorchScript."""
+    program = Program(
+        (
+            Create("net", Layer("Block1")),
+            Register("hook1", "net"),
+            Register("hook2", "net"),
+            Compile("net"),
+            Pass((Input("x"),), (Let("y1", Call("net", ("x",), route="compiled")),), outputs=("y1",)),
+        ),
+        classes=(ModuleClass("Block1", ("x",)),),
+        hooks=(HookFunction("hook1", "forward"), HookFunction("hook2", "forward")),
+    )
+
+    expect_program(fw, program)
+
+
+@needs_no_hook
+def test_hook_with_kwargs_that_an_earlier_hook_removes(fw):
+    """A pre-hook may remove a later one that takes the keywords."""
+    program = Program(
+        (
+            Create("net", Layer("Block1")),
+            Register("hook1", "net", handle="handle1"),
+            Register("hook2", "net", prepend=True),
+            Pass((Input("x"),), (Let("y1", Call("net", ("x",))),)),
+        ),
+        classes=(ModuleClass("Block1", ("x",)),),
+        hooks=(
+            HookFunction("hook1", "forward_pre", with_kwargs=True),
+            HookFunction("hook2", "forward_pre", body=(Remove("handle1"),)),
+        ),
+    )
+
+    expect_program(fw, program)
+
+
+@compiled_too
+@not_in("aot_eager", "inductor", "compiled_autograd")
+@needs_no_hook
+def test_hook_may_remove_itself_in_one_whole_graph(fw):
+    """A pre-hook may remove itself, also where graph breaks are forbidden."""
+    program = Program(
+        (
+            Create("net", Layer("Block1")),
+            Register("hook1", "net", handle="handle1"),
+            Compile("net"),
+            Pass((Input("x"),), (Let("y1", Call("net", ("x",), route="compiled")),), outputs=("y1",)),
+        ),
+        classes=(ModuleClass("Block1", ("x",)),),
+        hooks=(HookFunction("hook1", "forward_pre", body=(Remove("handle1"),)),),
+    )
+
+    expect_program(fw, program)
+
+
+@compiled_too
+@not_in("aot_eager", "inductor", "fullgraph")
+@needs_no_hook
+def test_saved_tensor_hooks_and_recomputation_under_compiled_autograd(fw):
+    """Saved-tensor hooks leave the gradient of a recomputed child as it is, also under compiled autograd."""
+    program = Program(
+        (
+            Create("net", Layer("Block2")),
+            Pass(
+                (Input("x"),),
+                (With("saved_tensors", (Let("y1", Call("net", ("x",))),)),),
+                loss=("y1",),
+                gradients=("x",),
+            ),
+        ),
+        classes=(
+            ModuleClass("Block1", ("x",)),
+            ModuleClass(
+                "Block2", (Call("self.a", ("x",), route="reentrant"),), children=(Child("a", Layer("Block1")),)
+            ),
+        ),
+    )
+
+    expect_program(fw, program)
+
+
+@needs_no_hook
+def test_observing_backward_hook_leaves_an_unused_branch_alone(fw):
+    """An observing backward hook does not draw the operations behind an unused output into the backward pass."""
+    program = Program(
+        (
+            Create("net", Layer("Block2")),
+            Register("hook1", "net"),
+            Pass((Input("x"),), (Let("y2", Call("net", ("x",))),), loss=("y2[0]",), gradients=("x",)),
+        ),
+        classes=(
+            ModuleClass(
+                "Block1", (Op("matmul", ("v1", "self.weight")), "v1"), body=(Let("v1", Op("scale", ("x",))),), weight=0
+            ),
+            ModuleClass(
+                "Block2",
+                ("y1[1]", "y1[0]"),
+                body=(Let("y1", Call("self.a", ("x",))), Change("y1[1]")),
+                children=(Child("a", Layer("Block1")),),
+            ),
+        ),
+        hooks=(HookFunction("hook1", "backward"),),
+    )
+
+    expect_program(fw, program)
+
+
+def test_backward_pre_hook_keeps_two_gradients_apart(fw):
+    """Under a backward pre-hook, the gradients of two inputs still add up separately."""
+    program = Program(
+        (
+            Create("net", Layer("Block1")),
+            Register("hook1", "net"),
+            Pass(
+                (Input("x"), Input("z")),
+                (Let("y1", Call("net", ("x", "z"), keyword=True)),),
+                loss=("y1",),
+                method="twice",
+                gradients=("z",),
+            ),
+        ),
+        classes=(ModuleClass("Block1", (Op("add", (Op("whole_view", ("z",)), "x")),), parameters=("x", "z")),),
+        hooks=(HookFunction("hook1", "backward_pre", returns=(Op("bend", ("grad_output[0]",)),)),),
     )
 
     expect_program(fw, program)

@@ -18,6 +18,7 @@ from hookmatrix_cell.programs.model import (
     Record,
     Register,
     Remove,
+    With,
 )
 from hookmatrix_cell.programs.reference.interpreter import Setting
 from hookmatrix_cell.programs.reference.prediction import comparable_log, predict
@@ -113,6 +114,62 @@ def test_no_opinion_on_how_often_a_recomputed_hook_runs(route, is_checked):
 
     assert input_gradient(prediction) == 2
     assert ("seen_by_watch" in prediction.checks) is is_checked
+
+
+def test_no_opinion_on_whether_a_view_taken_without_gradients_can_be_hooked():
+    hooked_view = With("no_grad", (Let("v", Op("transpose", ("x",))), Register("bend", "v", guarded=True)))
+
+    with pytest.raises(NoOpinion, match="taken with gradients off"):
+        one_pass(hooked_view, Let("y", Op("scale", ("x",))), hooks=(BEND,))
+
+
+def test_no_opinion_on_a_global_hook_removed_between_a_call_and_its_recomputation():
+    parent = ModuleClass(
+        "Parent", (Call("self.a", ("x",), route="reentrant"),), children=(Child("a", Layer("Double")),)
+    )
+    before = (Create("net", Layer("Parent")), Register("watch", None, "handle"))
+    body = (Let("y", Call("net", ("x",))), Remove("handle"))
+
+    with pytest.raises(NoOpinion, match="its recomputation"):
+        one_pass(*body, before=before, classes=(DOUBLE, parent), hooks=(WATCH_FORWARD,))
+
+
+def test_no_opinion_on_whether_a_hook_removes_itself_where_no_gradient_is_asked_for():
+    once = HookFunction("once", "tensor", body=(Remove("handle"),))
+    body = (Let("y", Call("net", ("x",))),)
+    step = Pass((Input("x"),), body, ("y",), method="grad", gradients=("x",))
+    steps = (Create("net", Layer("Linear")), Register("once", "net.weight", "handle"), step)
+
+    with pytest.raises(NoOpinion, match="may or may not be called"):
+        predict(Program(steps, hooks=(once,)), Setting())
+
+
+def test_no_opinion_on_a_reentrant_recomputation_that_hooks_its_input_behind_a_backward_hook():
+    block = ModuleClass("Block", (Op("scale", ("x",)),), (Register("bend", "x", guarded=True),))
+    parent = ModuleClass("Parent", (Call("self.a", ("x",), route="reentrant"),), children=(Child("a", Layer("Block")),))
+    before = (Create("net", Layer("Parent")), Register("watch", "net.a"))
+
+    with pytest.raises(NoOpinion, match="from outside"):
+        one_pass(Let("y", Call("net", ("x",))), before=before, classes=(block, parent), hooks=(BEND, WATCH_BACKWARD))
+
+
+def test_no_opinion_on_a_reentrant_recomputation_that_returns_one_tensor_twice():
+    block = ModuleClass("Block", ("v", "v"), (Let("v", Op("scale", ("x",))),))
+    call = Let("y", Call("self.a", ("x",), route="reentrant"))
+    parent = ModuleClass("Parent", ("y[0]",), (call,), children=(Child("a", Layer("Block")),))
+    before = (Create("net", Layer("Parent")), Register("watch", "net.a"))
+
+    with pytest.raises(NoOpinion, match="returns twice"):
+        one_pass(Let("y", Call("net", ("x",))), before=before, classes=(block, parent), hooks=(WATCH_BACKWARD,))
+
+
+def test_no_opinion_on_hooking_a_view_outside_a_differentiated_function():
+    step = Pass((Input("x"),), (Let("v", Op("transpose", ("x",))), Register("bend", "v")), outputs=("v",))
+    program = Program((step,), hooks=(BEND,))
+
+    assert predict(program, Setting()).checks
+    with pytest.raises(NoOpinion, match="not differentiated"):
+        predict(program, Setting(differentiates_functions=True))
 
 
 def test_a_program_with_an_unbound_name_is_not_valid():

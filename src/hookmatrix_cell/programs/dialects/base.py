@@ -141,6 +141,9 @@ class Dialect(abc.ABC):
         """The parameters of a hook. `target` is the class of its module, unless that is a built-in one."""
         return self.hook_parameters.get(hook.kind, ", ".join(hook.parameters))
 
+    def result_annotation(self, hook: HookFunction) -> str:
+        return ""
+
     def pre_hook_result(self, result: str) -> str:
         return result
 
@@ -174,6 +177,22 @@ def calling_function(name: str, call: Call) -> list[str]:
 def loss_function(step: Pass, body: Sequence[str], results: str) -> list[str]:
     """The pass as a function of its inputs, for a framework that differentiates functions."""
     return [f"def loss_of({input_names(step)}):", *indented([*body, f"return {results}"])]
+
+
+def backward_pass(step: Pass, grad_function: str) -> tuple[list[str], list[str]]:
+    """The lines that differentiate `loss` in torch's manner, and an expression for each of the pass's gradients."""
+    wanted = ", ".join(step.gradients)
+    returned = [f"grads[{index}]" for index in range(len(step.gradients))]
+    stored = [f"{operand}.grad" for operand in step.gradients]
+    if step.method == "grad":
+        return [f"grads = {grad_function}(loss, [{wanted}], allow_unused=True)"], returned
+    if step.method == "second_order":
+        first = f"(first,) = {grad_function}(loss, [{wanted}], create_graph=True)"
+        second = f"grads = {grad_function}(first.sum(), [{wanted}], allow_unused=True)"
+        return [first, second], returned
+    if step.method == "twice":
+        return ["loss.backward(retain_graph=True)", "loss.backward()"], stored
+    return ["loss.backward()"], stored
 
 
 def input_names(step: Pass) -> str:

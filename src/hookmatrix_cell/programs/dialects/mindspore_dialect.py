@@ -91,7 +91,9 @@ class MindSporeDialect(Dialect):
 
     @property
     def setting(self) -> Setting:
-        return dataclasses.replace(super().setting, compiles_whole_pass=self.mode == "graph")
+        # A MindIR file runs only in graph mode.
+        in_graph_mode = self.mode == "graph" or self.saves
+        return dataclasses.replace(super().setting, compiles_whole_pass=in_graph_mode, differentiates_functions=True)
 
     def input(self, values: Any, *, needs_gradient: bool) -> str:
         # What is differentiated is chosen later, by `ms.grad`.

@@ -45,6 +45,8 @@ def call_recomputed(module: Module, *args: Tensor, reentrant: bool) -> Any:
     """Recomputation must change no value and no gradient, so this too is a plain call."""
     run = current()
     run.traits.add("recomputation")
+    if reentrant:
+        run.traits.add("reentrant_recomputation")
     if run.recomputation:
         run.doubt("recomputations are nested")
     if reentrant and run.records_gradients and not any(tensor.value for tensor in args):
@@ -67,7 +69,20 @@ def call_recomputed(module: Module, *args: Tensor, reentrant: bool) -> Any:
         run.doubt("a reentrant recomputation sees no tensors in a list or a dict")
     if reentrant and run.records_gradients and not all(tensor.value for tensor in outputs):
         run.doubt("a reentrant recomputation makes every output need a gradient")
-    return repacked(output, stand_ins(outputs, recompute, "on_recomputed_output"))
+    if reentrant and not run.records_gradients and any(tensor.value for tensor in outputs):
+        run.doubt("with gradients off, a reentrant recomputation may or may not detach an input that it returns")
+    originals = [tensor.value.original for tensor in outputs if tensor.value]
+    if reentrant and len(set(originals)) < len(originals):
+        run.doubt("a reentrant recomputation may join the gradients of a tensor that it returns twice")
+    results = stand_ins(outputs, recompute, "on_recomputed_output")
+
+    def check_views_are_unchanged() -> None:
+        if any(tensor.base and result.version for tensor, result in zip(outputs, results, strict=True)):
+            run.doubt("a framework may refuse to change a view that a reentrant recomputation returns")
+
+    if reentrant:
+        run.last_checks.append(check_views_are_unchanged)
+    return repacked(output, results)
 
 
 def custom_gradient(tensor: Tensor, forward: float, backward: float) -> Tensor:

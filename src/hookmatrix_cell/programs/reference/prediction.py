@@ -132,6 +132,7 @@ class _TopLevel:
 
     def _pass(self, step: model.Pass) -> None:
         self.check_number += 1
+        self.interpreter.pass_has_a_loss = bool(step.loss)
         scope = self.globals
         before = set(scope)
         for given in step.inputs:
@@ -152,6 +153,7 @@ class _TopLevel:
         # Some dialects write a pass as a function, so its variables end with it.
         for name in set(scope) - before:
             del scope[name]
+        self.run.awaits_recomputation = False
         for hook in self.run.hooks:
             hook.owner.awaits_recomputation = False
             hook.owner.is_in_a_graph = False
