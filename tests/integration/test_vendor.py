@@ -10,7 +10,7 @@ from support import ROOT
 from support.images import built_image
 from support.wheels import fault_wheel
 
-CASES = ("--", "-k", "acme_adds_one or (two_hooks_both_run and not backward and not pre and not parameter)")
+CASES = ("--", "-k", "acme_adds_one or (test_forward_hook_replaces_the_output and not keywords and not global)")
 # The result of a forward hook is dropped, on the lazy device alone.
 LAZY_FAULT = """
     register = torch.nn.Module.register_forward_hook
@@ -47,7 +47,7 @@ def test_a_device_a_back_end_an_adapter_and_a_case_come_from_the_vendors_package
                 "extra_modes": {"acme": {"like": "aot_eager"}, "acme_broken": {"like": "aot_eager"}},
                 "modes": ["acme", "acme_broken"],
             },
-            "nano_cpu": {"deselect": "two_hooks_both_run@jit"},
+            "nano_cpu": {"deselect": "forward_hook_replaces_the_output@jit"},
         },
         "exclude": [{"framework": "nano", "device": "acme"}],
     }
@@ -55,7 +55,7 @@ def test_a_device_a_back_end_an_adapter_and_a_case_come_from_the_vendors_package
 
     docked.run("run", "--install", "./vendor", *CASES, program=from_wheel, code=1)
 
-    own, shared = "acme_adds_one", "two_hooks_both_run[forward]"
+    own, shared = "acme_adds_one", "forward_hook_replaces_the_output"
     assert outcomes(docked, "torch_acme") == {(own, "eager"): "pass", (shared, "eager"): "pass"}
     assert docked.cell("torch_acme")["computed_on"] == "lazy"
     assert outcomes(docked, "nano_cpu") == {

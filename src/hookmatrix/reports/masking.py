@@ -6,14 +6,16 @@ import dataclasses
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
-from hookmatrix.results.model import CaseResult, CellResult, Results
+from hookmatrix.results.model import CaseResult, CauseRecord, CellResult, Results
 from hookmatrix.system.redaction import redact
 
-Record = TypeVar("Record", CaseResult, CellResult)
+Record = TypeVar("Record", CaseResult, CauseRecord, CellResult)
 
 # Only free text. A password that is also a common word must not rename a cell or an outcome.
 _OF_A_CELL = ("reason", "notes", "only", "collected", "sources")
+_OF_A_CAUSE = ("summary", "link", "workaround", "script")
 _OF_A_CASE = (
+    "calls",
     "id",
     "nodeid",
     "topic",
@@ -33,7 +35,8 @@ def masked(results: Results) -> Results:
 
 def _masked_cell(cell: CellResult) -> CellResult:
     cases = [_masked_fields(case, _OF_A_CASE) for case in cell.cases]
-    return dataclasses.replace(_masked_fields(cell, _OF_A_CELL), cases=cases)
+    causes = {name: _masked_fields(cause, _OF_A_CAUSE) for name, cause in cell.causes.items()}
+    return dataclasses.replace(_masked_fields(cell, _OF_A_CELL), cases=cases, causes=causes)
 
 
 def _masked_fields(record: Record, names: Iterable[str]) -> Record:

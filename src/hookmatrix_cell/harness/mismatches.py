@@ -30,7 +30,7 @@ def describe_mismatch(observed: Mapping[str, Any], expected: Mapping[str, Any], 
         if (seen.shape, seen.dtype.kind) != (wanted.shape, wanted.dtype.kind) or _other_precision(seen, wanted):
             return f"{name} is {seen.dtype} of shape {seen.shape}, not {wanted.dtype} of shape {wanted.shape}"
         gaps = _gaps(seen, wanted, tolerance)
-        count += np.count_nonzero(gaps)
+        count += int(np.count_nonzero(gaps))
         if gaps.any() and gaps.max() > largest[0]:
             index = np.unravel_index(gaps.argmax(), gaps.shape)
             place = f"{name}{[int(number) for number in index] or ''}"
