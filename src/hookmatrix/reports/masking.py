@@ -15,7 +15,6 @@ Record = TypeVar("Record", CaseResult, CauseRecord, CellResult)
 _OF_A_CELL = ("reason", "notes", "only", "collected", "sources")
 _OF_A_CAUSE = ("summary", "link", "workaround", "script")
 _OF_A_CASE = (
-    "calls",
     "id",
     "nodeid",
     "topic",
