@@ -80,3 +80,12 @@ jobs:
           name: hunt-${{ matrix.id }}
           path: reports
           overwrite: true
+
+  pages:
+    name: pages
+    needs: nightly
+    if: ${{ !cancelled() && vars.HOOKMATRIX_PAGES == 'true' && !inputs.cells }}
+    uses: ./.github/workflows/pages.yml # zizmor: ignore[self-repository]
+    permissions:
+      pages: write # to publish the page
+      id-token: write # to prove to GitHub Pages which workflow publishes

@@ -95,7 +95,7 @@ class SuiteRecord:
     hash: str
     builtin: bool
     path: str | None = None
-    """Relative to the folder that the run started in, if it lay within it."""
+    """Relative to the folder that the run started in."""
     expectations: str | None = None
     """A hash of the user's expectation files."""
     extra_cases: str | None = None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import datetime
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -130,7 +131,7 @@ def _definition(cell: Cell) -> Definition:
 
 
 def _suite_record(suite: Suite) -> SuiteRecord:
-    path = None if suite.builtin else _near(suite.folder)
+    path = None if suite.builtin else _suite_path(suite.folder)
     return SuiteRecord(
         hash=suite.hash,
         builtin=suite.builtin,
@@ -138,6 +139,11 @@ def _suite_record(suite: Suite) -> SuiteRecord:
         expectations=suite.expectations_hash,
         extra_cases=suite.extra_cases_hash,
     )
+
+
+def _suite_path(folder: Path) -> str:
+    """As seen from the user's folder, so that the printed `repro` command can name it."""
+    return _recordable(os.path.relpath(folder, Path.cwd().resolve()))
 
 
 def _install_record(install: Install) -> InstallRecord:

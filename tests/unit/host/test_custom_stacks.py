@@ -8,6 +8,7 @@ import pytest
 from hookmatrix.errors import UsageError
 from hookmatrix.matrix import load_cells
 from hookmatrix.matrix.selection import Choice
+from hookmatrix.reports.commands import repro_arguments
 from hookmatrix.results.request import asked_terms
 from hookmatrix.run.options import RunOptions
 from hookmatrix.run.preparation import prepare
@@ -127,3 +128,13 @@ def test_extra_cases_that_could_not_run_are_refused(cells, tmp_path, file, messa
 @pytest.mark.parametrize("matrix", sorted(ROOT.glob("examples/*/matrix.yaml")), ids=lambda path: path.parent.name)
 def test_every_example_is_ready_to_run(matrix):
     assert [prepared(cell) for cell in load_cells(Settings(matrix=matrix))]
+
+
+def test_the_printed_repro_command_names_a_suite_outside_the_current_folder(cells, tmp_path, monkeypatch):
+    cell = dataclasses.replace(cells()["torch_cpu"], suite=tmp_path / "tests")
+    for folder in ("tests", "here"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "tests/test_it.py").touch()
+    monkeypatch.chdir(tmp_path / "here")
+
+    assert repro_arguments(prepared(cell).pending) == "--suite ../tests --cell torch_cpu"
