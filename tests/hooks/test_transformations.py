@@ -238,8 +238,10 @@ def eager_module_under_a_tracer(fw, hooked):
     net.requires_grad_(False)
 
     def run(x):
-        fw.numpy(x * 2.0)  # as an observer does; some devices cannot go on tracing afterwards
         outputs.append(net(x))
+        # As an observer does. On some devices it is the second reading under the tracer that fails.
+        fw.numpy(outputs[0])
+        fw.numpy(outputs[0])
         return outputs[0]
 
     torch.jit.trace(run, fw.tensor(X), check_trace=False)
