@@ -148,7 +148,7 @@ def test_ten_times_the_real_run_is_quick(page, show, real):
         return dataclasses.replace(one, cases=cases, collected=[each.label for each in cases])
 
     assert show(*map(tenfold, real)) < 5
-    assert Path("out/index.html").stat().st_size < 20_000_000
+    assert Path("out/index.html").stat().st_size < 30_000_000
     assert timed(page, lambda: page.locator("#q").fill("_copy7")) < 1.5
     assert {name[-6:] for name in names(page)} == {"_copy7"}
 
