@@ -74,11 +74,14 @@ def test_a_device_a_back_end_an_adapter_and_a_case_come_from_the_vendors_package
     assert {case.get("failed_control") for case in docked.cell("torch_cpu")["cases"]} == {None, "acme_broken"}
     assert "acme compiled a graph" in (docked.folder / "reports/torch_cpu/log.txt").read_text()
 
-    # One entry for the broken back end, as `propose` writes it, and the failure is gone.
+    docked.run("repro", "reports", program=from_wheel, code=1)
+    assert set(outcomes(docked, "torch_cpu", "reports-repro").values()) == {"error"}
+
+    # One entry for the broken back end, as `propose` writes it, and the cell is green.
     docked.run("propose", "reports", program=from_wheel)
     docked.write("matrix.yaml", json.dumps(matrix | {"expectations": "expectations"}))
-    docked.run("repro", "reports", program=from_wheel)
-    assert set(outcomes(docked, "torch_cpu", "reports-repro").values()) == {"unsupported"}
+    docked.run("run", "torch_cpu", "--install", "./vendor", *CASES, program=from_wheel)
+    assert set(outcomes(docked, "torch_cpu").values()) == {"pass", "unsupported"}
 
 
 def test_a_hook_that_is_broken_on_the_lazy_device_alone_turns_only_its_cell_red(docked, torch_image):
