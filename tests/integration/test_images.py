@@ -105,6 +105,16 @@ def test_a_failing_build_is_its_cells_error_and_the_others_go_on(docked, builder
     assert '<error type="error" message="error: the build failed' in (docked.folder / "reports/junit.xml").read_text()
 
 
+def test_a_base_that_replaces_the_mirror_settings_is_named(docked, engine, tidy_images):
+    base = derived_base(engine, docked.env["HOOKMATRIX_BASE_IMAGE"], "proxied", "ENV FTP_PROXY=http://proxy.invalid")
+    tidy_images.append(base)
+    light_matrix(docked)
+
+    output = docked.run("build", "--base-image", base, env={"DOCKER_BUILDKIT": "0"}, code=3)
+
+    assert "your mirror settings did not reach the build" in output
+
+
 def test_a_registry_without_the_image_means_a_build_and_two_runs_share_it(docked, tmp_path, tidy_images):
     light_matrix(docked)
     with servers.registry(tmp_path) as registry:

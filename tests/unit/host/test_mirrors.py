@@ -1,11 +1,13 @@
 import os
+import subprocess
 
 import pytest
 
+from hookmatrix.engines.containers.planner import CARRIER, as_words
 from hookmatrix.mirrors.discovery import discover
 from hookmatrix.mirrors.sources import Sources, without_installer_settings
 from hookmatrix.mirrors.wheels import Target, local_packages, with_vendor_indexes
-from hookmatrix.system import redaction
+from hookmatrix.system import redaction, resources
 from hookmatrix.system.platforms import Platform
 
 LINUX = Target(Platform("linux", "amd64"), "3.11")
@@ -68,6 +70,31 @@ def test_any_login_in_an_address_is_masked(login):
 def test_a_proxy_without_a_scheme_is_masked_too(home):
     proxies = discover(home | {"https_proxy": "me:pw@proxy.example:3128", "no_proxy": "a.example"}).proxies
     assert list(map(redaction.redact, proxies.values())) == ["http://****@proxy.example:3128", "a.example"]
+
+
+def build_step(folder, **variables):
+    command = ["bash", resources.DOCKER / "enter", "--build", "env"]
+    environ = {"PATH": os.environ["PATH"]} | variables
+    return subprocess.run(command, env=environ, cwd=folder, capture_output=True, text=True)
+
+
+def test_settings_reach_a_build_as_they_are_and_replace_the_bases(tmp_path):
+    settings = {"PIP_INDEX_URL": "https://me:$(date);'`id`\\*@a.example/?b=c", "no_proxy": "* a.example"}
+
+    done = build_step(tmp_path, no_proxy="the base's", **{CARRIER: as_words(settings)})
+
+    arrived = dict(line.split("=", 1) for line in done.stdout.splitlines())
+    assert settings.items() <= arrived.items()
+    assert CARRIER not in arrived
+
+
+@pytest.mark.parametrize("value", ["", "http://proxy.example", "touch ran"])
+def test_a_build_fails_if_the_settings_do_not_arrive(tmp_path, value):
+    done = build_step(tmp_path, **{CARRIER: value})
+
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "did not reach the build" in done.stderr
+    assert not (tmp_path / "ran").exists()
 
 
 def test_tests_do_not_inherit_indexes_or_proxies():

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import re
-import shlex
 import shutil
 import urllib.parse
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -140,8 +139,7 @@ class ContainerPlanner:
         command += [f"--build-arg={name}={value}" for name, value in arguments.items()]
         command += [f"--build-arg={CARRIER}", f"--tag={image}", str(folder)]
         carried = sources.pip_variables() | {name: address for name, address in mirrors.items() if address}
-        script = shlex.join(["export", *(f"{name}={value}" for name, value in carried.items())])
-        return Build(steps=[Step(command=command, variables={CARRIER: script})], notes=notes)
+        return Build(steps=[Step(command=command, variables={CARRIER: as_words(carried)})], notes=notes)
 
     def _sources(self, cell: Cell, context: Path, requirements: Iterable[str], bundle: tuple[str, str]) -> Sources:
         """The user's sources as the build sees them, with their local files put into the context."""
@@ -171,6 +169,12 @@ class ContainerPlanner:
             notes=(*sources.notes, *notes),
         )
         return with_vendor_indexes(sources, cell.indexes, wheels.values())
+
+
+def as_words(settings: Mapping[str, str]) -> str:
+    """The form that docker/enter reads. Nothing is encoded, so that a login can still be found and masked."""
+    words = [f"{name}={word}" for name, value in settings.items() for word in value.split()]
+    return " ".join(["hookmatrix", *words])
 
 
 def _is_loopback(url: str) -> bool:
