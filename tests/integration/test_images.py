@@ -42,7 +42,8 @@ def test_an_image_is_built_through_mirrors_reused_pushed_and_pulled(
         "source": f"/{os.urandom(4).hex()}",
         "indexes": {"athand": f"{mirror.url}/vendor"},
     }
-    light_matrix(docked, "mirrored", "athand", **settings)
+    mirror.wheels.append(addressed := wheel(tmp_path / "index", "addressed"))
+    light_matrix(docked, "mirrored", "athand", f"addressed @ {mirror.url}/{addressed.name}", **settings)
     docked.env |= {
         "PIP_EXTRA_INDEX_URL": f"{mirror.url}/simple",
         "UV_FIND_LINKS": tmp_path / "local wheels",
@@ -57,7 +58,10 @@ def test_an_image_is_built_through_mirrors_reused_pushed_and_pulled(
     log = (docked.folder / "reports/jittor_cpu/log.txt").read_text()
     assert builder_mark in log
     assert "No module named 'jittor'" in docked.cell()["reason"]
-    assert {"mirrored": "1.0", "athand": "1.0"}.items() <= docked.cell()["packages"].items()
+    assert {"mirrored": "1.0", "athand": "1.0", "addressed": "1.0"}.items() <= docked.cell()["packages"].items()
+    assert "installing with pip" not in log
+    compiled = in_image(engine, image, "sh", "-c", "ls /opt/hookmatrix/venv/lib/*/site-packages/__pycache__")
+    assert {"mirrored", "athand"} <= {name.partition(".")[0] for name in compiled.split()}
     assert in_image(engine, image, "hello") == "Hello, world!"
     assert any("/hello_" in path for path in mirror.requests)
     assert not any(path.startswith("/vendor") for path in mirror.requests)
@@ -113,6 +117,22 @@ def test_a_base_that_replaces_the_mirror_settings_is_named(docked, engine, tidy_
     output = docked.run("build", "--base-image", base, env={"DOCKER_BUILDKIT": "0"}, code=3)
 
     assert "your mirror settings did not reach the build" in output
+
+
+def test_a_bases_own_packages_serve_the_cell(docked, engine, tidy_images):
+    site = "/usr/lib/python3/dist-packages"
+    steps = [
+        f"RUN mkdir {site}/{name}-9.dist-info && printf 'Name: {name}\\nVersion: 9' >{site}/{name}-9.dist-info/METADATA"
+        for name in ("numpy", "pytest")
+    ]
+    base = derived_base(engine, docked.env["HOOKMATRIX_BASE_IMAGE"], "furnished", *steps)
+    light_matrix(docked)
+
+    image = built_image(docked.run("build", "--base-image", base, env={"PIP_NO_INDEX": "1"}))
+    tidy_images += [image, base]
+
+    version = "import importlib.metadata; print(importlib.metadata.version('numpy'))"
+    assert in_image(engine, image, "python", "-c", version) == "9"
 
 
 def test_a_registry_without_the_image_means_a_build_and_two_runs_share_it(docked, tmp_path, tidy_images):

@@ -66,6 +66,12 @@ def local_packages(sources: Sources, requirements: Iterable[str], target: Target
     }
 
 
+def pin_of(path: Path) -> str:
+    """The requirement that a local package stands for, spelled as uv's resolver spells it."""
+    name, version, _ = _parse(path)
+    return f"{name}=={version}"
+
+
 def with_vendor_indexes(sources: Sources, indexes: Mapping[str, str], at_hand: Iterable[str]) -> Sources:
     """Add the vendor's index for each package that no local file provides."""
     needed = [indexes[package] for package in sorted(set(indexes) - set(at_hand))]
@@ -78,11 +84,17 @@ def _candidates(sources: Sources, target: Target) -> Iterator[tuple[Path, str, V
     for folder in sources.folders:
         for path in sorted(folder.iterdir()) if folder.is_dir() else [folder]:
             try:
-                if path.suffix == ".whl":
-                    name, version, _, tags = parse_wheel_filename(path.name)
-                else:
-                    (name, version), tags = parse_sdist_filename(path.name), None
+                name, version, tags = _parse(path)
             except ValueError:
                 continue
             if path.is_file() and (tags is None or target.accepts(tags)):
                 yield path, name, version
+
+
+def _parse(path: Path) -> tuple[str, Version, frozenset[Tag] | None]:
+    """A source archive has no tags."""
+    if path.suffix == ".whl":
+        name, version, _, tags = parse_wheel_filename(path.name)
+        return name, version, tags
+    name, version = parse_sdist_filename(path.name)
+    return name, version, None

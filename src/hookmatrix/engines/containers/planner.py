@@ -10,6 +10,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+import uv
+
 from hookmatrix.engines.base import Build, Environment, Launch
 from hookmatrix.engines.containers.connection import CONNECTIONS, Connection
 from hookmatrix.engines.containers.names import base_names, image_name, volume_name
@@ -18,7 +20,7 @@ from hookmatrix.engines.containers.spec import CACHE, ROOT, ContainerSpec
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.mirrors.discovery import user_sources
 from hookmatrix.mirrors.sources import Sources, local_path
-from hookmatrix.mirrors.wheels import Target, local_packages, with_vendor_indexes
+from hookmatrix.mirrors.wheels import Target, local_packages, pin_of, with_vendor_indexes
 from hookmatrix.payload.installs import Overlay
 from hookmatrix.settings import Settings
 from hookmatrix.system import redaction, resources
@@ -68,6 +70,8 @@ class ContainerPlanner:
             for name in names:
                 link_or_copy(resources.DOCKER / name, folder / part / name)
         shutil.copy(resources.DOCKER / "Dockerfile", folder)
+        if self.platform == Platform.host():
+            link_or_copy(Path(uv.find_uv_bin()), folder / "system/uv")
         for name, lines in (("requirements", cell.requirements), ("constraints", cell.constraints)):
             text = "".join(f"{line}\n" for line in lines)
             redaction.remember(text)
@@ -138,7 +142,8 @@ class ContainerPlanner:
         command += [f"--{name}={value}" for name, value in options.items() if value]
         command += [f"--build-arg={name}={value}" for name, value in arguments.items()]
         command += [f"--build-arg={CARRIER}", f"--tag={image}", str(folder)]
-        carried = sources.pip_variables() | {name: address for name, address in mirrors.items() if address}
+        carried = sources.pip_variables() | sources.uv_variables()
+        carried |= {name: address for name, address in mirrors.items() if address}
         return Build(steps=[Step(command=command, variables={CARRIER: as_words(carried)})], notes=notes)
 
     def _sources(self, cell: Cell, context: Path, requirements: Iterable[str], bundle: tuple[str, str]) -> Sources:
@@ -149,6 +154,8 @@ class ContainerPlanner:
             target = context / "packages/wheels" / path.name
             if not target.exists():
                 link_or_copy(path, target)
+        pins = "".join(f"{pin_of(path)}\n" for path in wheels)
+        (context / "packages/local-pins.txt").write_text(pins, encoding="utf-8")
         if sources.ca_bundle:
             # Certificates only: a bundle can have a private key appended.
             pattern = rb"(?s)-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----"

@@ -14,7 +14,7 @@ from hookmatrix.system.redaction import without_login
 LOCAL_REGISTRY = "localhost"
 """Podman's prefix for local images. With Docker it keeps the name from ever being looked up on Docker Hub."""
 PREFIX = "hookmatrix-"
-SYSTEM_FILES = ("enter", "install-system", "conda_python.py")
+SYSTEM_FILES = ("enter", "install-system", "install-from-indexes", "conda_python.py")
 PACKAGE_FILES = ("install-packages",)
 
 
