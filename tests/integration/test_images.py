@@ -146,6 +146,12 @@ def test_a_registry_without_the_image_means_a_build_and_two_runs_share_it(docked
     assert sorted("] building" in output for output in outputs) == [False, True]
     assert "waiting for another run" in "".join(outputs)
 
+    docked.write("matrix.yaml", (docked.folder / "matrix.yaml").read_text().replace('"cpu"', '"cuda"'))
+    output = docked.run("build", "jittor_cuda")
+    tidy_images.append(built_image(output))
+    assert "building" not in output
+    assert built_image(output) == built_image(outputs[0]).replace("jittor_cpu", "jittor_cuda")
+
 
 def test_a_registry_that_has_gone_is_tried_three_times_and_then_an_error(docked, tmp_path):
     light_matrix(docked)

@@ -46,6 +46,10 @@ def test_nothing_else_does(tmp_path):
     assert tag(id="torch_cpu-2", env={"A": "1"}, suite=tmp_path, memory="1g", runner=("x",), indexes=login) == tag()
 
 
+def test_another_name_changes_only_the_repository():
+    assert tag(device="lazy") == tag().replace("torch_cpu", "torch_lazy")
+
+
 def test_a_registry_prefix_applies_to_the_matrixs_bases_only():
     mirror = Settings(base_registry="mirror.example")
     assert base_names(CELL, mirror) == ["mirror.example/python:3.11-slim", "mirror.example/library/python:3.11-slim"]

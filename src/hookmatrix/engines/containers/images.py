@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import fnmatch
 import functools
 import os
 import re
@@ -10,11 +11,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from docker.errors import NotFound
+
 from hookmatrix.engines.base import Build, Environment
 from hookmatrix.engines.containers.connection import Connection
 from hookmatrix.engines.containers.names import BUILD_LABEL, base_names, image_name, use_lock
 from hookmatrix.engines.containers.planner import ContainerPlanner
-from hookmatrix.engines.containers.recipe import Recipe
+from hookmatrix.engines.containers.recipe import LOCAL_REGISTRY, PREFIX, Recipe
 from hookmatrix.errors import CellError, UsageError
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.payload.installs import Overlay
@@ -98,6 +101,11 @@ class Images:
         if cell.image:
             self._pull(self.connection.qualified(name), task)
             return
+        same = self._local_names(f"*:{Recipe.of(cell, self.platform).hash}")
+        if same:
+            task.say(f"reusing {same[0]} as {name}")
+            self._tag(same[0], name)
+            return
         if self.settings.registry:
             remote = Recipe.of(cell, self.platform).image(self.settings.registry)
             try:
@@ -110,6 +118,15 @@ class Images:
                 task.say(f"the registry does not give this image ({error})")
         self._find_base(base_names(cell, self.settings), task)
         self._build(name, functools.partial(self.planner.build_base, cell), task)
+
+    def _local_names(self, pattern: str) -> list[str]:
+        """The names of our local images whose CELL:TAG matches a glob, the newest first."""
+        images = []
+        with self.connection.errors(), contextlib.suppress(NotFound):
+            images = self.connection.api.images()
+        images.sort(key=lambda image: image["Created"], reverse=True)
+        names = [name for image in images for name in image.get("RepoTags") or ()]
+        return fnmatch.filter(names, f"{LOCAL_REGISTRY}/{PREFIX}{pattern}")
 
     def _find_base(self, names: Sequence[str], task: Task) -> None:
         """If the base may have several names, pull the first that the registry has. Else the build pulls it."""

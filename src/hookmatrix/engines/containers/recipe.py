@@ -54,7 +54,8 @@ class Recipe:
     @property
     def hash(self) -> str:
         scripts = [file_hash(resources.DOCKER / name) for name in ("Dockerfile", *SYSTEM_FILES, *PACKAGE_FILES)]
-        return short_hash([asdict(self), scripts])
+        # Without the name, so that cells with the same contents can share an image.
+        return short_hash([asdict(self) | {"name": None}, scripts])
 
     def image(self, registry: str = LOCAL_REGISTRY) -> str:
         return f"{registry}/{PREFIX}{self.name}:{self.hash}"
