@@ -56,7 +56,13 @@ def pip(prefix: Path, options: list[str], requirements: list[str], held: dict[st
     command += ["--no-cache-dir", "--progress-bar=off", "--no-warn-script-location"]
     # An old pip would run `setup.py install`, which records a project's sources in place of what it installed.
     command.append("--use-pep517")
-    if subprocess.run([*command, f"--report={report}", f"--log={LOG}"]).returncode:
+    command += [f"--report={report}", f"--log={LOG}"]
+    status = subprocess.run(command).returncode
+    if status and "VENDOR_INDEXES" in os.environ:
+        print("trying again with the vendors' indexes for every package", flush=True)
+        indexes = f"{os.environ.get('PIP_EXTRA_INDEX_URL', '')} {os.environ['VENDOR_INDEXES']}"
+        status = subprocess.run(command, env=os.environ | {"PIP_EXTRA_INDEX_URL": indexes}).returncode
+    if status:
         sys.exit(explain_failure(LOG.read_text(errors="replace"), held) or 1)
     installed: list[dict[str, Any]] = json.loads(report.read_text(encoding="utf-8"))["install"]
     report.unlink()

@@ -75,6 +75,7 @@ def discover(environ: Mapping[str, str]) -> Sources:
     sources = Sources(
         index=_with_netrc(mains[0], environ) if mains else None,
         extra_indexes=usable(extras),
+        extra_indexes_from_pip=bool(pip.get("extra-index-url")),
         find_links=usable(links),
         no_index=any(str(tool.get("no-index")).lower() in ("1", "true", "yes", "on") for tool in (pip, uv)),
         trusted_hosts=tuple(dict.fromkeys([*uv["allow-insecure-host"], *pip.get("trusted-host", "").split()])),

@@ -74,10 +74,12 @@ def pin_of(path: Path) -> str:
 
 def with_vendor_indexes(sources: Sources, indexes: Mapping[str, str], at_hand: Iterable[str]) -> Sources:
     """Add the vendor's index for each package that no local file provides."""
-    needed = [indexes[package] for package in sorted(set(indexes) - set(at_hand))]
-    for index in needed:
+    if sources.no_index:
+        return sources
+    needed = {package: indexes[package] for package in sorted(set(indexes) - set(at_hand))}
+    for index in needed.values():
         redaction.remember(index)
-    return dataclasses.replace(sources, extra_indexes=tuple(dict.fromkeys([*sources.extra_indexes, *needed])))
+    return dataclasses.replace(sources, vendor_indexes=needed)
 
 
 def _candidates(sources: Sources, target: Target) -> Iterator[tuple[Path, str, Version]]:

@@ -1,14 +1,22 @@
+import contextlib
+import functools
+import http.server
 import os
 import subprocess
+import sys
 
 import pytest
+import uv
 
 from hookmatrix.engines.containers.planner import CARRIER, as_words
 from hookmatrix.mirrors.discovery import discover
 from hookmatrix.mirrors.sources import Sources, without_installer_settings
 from hookmatrix.mirrors.wheels import Target, local_packages, with_vendor_indexes
+from hookmatrix.payload.installs import Overlay
 from hookmatrix.system import redaction, resources
 from hookmatrix.system.platforms import Platform
+from support.servers import _serving
+from support.wheels import wheel
 
 LINUX = Target(Platform("linux", "amd64"), "3.11")
 
@@ -123,4 +131,68 @@ def test_only_a_matching_local_wheel_replaces_the_vendors_index(tmp_path, file, 
     at_hand = local_packages(sources, wanted, LINUX)
 
     used = with_vendor_indexes(sources, {"torch": "https://vendor.example"}, at_hand.values())
-    assert used.extra_indexes == (() if serves else ("https://vendor.example",))
+    assert used.vendor_indexes == ({} if serves else {"torch": "https://vendor.example"})
+
+
+def index_of(folder, *releases, requires=()):
+    """An index in a folder. Each release is NAME-VERSION, and that of `lib` has these requirements."""
+    for release in releases:
+        name, version = release.split("-")
+        file = wheel(folder / name, name, version, requires=requires if name == "lib" else ())
+        (folder / name / "index.html").write_text(f'<a href="{file.name}">{file.name}</a>')
+    return folder.as_uri()
+
+
+@contextlib.contextmanager
+def serving_folder(folder):
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
+    with _serving(http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler)) as server:
+        yield f"http://127.0.0.1:{server.server_port}"
+
+
+def resolved(sources, *requirements):
+    command = [uv.find_uv_bin(), "pip", "compile", "-", "--no-cache", "--no-header", "--no-annotate"]
+    environ = sources.uv_variables() | {"UV_PYTHON": sys.executable}
+    return subprocess.run(command, input="\n".join(requirements), env=environ, capture_output=True, text=True).stdout
+
+
+@pytest.fixture
+def vendor(tmp_path):
+    """A vendor that has the library, a package of its own, and a newer release of one of the user's."""
+    folder = tmp_path / "vendor"
+    index_of(folder, "lib-1+cpu", "kernels-2", "common-99", requires=["common", "kernels==2"])
+    with serving_folder(folder) as address:
+        own = index_of(tmp_path / "own", "lib-1", "kernels-1", "common-1")
+        yield with_vendor_indexes(Sources(index=own), {"lib": address}, at_hand=[])
+
+
+def test_uv_takes_from_a_vendor_its_own_package_and_what_the_users_index_lacks(vendor):
+    assert resolved(vendor, "lib").split() == ["common==1", "kernels==2", "lib==1+cpu"]
+
+
+@pytest.mark.parametrize(("wanted", "installed"), [("common", "common-1"), ("kernels==2", "kernels-2")])
+def test_pip_turns_to_a_vendor_only_if_the_users_index_does_not_serve(vendor, tmp_path, wanted, installed):
+    Overlay(support=[wanted], framework="absent").stage(tmp_path / "staged")
+    command = [sys.executable, "overlay.py", "env", "specs.json"]
+    environ = vendor.pip_variables() | {"PIP_CONFIG_FILE": os.devnull}
+
+    subprocess.run(command, cwd=tmp_path / "staged", env=environ, check=True)
+
+    assert [path.stem for path in (tmp_path / "staged/env").rglob("*.dist-info")] == [installed]
+
+
+@pytest.mark.parametrize("from_pip", [False, True])
+def test_a_newer_public_release_does_not_displace_a_private_package(tmp_path, from_pip):
+    public, private = index_of(tmp_path / "public", "ours-99"), index_of(tmp_path / "private", "ours-1")
+    sources = Sources(index=public, extra_indexes=(private,), extra_indexes_from_pip=from_pip)
+
+    assert resolved(sources, "ours").split() == ["ours==1"]
+    assert resolved(sources, "ours==99").split() == (["ours==99"] if from_pip else [])
+
+
+def test_the_default_index_comes_before_a_vendors_and_no_index_rules_out_both():
+    indexes = {"torch": "https://vendor.example"}
+    variables = with_vendor_indexes(Sources(), indexes, []).uv_variables()
+    assert variables["UV_INDEX"].endswith("/simple")
+    assert variables["UV_DEFAULT_INDEX"] == "https://vendor.example"
+    assert with_vendor_indexes(Sources(no_index=True), indexes, []).addresses == []
