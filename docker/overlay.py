@@ -13,6 +13,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import site
 import subprocess
 import sys
@@ -180,6 +181,15 @@ def modules(distribution: importlib.metadata.Distribution) -> dict[str, str]:
     return found
 
 
+def share_compile_caches(packages: Path, framework: str) -> None:
+    """Some frameworks need a script to find their caches from another interpreter."""
+    script = Path(f"overlay_{framework}.py")
+    if script.exists():
+        module = "_hookmatrix_overlay"
+        shutil.copyfile(script, packages / f"{module}.py")
+        (packages / f"{module}.pth").write_text(f"import {module}; {module}.start({sys.executable!a})\n")
+
+
 def main(prefix: Path, specs: dict[str, Any]) -> None:
     before = distributions(sys.path)
     packages = create(prefix)
@@ -221,6 +231,11 @@ def main(prefix: Path, specs: dict[str, Any]) -> None:
                 f"error: this would replace the +{label} build of {name} with another build; "
                 f"put a +{label} wheel in a find-links folder, or name the exact build to install"
             )
+    # The pinned packages count as the framework: they are its device plug-in, or what it compiles against.
+    if providers(specs["framework"], added) or added.keys() & {*framework, *specs["pinned"]}:
+        (prefix / "hookmatrix-changes-framework").touch()
+    else:
+        share_compile_caches(packages, specs["framework"])
     after = before | added
     record = {name: modules(after[name]) for name in sorted(named) if name in after}
     (prefix / "hookmatrix-installed.json").write_text(json.dumps(record), encoding="utf-8")

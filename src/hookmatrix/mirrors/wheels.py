@@ -66,6 +66,16 @@ def local_packages(sources: Sources, requirements: Iterable[str], target: Target
     }
 
 
+def state_of(sources: Sources, target: Target) -> list[object]:
+    """A value that changes with the indexes, and with each local package. A folder can be too large to hash."""
+    files = []
+    for path, _, _ in _candidates(sources, target):
+        status = path.stat()
+        files.append((path.name, status.st_ino, status.st_size, status.st_mtime_ns))
+    addresses = [sources.index or "", *sources.extra_indexes, *sources.find_links]
+    return [list(map(redaction.without_login, addresses)), sources.no_index, files]
+
+
 def pin_of(path: Path) -> str:
     """The requirement that a local package stands for, spelled as uv's resolver spells it."""
     name, version, _ = _parse(path)

@@ -16,9 +16,11 @@ from hookmatrix.errors import UsageError
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.results.layout import is_output
 from hookmatrix.system import redaction, resources
-from hookmatrix.system.files import file_hash, link_or_copy, source_files, tree_hash
+from hookmatrix.system.files import file_hash, link_or_copy, short_hash, source_files, tree_hash
 
 _ARCHIVES = (".whl", ".tar.gz", ".zip")
+CHANGES_FRAMEWORK = "hookmatrix-changes-framework"
+"""The file that overlay.py leaves in an overlay which must not use the compile caches of the environment below."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +82,22 @@ class Overlay:
     def requirements(self) -> list[str]:
         return [install.spec for install in self.installs if install.kind == "requirement"]
 
+    @property
+    def can_be_kept(self) -> bool:
+        """Not if it names a release or an address: what an index or a server gives for those can change unseen."""
+        return not self.requirements and not any("://" in requirement for requirement in self.support)
+
+    @property
+    def hash(self) -> str:
+        """Of the files as they are now, and of the scripts that install them."""
+        files = [
+            (Path(install.spec).name, Install.parse(install.spec).hash)
+            for install in self.installs
+            if install.kind != "requirement"
+        ]
+        scripts = [file_hash(path) for path in sorted(resources.DOCKER.glob("overlay*"))]
+        return short_hash([files, self.requirements, self.support, self.framework, self.pinned, scripts])
+
     def resolving(self, installed: Iterable[str]) -> list[str]:
         """The requirements that hold afterwards: the overlay's own, and the installed ones that it does not move."""
         moved = {canonicalize_name(Requirement(text).name) for text in self.requirements}
@@ -103,6 +121,8 @@ class Overlay:
                 files.append(f"./{target.relative_to(folder)}")
         for name in ("overlay.py", "enter"):
             link_or_copy(resources.DOCKER / name, folder / name)
+        for script in resources.DOCKER.glob("overlay_*.py"):
+            link_or_copy(script, folder / script.name)
         specs = {
             "files": files,
             "requirements": self.requirements,

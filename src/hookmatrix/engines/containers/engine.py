@@ -50,7 +50,7 @@ class ContainerEngine:
         self.planner = ContainerPlanner(
             kind=type(connection), connection=connection, settings=settings, platform=platform, owner=self._owner.token
         )
-        self._images = Images(connection, self.planner, self._owner.locks)
+        self._images = Images(connection, self.planner, self._owner)
         self._housekeeper = ContainerHousekeeper(connection, self._owner)
         self.containers = _Host(connection, self._images, self._housekeeper)
 

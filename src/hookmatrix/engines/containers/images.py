@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import fnmatch
 import functools
 import os
@@ -15,14 +16,16 @@ from docker.errors import NotFound
 
 from hookmatrix.engines.base import Build, Environment
 from hookmatrix.engines.containers.connection import Connection
-from hookmatrix.engines.containers.names import BUILD_LABEL, base_names, image_name, use_lock
+from hookmatrix.engines.containers.names import BUILD_LABEL, VOLUME_PREFIX, base_names, image_name, overlay_id, use_lock
+from hookmatrix.engines.containers.ownership import Owner
 from hookmatrix.engines.containers.planner import ContainerPlanner
 from hookmatrix.engines.containers.recipe import LOCAL_REGISTRY, PREFIX, Recipe
+from hookmatrix.engines.overlays import KEPT_OVERLAYS
 from hookmatrix.errors import CellError, UsageError
 from hookmatrix.matrix.cell import Cell
-from hookmatrix.payload.installs import Overlay
+from hookmatrix.payload.installs import CHANGES_FRAMEWORK, Overlay
 from hookmatrix.system.files import short_hash
-from hookmatrix.system.locks import locked
+from hookmatrix.system.locks import Lock, locked
 from hookmatrix.system.processes import run_step
 from hookmatrix.system.scratch import scratch_folder
 from hookmatrix.system.task import Task
@@ -32,12 +35,13 @@ _ABSENT = re.compile(r"(?i)not found|manifest unknown|name unknown|does not exis
 
 
 class Images:
-    def __init__(self, connection: Connection, planner: ContainerPlanner, locks: Path) -> None:
+    def __init__(self, connection: Connection, planner: ContainerPlanner, owner: Owner) -> None:
         self.connection = connection
         self.planner = planner
         self.settings = planner.settings
         self.platform = planner.platform
-        self.locks = locks
+        self.owner = owner
+        self.locks = owner.locks
 
     @contextlib.contextmanager
     def environment(self, cell: Cell, overlay: Overlay, task: Task) -> Iterator[Environment]:
@@ -47,15 +51,60 @@ class Images:
             if not overlay:
                 yield base
                 return
-            overlaid = self.planner.overlaid(cell, base, overlay)
-            plan = functools.partial(self.planner.build_overlay, cell, base, overlay)
+            with self._overlaid(cell, base, overlay, task) as overlaid:
+                yield overlaid
+
+    @contextlib.contextmanager
+    def _overlaid(self, cell: Cell, base: Environment, overlay: Overlay, task: Task) -> Iterator[Environment]:
+        overlaid = self.planner.overlaid(cell, base, overlay)
+        name = overlaid.location
+
+        def make() -> None:
+            self._build(name, functools.partial(self.planner.build_overlay, cell, base, overlay, image=name), task)
+            self._remove_old_overlays(cell)
+
+        try:
+            with self._in_use(name, task, make):
+                if overlay.installs and not self._changes_framework(cell, name):
+                    overlaid = dataclasses.replace(overlaid, cache=base.cache)
+                yield overlaid
+        finally:
+            if not overlay.can_be_kept:
+                self._remove_overlay(name)
+
+    def _changes_framework(self, cell: Cell, image: str) -> bool:
+        """An image's files can be read only through a container, which need not start."""
+        api = self.connection.api
+        with self.connection.errors():
+            container = api.create_container(
+                image,
+                entrypoint=["true"],
+                labels=self.owner.labels(cell.id, seconds=0),
+                host_config=api.create_host_config(network_mode="none"),
+                use_config_proxy=False,
+            )["Id"]
             try:
-                with self._in_use(overlaid.location, task, lambda: self._build(overlaid.location, plan, task)):
-                    yield overlaid
+                chunks, _ = api.get_archive(container, f"/opt/hookmatrix/overlay/{CHANGES_FRAMEWORK}")
+                return any(list(chunks))
+            except NotFound:
+                return False
             finally:
-                if overlay.installs:
-                    with contextlib.suppress(CellError), self.connection.errors():
-                        self.connection.api.remove_image(overlaid.location)
+                self.connection.remove(container)
+
+    def _remove_old_overlays(self, cell: Cell) -> None:
+        for name in self._local_names(f"{cell.name}:with-*")[KEPT_OVERLAYS:]:
+            with Lock(use_lock(self.locks, name)) as lock:
+                if lock.attempt():
+                    self._remove_overlay(name)
+
+    def _remove_overlay(self, name: str) -> None:
+        """With its own compile caches. What cannot be removed now is left to `clean`."""
+        api = self.connection.api
+        with contextlib.suppress(CellError), self.connection.errors():
+            api.remove_image(name)
+            for volume in api.volumes()["Volumes"] or ():
+                if volume["Name"].startswith(f"{VOLUME_PREFIX}{overlay_id(name)}"):
+                    api.remove_volume(volume["Name"])
 
     def push(self, cell: Cell, task: Task) -> None:
         if not self.settings.registry:

@@ -14,9 +14,10 @@ import uv
 
 from hookmatrix.engines.base import Build, Environment, Launch
 from hookmatrix.engines.containers.connection import CONNECTIONS, Connection
-from hookmatrix.engines.containers.names import base_names, image_name, volume_name
+from hookmatrix.engines.containers.names import base_names, image_name, overlay_id, volume_name
 from hookmatrix.engines.containers.recipe import LOCAL_REGISTRY, PACKAGE_FILES, PREFIX, SYSTEM_FILES, Recipe
 from hookmatrix.engines.containers.spec import CACHE, ROOT, ContainerSpec
+from hookmatrix.engines.overlays import overlay_key
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.mirrors.discovery import user_sources
 from hookmatrix.mirrors.sources import Sources, local_path
@@ -24,7 +25,7 @@ from hookmatrix.mirrors.wheels import Target, local_packages, pin_of, with_vendo
 from hookmatrix.payload.installs import Overlay
 from hookmatrix.settings import Settings
 from hookmatrix.system import redaction, resources
-from hookmatrix.system.files import file_hash, link_or_copy, short_hash
+from hookmatrix.system.files import link_or_copy, short_hash
 from hookmatrix.system.platforms import Platform
 from hookmatrix.system.processes import Step
 
@@ -86,21 +87,23 @@ class ContainerPlanner:
         return self._build(cell, recipe.image(), folder, arguments, sources)
 
     def overlaid(self, cell: Cell, base: Environment, overlay: Overlay, folder: Path | None = None) -> Environment:
-        """An image with only a suite's requirements is kept. One with the user's own build serves one run."""
-        if overlay.installs:
-            tag = f"own-{self.owner}-{short_hash(cell.id)}"
+        """What the user installs may change the framework, so it has compile caches of its own until that is known."""
+        if overlay.can_be_kept:
+            tag = f"with-{overlay_key(overlay, cell, self.platform, base.image_id)}"
         else:
-            script = file_hash(resources.DOCKER / "overlay.py")
-            tag = f"with-{short_hash([base.image_id, overlay.support, overlay.pinned, script])}"
-        return dataclasses.replace(base, location=f"{LOCAL_REGISTRY}/{PREFIX}{cell.name}:{tag}")
+            tag = f"own-{self.owner}-{short_hash(cell.id)}"
+        name = f"{LOCAL_REGISTRY}/{PREFIX}{cell.name}:{tag}"
+        cache = volume_name(cell, overlay_id(name)) if overlay.installs else base.cache
+        return dataclasses.replace(base, location=name, cache=cache)
 
-    def build_overlay(self, cell: Cell, base: Environment, overlay: Overlay, folder: Path) -> Build:
+    def build_overlay(self, cell: Cell, base: Environment, overlay: Overlay, folder: Path, image: str = "") -> Build:
+        """`image` is the name if it is settled already: a project's folder can change at any moment."""
         overlay.stage(folder / "packages")
         shutil.copy(resources.DOCKER / "overlay.Dockerfile", folder / "Dockerfile")
         sources = self._sources(
             cell, folder, overlay.resolving(cell.requirements), bundle=("packages", "/tmp/packages")
         )
-        image = self.overlaid(cell, base, overlay).location
+        image = image or self.overlaid(cell, base, overlay).location
         return self._build(cell, image, folder, {"BASE_IMAGE": self._qualified(base.location)}, sources)
 
     def launch(self, launch: Launch, folder: Path) -> Step:

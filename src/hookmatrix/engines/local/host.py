@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import os
 import shutil
 import site
@@ -11,15 +12,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from hookmatrix.engines.base import GRACE_SECONDS, MOST_LOG_BYTES, Build, EngineInfo, Environment, Exit, Launch
+from hookmatrix.engines.local import overlays
 from hookmatrix.engines.local.needs import missing_modules
 from hookmatrix.engines.local.planner import HostPlanner
+from hookmatrix.engines.overlays import overlay_key
 from hookmatrix.errors import CellError, UsageError
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.mirrors.sources import without_installer_settings
 from hookmatrix.payload.contents import ENTER, LOGS
-from hookmatrix.payload.installs import Overlay
+from hookmatrix.payload.installs import CHANGES_FRAMEWORK, Overlay
 from hookmatrix.settings import Settings
 from hookmatrix.system.files import source_files
+from hookmatrix.system.locks import locked
 from hookmatrix.system.platforms import Platform
 from hookmatrix.system.processes import Lines, follow, run_step
 from hookmatrix.system.scratch import scratch_folder
@@ -44,11 +48,13 @@ class HostEngine:
             if not overlay:
                 yield base
                 return
-            with scratch_folder(self.settings.cache) as folder:
-                task.enter("build")
-                task.say("installing " + ", ".join([*(install.spec for install in overlay.installs), *overlay.support]))
-                self._install(self.planner.build_overlay(cell, base, overlay, folder), task)
-                yield self.planner.overlaid(cell, base, overlay, folder)
+            install = self._kept_overlay if overlay.can_be_kept else self._overlay_for_one_run
+            with install(cell, base, overlay, task) as folder:
+                overlaid = self.planner.overlaid(cell, base, overlay, folder)
+                if not (folder / "env" / CHANGES_FRAMEWORK).exists():
+                    overlaid = dataclasses.replace(overlaid, cache=base.cache)
+                Path(overlaid.cache).mkdir(exist_ok=True)
+                yield overlaid
 
     def execute(self, launch: Launch, task: Task, out: Lines, err: Lines) -> Exit:
         limit = launch.cell.cell_timeout
@@ -83,6 +89,39 @@ class HostEngine:
             remedy = f"{python} -m pip install {missing}"
             raise CellError(f"the host engine installs nothing unasked, and the suite needs {missing}; run: {remedy}")
         yield self.planner.base(cell)
+
+    @contextlib.contextmanager
+    def _overlay_for_one_run(self, cell: Cell, base: Environment, overlay: Overlay, task: Task) -> Iterator[Path]:
+        with scratch_folder(self.settings.cache) as folder:
+            self._install_overlay(cell, base, overlay, folder, task)
+            yield folder
+
+    @contextlib.contextmanager
+    def _kept_overlay(self, cell: Cell, base: Environment, overlay: Overlay, task: Task) -> Iterator[Path]:
+        below = [base.location, overlays.list_packages(base.location, self._inherited())]
+        folder = (
+            self.settings.cache / "overlays" / f"{cell.name}-{overlay_key(overlay, cell, self.info.platform, below)}"
+        )
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with locked(overlays.use_lock(folder), shared=True):
+            folder.mkdir(mode=0o700, exist_ok=True)
+            with locked(folder / overlays.MAKE_LOCK, task.waiter(f"waiting for another run to make {folder}")):
+                if (folder / overlays.LAST_USED).exists():
+                    task.say(f"reusing {folder}")
+                else:
+                    overlays.empty_except(folder, overlays.MAKE_LOCK)
+                    try:
+                        self._install_overlay(cell, base, overlay, folder, task)
+                    finally:
+                        overlays.empty_except(folder, overlays.MAKE_LOCK, "env")
+                (folder / overlays.LAST_USED).touch()
+            overlays.remove_old_overlays(self.settings.cache, cell.name)
+            yield folder
+
+    def _install_overlay(self, cell: Cell, base: Environment, overlay: Overlay, folder: Path, task: Task) -> None:
+        task.enter("build")
+        task.say("installing " + ", ".join([*(install.spec for install in overlay.installs), *overlay.support]))
+        self._install(self.planner.build_overlay(cell, base, overlay, folder), task)
 
     def _install(self, build: Build, task: Task, variables: Mapping[str, str] | None = None) -> None:
         for note in build.notes:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hookmatrix.engines.leftover import Leftover
+from hookmatrix.engines.local.overlays import overlay_folders, remove_unless_in_use, use_lock
 from hookmatrix.engines.local.planner import VenvPlanner
 from hookmatrix.engines.local.venv import USE_LOCK
 from hookmatrix.matrix.cell import Cell
@@ -32,6 +33,9 @@ class LocalHousekeeper:
         if engine in ("auto", "venv", "host"):
             for folder in (cache / "dry-run").glob("*"):
                 yield _leftover("dry run", folder)
+            for folder in overlay_folders(cache):
+                if not is_held(use_lock(folder)):
+                    yield _leftover("overlay", folder, remove_unless_in_use)
             names = {cell.name for cell in keep}
             for folder in (cache / "host").glob("*"):
                 if folder.name.rpartition("-")[0] not in names:

@@ -39,7 +39,9 @@ class HostPlanner:
         return Build()
 
     def overlaid(self, cell: Cell, base: Environment, overlay: Overlay, folder: Path) -> Environment:
-        return dataclasses.replace(base, location=str(folder / "env/bin/python"))
+        """What the user installs may change the framework, so it has compile caches of its own until that is known."""
+        cache = str(folder / "cache") if overlay.installs else base.cache
+        return dataclasses.replace(base, location=str(folder / "env/bin/python"), cache=cache)
 
     def build_overlay(self, cell: Cell, base: Environment, overlay: Overlay, folder: Path) -> Build:
         """With pip, which sees the packages behind an overlay. uv would install them all again."""

@@ -1,0 +1,61 @@
+"""What --install keeps, with and without a container engine. The cells are light, so a shell looks into them."""
+
+import re
+
+import pytest
+
+from support.images import built_image, light_matrix
+from support.wheels import wheel
+
+PROBE = """
+python -c 'import mine; print("found:", mine.VALUE)'
+echo "cached: [$(ls "$XDG_CACHE_HOME")]"
+touch "$XDG_CACHE_HOME/kernel"
+"""
+
+
+@pytest.fixture(params=["venv", "docker"])
+def light(request, project, tmp_path):
+    """A built cell, whose only source is the folder `wheels`."""
+    if request.param == "docker":
+        project.env |= request.getfixturevalue("testbed")
+    project.env |= {"HOOKMATRIX_CACHE_DIR": tmp_path / "my caché", "PIP_FIND_LINKS": "wheels", "PIP_NO_INDEX": "1"}
+    for name in ("numpy", "pytest"):
+        wheel(project.folder / "wheels", name)
+    light_matrix(project)
+    project.suite("def test_it(): pass")
+    output = project.run("build")
+    if request.param == "docker":
+        request.getfixturevalue("tidy_images").append(built_image(output))
+    return project
+
+
+def probe(project, *arguments):
+    return project.run("shell", "jittor_cpu", *arguments, typed=PROBE)
+
+
+def installed_anew(output):
+    return bool(re.search(r"\] (building|installing)", output))
+
+
+def test_an_overlay_serves_until_a_file_changes_and_a_new_framework_gets_new_caches(light):
+    wheel(light.folder / "wheels", "needed", files={"needed.py": "VALUE = 'first'"})
+    light.write("suite/requirements.txt", "needed")
+    mine = wheel(light.folder, "mine", files={"mine.py": "from needed import VALUE"})
+    assert "found: first" in probe(light, "--install", mine)
+
+    again = probe(light, "--install", mine)
+    assert not installed_anew(again)
+    assert "found: first" in again
+
+    wheel(light.folder / "wheels", "needed", files={"needed.py": "VALUE = 'other'"})
+    unrelated = probe(light, "--install", mine)
+    assert "found: other" in unrelated
+    assert "cached: [kernel]" in unrelated
+
+    wheel(light.folder, "mine", files={"mine.py": "VALUE = 'own'", "jittor/__init__.py": ""})
+    with_framework = probe(light, "--install", mine)
+    assert "found: own" in with_framework
+    assert "cached: []" in with_framework
+
+    assert re.search(r"would remove (overlay|image \S+:with-)", light.run("clean", "--dry-run"))
