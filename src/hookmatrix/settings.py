@@ -109,6 +109,7 @@ class Settings:
     lock_dir: Path | None = _field(None, "DIR", "the folder of card locks that all runners of a host share", _path)
     host_python: Path | None = _field(None, "FILE", "the host engine's interpreter (default: the current one)", _path)
     cache_dir: Path | None = _field(None, "DIR", "the folder for virtual environments and their caches", _path)
+    saved_caches: Path | None = _field(None, "DIR", "a folder to restore compile caches from and save them to", _path)
 
     @property
     def matrix_file(self) -> Path:

@@ -59,3 +59,24 @@ def test_an_overlay_serves_until_a_file_changes_and_a_new_framework_gets_new_cac
     assert "cached: []" in with_framework
 
     assert re.search(r"would remove (overlay|image \S+:with-)", light.run("clean", "--dry-run"))
+
+
+def test_saved_caches_reach_a_new_machine_unless_damaged_or_of_another_build(light):
+    light.env["HOOKMATRIX_SAVED_CACHES"] = "saved"
+
+    def on_a_new_machine():
+        empty = 'rm "$XDG_CACHE_HOME/kernel"'
+        light.run("shell", "jittor_cpu", typed=empty, env={"HOOKMATRIX_SAVED_CACHES": None})
+        return probe(light)
+
+    assert "cached: []" in probe(light)
+    (archive,) = (light.folder / "saved/jittor_cpu").iterdir()
+    assert "cached: [kernel]" in on_a_new_machine()
+
+    archive.write_bytes(archive.read_bytes()[:-4])
+    output = on_a_new_machine()
+    assert "the compile caches were not restored" in output
+    assert "cached: []" in output
+
+    another_build = wheel(light.folder, "jittor", files={"jittor/__init__.py": ""})
+    assert "cached: []" in probe(light, "--install", another_build)

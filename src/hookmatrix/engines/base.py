@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import IO, Any, Protocol
 
 from hookmatrix.devices.base import Access
 from hookmatrix.matrix.cell import Cell, fill
@@ -100,6 +100,18 @@ class Exit:
     """The vendor's log files, after a failure."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Streams:
+    """The files of a command's input and output. None means the user's own."""
+
+    stdin: IO[bytes] | None = None
+    stdout: IO[bytes] | None = None
+    stderr: IO[bytes] | None = None
+
+
+TERMINAL = Streams()
+
+
 class Planner(Protocol):
     """Says how a cell is built and started. An engine carries that out, and a dry run prints it.
 
@@ -158,7 +170,9 @@ class Engine(Protocol):
 
     def execute(self, launch: Launch, task: Task, out: Lines, err: Lines) -> Exit: ...
 
-    def interact(self, launch: Launch, command: Callable[[str, str], Sequence[str]]) -> int:
-        """Give the user's terminal to a command, which is made from the payload's place and the cell's Python."""
+    def interact(
+        self, launch: Launch, command: Callable[[str, str], Sequence[str]], streams: Streams = TERMINAL
+    ) -> int:
+        """Run a command, which is made from the payload's place and the cell's Python."""
 
     def forget_cache(self, environment: Environment) -> None: ...

@@ -14,7 +14,7 @@ from typing import Any
 
 from docker.errors import NotFound
 
-from hookmatrix.engines.base import GRACE_SECONDS, EngineInfo, Environment, Exit, Launch
+from hookmatrix.engines.base import GRACE_SECONDS, TERMINAL, EngineInfo, Environment, Exit, Launch, Streams
 from hookmatrix.engines.containers import transfer
 from hookmatrix.engines.containers.connection import Connection
 from hookmatrix.engines.containers.housekeeping import ContainerHousekeeper
@@ -24,6 +24,7 @@ from hookmatrix.engines.containers.planner import ContainerPlanner
 from hookmatrix.engines.containers.recipe import Recipe
 from hookmatrix.engines.containers.spec import PYTHON, ROOT, ContainerSpec
 from hookmatrix.engines.containers.sweeper import sweeper_if_needed
+from hookmatrix.engines.saved_caches import saved_caches
 from hookmatrix.errors import CellError
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.payload.installs import Overlay
@@ -63,6 +64,7 @@ class ContainerEngine:
         with (
             sweeper_if_needed(task, self.info.name, self._owner.locks, self.settings.cache),
             self._images.environment(cell, overlay, task) as environment,
+            saved_caches(self.settings.saved_caches, self, cell, environment, task),
         ):
             yield environment
 
@@ -98,13 +100,14 @@ class ContainerEngine:
                 ) from None
             return Exit(status=status, out_of_memory=out_of_memory, logs=transfer.copy_logs_out(api, container))
 
-    def interact(self, launch: Launch, command: Callable[[str, str], Sequence[str]]) -> int:
+    def interact(
+        self, launch: Launch, command: Callable[[str, str], Sequence[str]], streams: Streams = TERMINAL
+    ) -> int:
         labels = self._owner.labels(launch.cell.id, launch.cell.cell_timeout)
-        spec = ContainerSpec.of(
-            launch, labels, self.settings.platform, command(ROOT, PYTHON), terminal=sys.stdin.isatty()
-        )
+        terminal = streams.stdin is None and sys.stdin.isatty()
+        spec = ContainerSpec.of(launch, labels, self.settings.platform, command(ROOT, PYTHON), terminal=terminal)
         with self._container(spec, launch) as container:
-            return subprocess.call([self.info.name, "start", "--attach", "--interactive", container])
+            return subprocess.call([self.info.name, "start", "--attach", "--interactive", container], **vars(streams))
 
     def forget_cache(self, environment: Environment) -> None:
         with self.connection.errors():

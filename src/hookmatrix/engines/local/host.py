@@ -11,11 +11,22 @@ import subprocess
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from hookmatrix.engines.base import GRACE_SECONDS, MOST_LOG_BYTES, Build, EngineInfo, Environment, Exit, Launch
+from hookmatrix.engines.base import (
+    GRACE_SECONDS,
+    MOST_LOG_BYTES,
+    TERMINAL,
+    Build,
+    EngineInfo,
+    Environment,
+    Exit,
+    Launch,
+    Streams,
+)
 from hookmatrix.engines.local import overlays
 from hookmatrix.engines.local.needs import missing_modules
 from hookmatrix.engines.local.planner import HostPlanner
 from hookmatrix.engines.overlays import overlay_key
+from hookmatrix.engines.saved_caches import saved_caches
 from hookmatrix.errors import CellError, UsageError
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.mirrors.sources import without_installer_settings
@@ -43,6 +54,14 @@ class HostEngine:
 
     @contextlib.contextmanager
     def environment(self, cell: Cell, overlay: Overlay, task: Task) -> Iterator[Environment]:
+        with (
+            self._installed(cell, overlay, task) as environment,
+            saved_caches(self.settings.saved_caches, self, cell, environment, task),
+        ):
+            yield environment
+
+    @contextlib.contextmanager
+    def _installed(self, cell: Cell, overlay: Overlay, task: Task) -> Iterator[Environment]:
         with self._base(cell, overlay, task) as base:
             Path(base.cache).mkdir(parents=True, exist_ok=True)
             if not overlay:
@@ -70,12 +89,14 @@ class HostEngine:
             # As a shell and a container engine report a death by signal.
             return Exit(status=128 - status if status < 0 else status, logs=_read_logs(root / LOGS))
 
-    def interact(self, launch: Launch, command: Callable[[str, str], Sequence[str]]) -> int:
+    def interact(
+        self, launch: Launch, command: Callable[[str, str], Sequence[str]], streams: Streams = TERMINAL
+    ) -> int:
         with scratch_folder(self.settings.cache) as root:
             step = self.planner.launch(launch, root)
             arguments = command(str(root), launch.environment.location)
             environ = {**self._inherited(), **step.variables}
-            return subprocess.call(["bash", root / ENTER, *arguments], env=environ, cwd=step.folder)
+            return subprocess.call(["bash", root / ENTER, *arguments], env=environ, cwd=step.folder, **vars(streams))
 
     def forget_cache(self, environment: Environment) -> None:
         shutil.rmtree(environment.cache, ignore_errors=True)
