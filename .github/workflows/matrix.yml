@@ -182,8 +182,18 @@ jobs:
           REGISTRY_PASSWORD: ${{ secrets.registry-password }}
           GHCR_TOKEN: ${{ github.token }}
         run: '"$TOOL_DIR/.github/scripts/registry-login"'
+      - name: Restore the compile caches, and save them when the job ends
+        # A self-hosted runner keeps its own.
+        if: runner.environment == 'github-hosted'
+        uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+        with:
+          path: .hookmatrix/caches
+          # An entry cannot be replaced, so each run adds one. hookmatrix picks the archive in it that suits the runner.
+          key: ${{ inputs.artifact-prefix }}-caches/${{ matrix.name }}/${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: ${{ inputs.artifact-prefix }}-caches/${{ matrix.name }}/
       - name: Run the cell
         env:
+          HOOKMATRIX_SAVED_CACHES: ${{ runner.environment == 'github-hosted' && '.hookmatrix/caches' || '' }}
           HOOKMATRIX_SHARD: ${{ matrix.shard }}
           HOOKMATRIX_SUITE: ${{ inputs.suite }}
           WHEELS: ${{ inputs.wheel-artifact && '.hookmatrix/wheels' || '' }}

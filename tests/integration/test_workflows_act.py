@@ -1,4 +1,4 @@
-"""The real workflows under act. GitHub and three actions are stand-ins; nox, the engine and the cells are real."""
+"""The real workflows under act. GitHub and four actions are stand-ins; nox, the engine and the cells are real."""
 
 import json
 import re
