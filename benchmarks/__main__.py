@@ -2,12 +2,13 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import cells, host, hunt
+from benchmarks import builds, cells, host, hunt
 
 BENCHMARKS = {
     each.__name__: each
     for each in (
         *(host.listing, host.merge, cells.repro, cells.cell, cells.jittor, cells.matrix),
+        *(builds.cold_image, builds.same_install, builds.jittor_under_a_wheel, builds.restored_caches),
         *(hunt.hunt_rate, hunt.hunt_memory, hunt.hunt_against_hypothesis),
     )
 }

@@ -1,0 +1,134 @@
+"""The benchmarks of cold images, overlays and saved caches. They need Docker, and build what is missing."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import subprocess
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import docker
+import uv
+
+from benchmarks.cells import CELL, hookmatrix, plain_pytest
+from benchmarks.measuring import Figure, Pairs, measure
+from hookmatrix.matrix import load_cells
+from hookmatrix.mirrors.discovery import user_sources
+from hookmatrix.mirrors.sources import local_path
+from hookmatrix.settings import Settings
+
+PLAIN_DOCKERFILE = """\
+FROM {base}
+RUN apt-get update -qq && apt-get install -y -qq --no-install-recommends {system_packages}
+COPY uv ca.pem /tmp/
+ARG UV_DEFAULT_INDEX
+RUN /tmp/uv venv /venv && {certificates} /tmp/uv pip install --python /venv --no-cache --compile-bytecode {packages}
+"""
+
+
+def cold_image(folder: Path, count: int) -> Iterator[Figure]:
+    """Each build starts from a base with a new label, so that neither side finds a layer in the builder's cache."""
+    settings = Settings.read()
+    (cell,) = (cell for cell in load_cells(settings) if cell.id == CELL)
+    sources = user_sources()
+    client = docker.from_env(timeout=300)
+    shutil.copy(uv.find_uv_bin(), folder / "uv")
+    (folder / "ca.pem").write_bytes(sources.ca_bundle.read_bytes() if sources.ca_bundle else b"")
+
+    @contextlib.contextmanager
+    def new_base() -> Iterator[str]:
+        name = f"localhost/bench-base:{os.urandom(6).hex()}"
+        dockerfile = f"FROM {cell.base_image}\nLABEL bench={name}"
+        subprocess.run(
+            ["docker", "build", "-qt", name, "-"], input=dockerfile.encode(), check=True, capture_output=True
+        )
+        try:
+            yield name
+        finally:
+            for image in client.images.list(filters={"label": f"bench={name}"}):
+                for tag in image.tags:
+                    client.images.remove(tag)
+
+    def ours() -> float:
+        with new_base() as base:
+            return hookmatrix("build", CELL, "--base-image", base)
+
+    def plain() -> float:
+        with new_base() as base:
+            dockerfile = PLAIN_DOCKERFILE.format(
+                base=base,
+                system_packages=" ".join(cell.system_packages),
+                certificates="SSL_CERT_FILE=/tmp/ca.pem" if sources.ca_bundle else "",
+                packages=" ".join(cell.requirements),
+            )
+            (folder / "Dockerfile").write_text(dockerfile)
+            options = [f"--network={settings.build_network}"] if settings.build_network else []
+            if sources.index and not local_path(sources.index):
+                options.append(f"--build-arg=UV_DEFAULT_INDEX={sources.index}")
+            return measure("docker", "build", *options, "--tag=localhost/bench-plain", folder).seconds
+
+    pairs = Pairs.of(count, ours, plain)
+    yield Figure(f"A cold image of {CELL}", str(pairs), "1.15x", pairs.ratio <= 1.15)
+
+
+def same_install(folder: Path, count: int) -> Iterator[Figure]:
+    suite = folder / "suite"
+    suite.mkdir()
+    (suite / "test_it.py").write_text("def test_it(): pass")
+    (suite / "requirements.txt").write_text("expecttest")
+    wheel = _empty_wheel(folder)
+    for engine in ("docker", "venv"):
+        pairs = _with_and_without(
+            wheel, count, "run", CELL, "--engine", engine, "--suite", suite, "--out", folder / "out"
+        )
+        yield Figure(f"The same --install again, {engine}", str(pairs), "+1 s", pairs.surplus <= 1)
+
+
+def _with_and_without(wheel: Path, count: int, *arguments: object) -> Pairs:
+    hookmatrix(*arguments)
+    hookmatrix(*arguments, "--install", wheel)
+    return Pairs.of(count, lambda: hookmatrix(*arguments, "--install", wheel), lambda: hookmatrix(*arguments))
+
+
+def jittor_under_a_wheel(folder: Path, count: int) -> Iterator[Figure]:
+    """One pair. The wheel is new each time, so its install counts."""
+    run = ("run", "jittor_cpu", "--out", folder / "out")
+    hookmatrix(*run)
+    before = hookmatrix(*run)
+    first = Pairs([hookmatrix(*run, "--install", _empty_wheel(folder))], [before])
+    after = Pairs([hookmatrix(*run)], [before])
+    yield Figure("Jittor with an unrelated wheel", str(first), "3x", first.ratio <= 3)
+    yield Figure("Jittor's next plain run", str(after), "1.2x", after.ratio <= 1.2)
+
+
+def restored_caches(folder: Path, count: int) -> Iterator[Figure]:
+    """One pair for each cell. It empties the cell's cache, and leaves it full again."""
+    for cell, target in (("jittor_cpu", 0.25), ("torch_cpu", 0.6)):
+        run = ("run", cell, "--out", folder / "out")
+        hookmatrix("build", cell)
+        _remove_cache(cell)
+        cold = hookmatrix(*run)
+        hookmatrix("build", cell, "--saved-caches", folder / "saved")
+        _remove_cache(cell)
+        pairs = Pairs([hookmatrix(*run, "--saved-caches", folder / "saved")], [cold])
+        yield Figure(f"{cell} with its caches restored", str(pairs), f"{target}x", pairs.ratio <= target)
+
+
+def _remove_cache(cell: str) -> None:
+    volume = plain_pytest(cell).partition("type=volume,source=")[2].partition(",")[0]
+    for each in docker.from_env().volumes.list(filters={"name": volume}):
+        each.remove()
+
+
+def _empty_wheel(folder: Path) -> Path:
+    """Unlike any earlier one, so that no overlay holds it."""
+    path = folder / "empty-1-py3-none-any.whl"
+    with zipfile.ZipFile(path, "w") as wheel:
+        metadata = f"Metadata-Version: 2.1\nName: empty\nVersion: 1\nSummary: {os.urandom(6).hex()}\n"
+        wheel.writestr("empty-1.dist-info/METADATA", metadata)
+        wheel.writestr("empty-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        wheel.writestr("empty-1.dist-info/RECORD", "")
+    return path
