@@ -98,14 +98,25 @@ def _with_scheme(variable: str, proxy: str) -> str:
 
 def _pip_settings(environ: Mapping[str, str]) -> dict[str, str]:
     """Ask pip, which knows its own files on every system."""
-    command = [sys.executable, "-m", "pip", "config", "list"]
+    listing = _pip_config(environ, "list")
+    entries = re.findall(r"^(global|install|:env:)\.([\w-]+)=(.*)$", listing, re.MULTILINE)
+    entries.sort(key=lambda entry: ["global", "install", ":env:"].index(entry[0]))
+    settings = {name: ast.literal_eval(value) for _, name, value in entries}
+    sections = {name: section for section, name, _ in entries}
+    for name, section in sections.items():
+        # A newer pip lists the value of each file, in the order of the files' names and not of their precedence.
+        if len({entry for entry in entries if entry[:2] == (section, name)}) > 1:
+            settings[name] = _pip_config(environ, "get", f"{section}.{name}").strip()
+    return settings
+
+
+def _pip_config(environ: Mapping[str, str], *arguments: str) -> str:
+    command = [sys.executable, "-m", "pip", "config", *arguments]
     answer = subprocess.run(command, env=dict(environ) | {"PYTHONUTF8": "1"}, capture_output=True, encoding="utf-8")
     if answer.returncode:
         cause = (answer.stderr or answer.stdout).strip()
         raise UsageError(f"pip's settings cannot be read; mend them and check with `pip config list`:\n{cause}")
-    entries = re.findall(r"^(global|install|:env:)\.([\w-]+)=(.*)$", answer.stdout, re.MULTILINE)
-    entries.sort(key=lambda entry: ["global", "install", ":env:"].index(entry[0]))
-    return {name: ast.literal_eval(value) for _, name, value in entries}
+    return answer.stdout
 
 
 def _uv_settings(environ: Mapping[str, str]) -> dict[str, Any]:

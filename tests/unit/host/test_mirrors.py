@@ -51,6 +51,13 @@ def test_pips_file_and_variables_reach_uv(home, tmp_path):
     )
 
 
+def test_pips_files_count_by_precedence_and_not_by_name(home, tmp_path):
+    (tmp_path / "pip").mkdir()
+    (tmp_path / "pip/pip.conf").write_text("[global]\nindex-url = https://system.example")
+    (tmp_path / "a.conf").write_text("[global]\nindex-url = https://named.example")
+    assert discover(home | {"PIP_CONFIG_FILE": str(tmp_path / "a.conf")}).index == "https://named.example"
+
+
 def test_uvs_file_and_logins_reach_pip(home, tmp_path):
     (tmp_path / "my wheels").mkdir()
     (tmp_path / "uv.toml").write_text(
