@@ -13,6 +13,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import site
 import subprocess
 import sys
@@ -56,7 +57,13 @@ def pip(prefix: Path, options: list[str], requirements: list[str], held: dict[st
     command += ["--no-cache-dir", "--progress-bar=off", "--no-warn-script-location"]
     # An old pip would run `setup.py install`, which records a project's sources in place of what it installed.
     command.append("--use-pep517")
-    if subprocess.run([*command, f"--report={report}", f"--log={LOG}"]).returncode:
+    command += [f"--report={report}", f"--log={LOG}"]
+    status = subprocess.run(command).returncode
+    if status and "VENDOR_INDEXES" in os.environ:
+        print("trying again with the vendors' indexes for every package", flush=True)
+        indexes = f"{os.environ.get('PIP_EXTRA_INDEX_URL', '')} {os.environ['VENDOR_INDEXES']}"
+        status = subprocess.run(command, env=os.environ | {"PIP_EXTRA_INDEX_URL": indexes}).returncode
+    if status:
         sys.exit(explain_failure(LOG.read_text(errors="replace"), held) or 1)
     installed: list[dict[str, Any]] = json.loads(report.read_text(encoding="utf-8"))["install"]
     report.unlink()
@@ -174,6 +181,15 @@ def modules(distribution: importlib.metadata.Distribution) -> dict[str, str]:
     return found
 
 
+def share_compile_caches(packages: Path, framework: str) -> None:
+    """Some frameworks need a script to find their caches from another interpreter."""
+    script = Path(f"overlay_{framework}.py")
+    if script.exists():
+        module = "_hookmatrix_overlay"
+        shutil.copyfile(script, packages / f"{module}.py")
+        (packages / f"{module}.pth").write_text(f"import {module}; {module}.start({sys.executable!a})\n")
+
+
 def main(prefix: Path, specs: dict[str, Any]) -> None:
     before = distributions(sys.path)
     packages = create(prefix)
@@ -215,6 +231,11 @@ def main(prefix: Path, specs: dict[str, Any]) -> None:
                 f"error: this would replace the +{label} build of {name} with another build; "
                 f"put a +{label} wheel in a find-links folder, or name the exact build to install"
             )
+    # The pinned packages count as the framework: they are its device plug-in, or what it compiles against.
+    if providers(specs["framework"], added) or added.keys() & {*framework, *specs["pinned"]}:
+        (prefix / "hookmatrix-changes-framework").touch()
+    else:
+        share_compile_caches(packages, specs["framework"])
     after = before | added
     record = {name: modules(after[name]) for name in sorted(named) if name in after}
     (prefix / "hookmatrix-installed.json").write_text(json.dumps(record), encoding="utf-8")

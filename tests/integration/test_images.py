@@ -42,7 +42,8 @@ def test_an_image_is_built_through_mirrors_reused_pushed_and_pulled(
         "source": f"/{os.urandom(4).hex()}",
         "indexes": {"athand": f"{mirror.url}/vendor"},
     }
-    light_matrix(docked, "mirrored", "athand", **settings)
+    mirror.wheels.append(addressed := wheel(tmp_path / "index", "addressed"))
+    light_matrix(docked, "mirrored", "athand", f"addressed @ {mirror.url}/{addressed.name}", **settings)
     docked.env |= {
         "PIP_EXTRA_INDEX_URL": f"{mirror.url}/simple",
         "UV_FIND_LINKS": tmp_path / "local wheels",
@@ -57,7 +58,10 @@ def test_an_image_is_built_through_mirrors_reused_pushed_and_pulled(
     log = (docked.folder / "reports/jittor_cpu/log.txt").read_text()
     assert builder_mark in log
     assert "No module named 'jittor'" in docked.cell()["reason"]
-    assert {"mirrored": "1.0", "athand": "1.0"}.items() <= docked.cell()["packages"].items()
+    assert {"mirrored": "1.0", "athand": "1.0", "addressed": "1.0"}.items() <= docked.cell()["packages"].items()
+    assert "installing with pip" not in log
+    compiled = in_image(engine, image, "sh", "-c", "ls /opt/hookmatrix/venv/lib/*/site-packages/__pycache__")
+    assert {"mirrored", "athand"} <= {name.partition(".")[0] for name in compiled.split()}
     assert in_image(engine, image, "hello") == "Hello, world!"
     assert any("/hello_" in path for path in mirror.requests)
     assert not any(path.startswith("/vendor") for path in mirror.requests)
@@ -105,6 +109,32 @@ def test_a_failing_build_is_its_cells_error_and_the_others_go_on(docked, builder
     assert '<error type="error" message="error: the build failed' in (docked.folder / "reports/junit.xml").read_text()
 
 
+def test_a_base_that_replaces_the_mirror_settings_is_named(docked, engine, tidy_images):
+    base = derived_base(engine, docked.env["HOOKMATRIX_BASE_IMAGE"], "proxied", "ENV FTP_PROXY=http://proxy.invalid")
+    tidy_images.append(base)
+    light_matrix(docked)
+
+    output = docked.run("build", "--base-image", base, env={"DOCKER_BUILDKIT": "0"}, code=3)
+
+    assert "your mirror settings did not reach the build" in output
+
+
+def test_a_bases_own_packages_serve_the_cell(docked, engine, tidy_images):
+    site = "/usr/lib/python3/dist-packages"
+    steps = [
+        f"RUN mkdir {site}/{name}-9.dist-info && printf 'Name: {name}\\nVersion: 9' >{site}/{name}-9.dist-info/METADATA"
+        for name in ("numpy", "pytest")
+    ]
+    base = derived_base(engine, docked.env["HOOKMATRIX_BASE_IMAGE"], "furnished", *steps)
+    light_matrix(docked)
+
+    image = built_image(docked.run("build", "--base-image", base, env={"PIP_NO_INDEX": "1"}))
+    tidy_images += [image, base]
+
+    version = "import importlib.metadata; print(importlib.metadata.version('numpy'))"
+    assert in_image(engine, image, "python", "-c", version) == "9"
+
+
 def test_a_registry_without_the_image_means_a_build_and_two_runs_share_it(docked, tmp_path, tidy_images):
     light_matrix(docked)
     with servers.registry(tmp_path) as registry:
@@ -115,6 +145,12 @@ def test_a_registry_without_the_image_means_a_build_and_two_runs_share_it(docked
     assert [run.returncode for run in runs] == [0, 0], outputs
     assert sorted("] building" in output for output in outputs) == [False, True]
     assert "waiting for another run" in "".join(outputs)
+
+    docked.write("matrix.yaml", (docked.folder / "matrix.yaml").read_text().replace('"cpu"', '"cuda"'))
+    output = docked.run("build", "jittor_cuda")
+    tidy_images.append(built_image(output))
+    assert "building" not in output
+    assert built_image(output) == built_image(outputs[0]).replace("jittor_cpu", "jittor_cuda")
 
 
 def test_a_registry_that_has_gone_is_tried_three_times_and_then_an_error(docked, tmp_path):

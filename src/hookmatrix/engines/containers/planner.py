@@ -4,26 +4,28 @@ from __future__ import annotations
 
 import dataclasses
 import re
-import shlex
 import shutil
 import urllib.parse
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+import uv
+
 from hookmatrix.engines.base import Build, Environment, Launch
 from hookmatrix.engines.containers.connection import CONNECTIONS, Connection
-from hookmatrix.engines.containers.names import base_names, image_name, volume_name
+from hookmatrix.engines.containers.names import base_names, image_name, overlay_id, volume_name
 from hookmatrix.engines.containers.recipe import LOCAL_REGISTRY, PACKAGE_FILES, PREFIX, SYSTEM_FILES, Recipe
 from hookmatrix.engines.containers.spec import CACHE, ROOT, ContainerSpec
+from hookmatrix.engines.overlays import overlay_key
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.mirrors.discovery import user_sources
 from hookmatrix.mirrors.sources import Sources, local_path
-from hookmatrix.mirrors.wheels import Target, local_packages, with_vendor_indexes
+from hookmatrix.mirrors.wheels import Target, local_packages, pin_of, with_vendor_indexes
 from hookmatrix.payload.installs import Overlay
 from hookmatrix.settings import Settings
 from hookmatrix.system import redaction, resources
-from hookmatrix.system.files import file_hash, link_or_copy, short_hash
+from hookmatrix.system.files import link_or_copy, short_hash
 from hookmatrix.system.platforms import Platform
 from hookmatrix.system.processes import Step
 
@@ -69,6 +71,8 @@ class ContainerPlanner:
             for name in names:
                 link_or_copy(resources.DOCKER / name, folder / part / name)
         shutil.copy(resources.DOCKER / "Dockerfile", folder)
+        if self.platform == Platform.host():
+            link_or_copy(Path(uv.find_uv_bin()), folder / "system/uv")
         for name, lines in (("requirements", cell.requirements), ("constraints", cell.constraints)):
             text = "".join(f"{line}\n" for line in lines)
             redaction.remember(text)
@@ -83,21 +87,23 @@ class ContainerPlanner:
         return self._build(cell, recipe.image(), folder, arguments, sources)
 
     def overlaid(self, cell: Cell, base: Environment, overlay: Overlay, folder: Path | None = None) -> Environment:
-        """An image with only a suite's requirements is kept. One with the user's own build serves one run."""
-        if overlay.installs:
-            tag = f"own-{self.owner}-{short_hash(cell.id)}"
+        """What the user installs may change the framework, so it has compile caches of its own until that is known."""
+        if overlay.can_be_kept:
+            tag = f"with-{overlay_key(overlay, cell, self.platform, base.image_id)}"
         else:
-            script = file_hash(resources.DOCKER / "overlay.py")
-            tag = f"with-{short_hash([base.image_id, overlay.support, overlay.pinned, script])}"
-        return dataclasses.replace(base, location=f"{LOCAL_REGISTRY}/{PREFIX}{cell.name}:{tag}")
+            tag = f"own-{self.owner}-{short_hash(cell.id)}"
+        name = f"{LOCAL_REGISTRY}/{PREFIX}{cell.name}:{tag}"
+        cache = volume_name(cell, overlay_id(name)) if overlay.installs else base.cache
+        return dataclasses.replace(base, location=name, cache=cache)
 
-    def build_overlay(self, cell: Cell, base: Environment, overlay: Overlay, folder: Path) -> Build:
+    def build_overlay(self, cell: Cell, base: Environment, overlay: Overlay, folder: Path, image: str = "") -> Build:
+        """`image` is the name if it is settled already: a project's folder can change at any moment."""
         overlay.stage(folder / "packages")
         shutil.copy(resources.DOCKER / "overlay.Dockerfile", folder / "Dockerfile")
         sources = self._sources(
             cell, folder, overlay.resolving(cell.requirements), bundle=("packages", "/tmp/packages")
         )
-        image = self.overlaid(cell, base, overlay).location
+        image = image or self.overlaid(cell, base, overlay).location
         return self._build(cell, image, folder, {"BASE_IMAGE": self._qualified(base.location)}, sources)
 
     def launch(self, launch: Launch, folder: Path) -> Step:
@@ -139,9 +145,9 @@ class ContainerPlanner:
         command += [f"--{name}={value}" for name, value in options.items() if value]
         command += [f"--build-arg={name}={value}" for name, value in arguments.items()]
         command += [f"--build-arg={CARRIER}", f"--tag={image}", str(folder)]
-        carried = sources.pip_variables() | {name: address for name, address in mirrors.items() if address}
-        script = shlex.join(["export", *(f"{name}={value}" for name, value in carried.items())])
-        return Build(steps=[Step(command=command, variables={CARRIER: script})], notes=notes)
+        carried = sources.pip_variables() | sources.uv_variables()
+        carried |= {name: address for name, address in mirrors.items() if address}
+        return Build(steps=[Step(command=command, variables={CARRIER: as_words(carried)})], notes=notes)
 
     def _sources(self, cell: Cell, context: Path, requirements: Iterable[str], bundle: tuple[str, str]) -> Sources:
         """The user's sources as the build sees them, with their local files put into the context."""
@@ -151,6 +157,8 @@ class ContainerPlanner:
             target = context / "packages/wheels" / path.name
             if not target.exists():
                 link_or_copy(path, target)
+        pins = "".join(f"{pin_of(path)}\n" for path in wheels)
+        (context / "packages/local-pins.txt").write_text(pins, encoding="utf-8")
         if sources.ca_bundle:
             # Certificates only: a bundle can have a private key appended.
             pattern = rb"(?s)-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----"
@@ -171,6 +179,12 @@ class ContainerPlanner:
             notes=(*sources.notes, *notes),
         )
         return with_vendor_indexes(sources, cell.indexes, wheels.values())
+
+
+def as_words(settings: Mapping[str, str]) -> str:
+    """The form that docker/enter reads. Nothing is encoded, so that a login can still be found and masked."""
+    words = [f"{name}={word}" for name, value in settings.items() for word in value.split()]
+    return " ".join(["hookmatrix", *words])
 
 
 def _is_loopback(url: str) -> bool:
