@@ -94,6 +94,8 @@ class Draft:
             # The two kinds that can hang on one weight would seldom meet by chance.
             self.kinds.insert(self.between(0, 1), "tensor")
             self.chosen.add("weight_hooks")
+        if "forward" in self.kinds and "forward_pre" in features and self.chance(20):
+            self.kinds.append("forward_pre")  # tools register the two in pairs
         self.chosen = (self.chosen - set(HOOK_PARAMETERS)) | set(self.kinds)
         if self.chosen & set(STEP_HOOKS) and "optimizer_reload" in features and self.chance(30):
             self.chosen.add("optimizer_reload")
@@ -131,6 +133,12 @@ class Draft:
         """Whether some tensors of the program may need no gradient."""
         causes = {"reentrant", "no_grad", "inference", "inner_no_grad", "inputs_without_gradient", "detach"}
         return not self.chosen.isdisjoint(causes)
+
+    @property
+    def recomputes_hooks(self) -> bool:
+        """Whether a module's forward hooks may run again in the backward pass."""
+        has_forward_hooks = not self.chosen.isdisjoint({"forward_pre", "forward"})
+        return has_forward_hooks and not self.chosen.isdisjoint({"recompute", "reentrant"})
 
     @property
     def needs_a_weight(self) -> bool:

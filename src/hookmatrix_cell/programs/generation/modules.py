@@ -40,7 +40,10 @@ def _draw_class(draft: Draft, depth: int, interface: Interface) -> str:
     names = ("a", "b")[: draft.pick((1, 1, 1, 2))] if depth else ()
     children = [Child(name, draw_layer(draft, draft.between(0, depth - 1))) for name in names]
     parameters = ("x", "z")[: interface.inputs]
-    has_weight = draft.chance(20 if children else 45) or (draft.needs_a_weight and not children)
+    has_weight = draft.chance(20 if children else 45)
+    # A weight makes the backward pass read what was recomputed, so that a wrong value there shows.
+    if not children and (draft.needs_a_weight or draft.recomputes_hooks):
+        has_weight = True
     weight = draft.between(0, len(model.WEIGHTS) - 1) if has_weight else None
 
     body = Body(draft, list(parameters))

@@ -19,7 +19,10 @@ class _Steps:
     def __init__(self, draft: Draft) -> None:
         self.draft = draft
         self.compiles = draft.compiles
-        self.layer = draw_layer(draft, draft.pick((0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 2)))
+        depth = draft.pick((0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 2))
+        if draft.recomputes_hooks and draft.chance(70):
+            depth = max(depth, 1)  # only a child is recomputed
+        self.layer = draw_layer(draft, depth)
         self.modules = tree.layers_below(draft.classes, "net", self.layer)
         self.hooker = Hooker(draft, self.modules)
         self.steps: list[Statement] = [model.Create("net", self.layer)]
