@@ -72,13 +72,13 @@ class Expansion:
     def cells(self) -> list[Cell]:
         cells: list[Cell] = []
         excluding: set[int] = set()
-        names: list[str] = []
+        names: set[str] = set()
         for framework, device in itertools.product(self.frameworks, self.devices):
             for cell, merged in self._variants(framework, device):
                 if cell.id in names:
                     message = f"two cells would both be named {cell.id}; rename the device or the framework"
                     raise self.document.error(self.devices[device][0], message)
-                names.append(cell.id)
+                names.add(cell.id)
                 if len(names) > MAX_CELLS:
                     raise self.document.error(("frameworks",), f"over {MAX_CELLS} cells; list fewer versions")
                 rules = {index for index, rule in enumerate(self.matrix.exclude) if _matches(rule, cell)}
@@ -87,7 +87,7 @@ class Expansion:
                     cells.append(self._completed(cell, merged))
         for name, (location, _) in self.overrides.items():
             if name not in names:
-                raise self.document.error(location, f'no cell is named "{name}"; {suggest(name, names)}')
+                raise self.document.error(location, f'no cell is named "{name}"; {suggest(name, sorted(names))}')
         unused = set(range(len(self.matrix.exclude))) - excluding
         if unused:
             raise self.document.error(("exclude", min(unused)), "this exclude matches no cell; correct or remove it")

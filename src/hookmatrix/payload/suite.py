@@ -15,7 +15,7 @@ from hookmatrix.matrix.cell import Cell
 from hookmatrix.payload.extra_cases import extra_case_files
 from hookmatrix.results.layout import is_output
 from hookmatrix.system import redaction, resources
-from hookmatrix.system.files import source_files, tree_hash
+from hookmatrix.system.files import from_here, source_files, tree_hash
 from hookmatrix.system.text import decode_text
 from hookmatrix_cell.protocol import expectation_file
 from hookmatrix_cell.protocol.expectations import ExpectationError, ExpectationFile
@@ -73,9 +73,9 @@ class Suite:
     @property
     def user_paths(self) -> dict[str, str]:
         """The path by which the user knows the suite and each expectation file, by its name in the payload."""
-        paths = {name: _from_here(path) for name, path in self.expectations.items()}
-        paths |= {f"{self.place}/{name}": _from_here(path) for name, path in self.extra_cases.items()}
-        paths[self.place] = "tests/hooks" if self.builtin else _from_here(self.folder)
+        paths = {name: str(from_here(path)) for name, path in self.expectations.items()}
+        paths |= {f"{self.place}/{name}": str(from_here(path)) for name, path in self.extra_cases.items()}
+        paths[self.place] = "tests/hooks" if self.builtin else str(from_here(self.folder))
         return paths
 
     @property
@@ -114,11 +114,6 @@ def suite_files(folder: Path) -> dict[str, Path]:
     if not any(name.endswith(".py") for name in files):
         raise UsageError(f"the suite {folder} holds no Python file; name a folder of pytest files")
     return files
-
-
-def _from_here(path: Path) -> str:
-    here = Path.cwd()
-    return str(path.relative_to(here) if path.is_relative_to(here) else path)
 
 
 def _expectations(cell: Cell) -> list[ExpectationFile]:

@@ -8,6 +8,7 @@ import shlex
 from pathlib import Path
 
 from hookmatrix.results.model import CaseResult, CellResult
+from hookmatrix.system.files import from_here
 
 
 def quote(word: str) -> str:
@@ -26,9 +27,8 @@ def program() -> str:
 
 
 def near(path: Path) -> str:
-    """A path as short as it can be from the user's folder."""
-    here = Path.cwd()
-    shown = str(path.relative_to(here)) if path.is_relative_to(here) else str(path)
+    """A path from the user's folder that a command cannot take for an option."""
+    shown = str(from_here(path))
     return f"./{shown}" if shown.startswith("-") else shown
 
 
@@ -36,9 +36,20 @@ def repro_arguments(cell: CellResult, case: CaseResult | None = None) -> str | N
     """None for a result from another tool."""
     if not cell.framework:
         return None
-    options = {"--suite": _own_suite(cell), "--cell": cell.id, "--case": case and case.label}
+    options = {
+        "--matrix": _own_matrix(cell),
+        "--suite": _own_suite(cell),
+        "--cell": cell.id,
+        "--case": case and case.label,
+    }
     joined = [f"{flag}{'=' if text.startswith('-') else ' '}{quote(text)}" for flag, text in options.items() if text]
     return " ".join(joined)
+
+
+def _own_matrix(cell: CellResult) -> str | None:
+    """The file that --matrix named, if it is here. `repro` does not take it from the results."""
+    path = cell.definition.matrix if cell.definition else None
+    return path if path and os.path.isfile(path) else None  # noqa: PTH113  (Path.is_file raises on an overlong name)
 
 
 def _own_suite(cell: CellResult) -> str | None:

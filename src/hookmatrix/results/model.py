@@ -114,6 +114,8 @@ class Definition:
     """What the matrix and the settings said of the cell."""
 
     hash: str
+    matrix: str | None = None
+    """The file that --matrix named, as seen from the user's folder."""
     version: str | None = None
     python: str | None = None
     chip: str | None = None

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from hookmatrix.payload.contents import HOME
+from hookmatrix.system.files import portable
 
 _MISSING_FILE = re.compile(r"No such file or directory: '([^']+)'|FileNotFoundError: (\S+) not found")
 _MISSING_OPERATOR = re.compile(r"operator (torch\w+)::\w+ does not exist")
@@ -57,7 +58,7 @@ def _missing_file(name: str, suite: Path) -> str | None:
         return (
             f"the tests did not find {name}. Only the folder {suite.name} is copied into a cell, and they start "
             "inside it. Name the project's folder as the suite, and the tests after it: "
-            f"--suite . -- {_from_here(suite)}"
+            f"--suite . -- {portable(suite)}"
         )
     return None
 
@@ -76,8 +77,3 @@ def _is_in_project(name: str, suite: Path) -> bool:
 
 def _exists(path: Path) -> bool:
     return os.path.exists(path)  # noqa: PTH110  (Path.exists raises on an overlong name, and below a closed folder)
-
-
-def _from_here(folder: Path) -> Path:
-    here = Path.cwd().resolve()
-    return folder.relative_to(here) if folder.is_relative_to(here) else Path(folder.name)

@@ -18,6 +18,7 @@ from hookmatrix.results.verdict import NO_RESULT
 from hookmatrix.run import hunting
 from hookmatrix.run.arguments import check_arguments, only_select_cases
 from hookmatrix.run.options import RunOptions
+from hookmatrix.system.files import portable
 from hookmatrix.system.redaction import redact
 from hookmatrix_cell.protocol.job import Job
 
@@ -57,12 +58,7 @@ def prepare(choice: Choice, options: RunOptions) -> PreparedCell:
     check_arguments(options.pytest_args, cell, suite)
     overlay = Overlay.of(cell, [Install.parse(spec) for spec in settings.install], suite.requirements)
     job = Job(
-        framework=cell.framework,
-        device=cell.device,
-        device_type=cell.device_type,
-        setup=list(cell.setup),
-        adapter=cell.adapter,
-        extra_modes=dict(cell.extra_modes),
+        stack=cell.stack,
         custom_names=list(cell.custom_names),
         suite=suite.place,
         hook_plugin=suite.uses_hook_plugin,
@@ -93,7 +89,7 @@ def prepare(choice: Choice, options: RunOptions) -> PreparedCell:
         shard=str(settings.shard) if settings.shard else None,
         pytest_args=list(map(_recordable, job.pytest_args)),
         only=job.only,
-        definition=_definition(cell),
+        definition=_definition(cell, settings.matrix),
         harness=harness_hash(),
         suite=_suite_record(suite),
         installs=list(map(_install_record, overlay.installs)),
@@ -109,9 +105,10 @@ def prepare(choice: Choice, options: RunOptions) -> PreparedCell:
     return PreparedCell(cell=cell, suite=suite, overlay=overlay, job=job, pending=pending, is_divisible=is_divisible)
 
 
-def _definition(cell: Cell) -> Definition:
+def _definition(cell: Cell, matrix: Path | None) -> Definition:
     return Definition(
         hash=cell.entry_hash,
+        matrix=_recorded_path(matrix) if matrix else None,
         version=cell.version,
         python=cell.python,
         chip=cell.chip,
@@ -131,7 +128,7 @@ def _definition(cell: Cell) -> Definition:
 
 
 def _suite_record(suite: Suite) -> SuiteRecord:
-    path = None if suite.builtin else _suite_path(suite.folder)
+    path = None if suite.builtin else _recorded_path(suite.folder)
     return SuiteRecord(
         hash=suite.hash,
         builtin=suite.builtin,
@@ -141,20 +138,14 @@ def _suite_record(suite: Suite) -> SuiteRecord:
     )
 
 
-def _suite_path(folder: Path) -> str:
+def _recorded_path(path: Path) -> str:
     """As seen from the user's folder, so that the printed `repro` command can name it."""
-    return _recordable(os.path.relpath(folder, Path.cwd().resolve()))
+    return _recordable(os.path.relpath(path))
 
 
 def _install_record(install: Install) -> InstallRecord:
-    spec = _recordable(install.spec) if install.kind == "requirement" else _near(Path(install.spec))
-    return InstallRecord(kind=install.kind, spec=spec, hash=install.hash)
-
-
-def _near(path: Path) -> str:
-    """A path from the user's folder, or only its last part: the rest means nothing on another machine."""
-    here = Path.cwd().resolve()
-    return _recordable(str(path.relative_to(here)) if path.is_relative_to(here) else path.name)
+    spec = install.spec if install.kind == "requirement" else portable(Path(install.spec))
+    return InstallRecord(kind=install.kind, spec=_recordable(spec), hash=install.hash)
 
 
 def _recordable(text: str) -> str:

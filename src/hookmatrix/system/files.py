@@ -93,6 +93,17 @@ def short_hash(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
+def from_here(path: Path) -> Path:
+    """The path from the user's folder, if it lies below that. Any other is returned as it is."""
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def portable(path: Path) -> str:
+    """The path from the user's folder, or else its last part: the rest means nothing on another machine."""
+    short = from_here(path)
+    return short.name if short.is_absolute() else str(short)
+
+
 def link_or_copy(source: Path, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     try:

@@ -19,13 +19,8 @@ DEADLY_CONTROLS = "_HOOKMATRIX_DEADLY_CONTROLS"
 class Job:
     """Paths are relative to the folder of the job's file."""
 
-    framework: str | None
+    stack: Stack | None
     """None runs the suite with no preflight. The host never accepts such a run as a cell's result."""
-    device: str = "cpu"
-    device_type: str | None = None
-    setup: list[str] = field(default_factory=list)
-    adapter: str | None = None
-    extra_modes: dict[str, str] = field(default_factory=dict)
     custom_names: list[str] = field(default_factory=list)
     suite: str
     hook_plugin: bool = False
@@ -50,25 +45,13 @@ class Job:
     cell_timeout: float = 3600
     events: bool = True
 
-    @property
-    def stack(self) -> Stack | None:
-        if self.framework is None:
-            return None
-        return Stack(
-            framework=self.framework,
-            device=self.device,
-            device_type=self.device_type,
-            setup=tuple(self.setup),
-            adapter=self.adapter,
-            extra_modes=tuple(self.extra_modes.items()),
-        )
-
     def dumps(self) -> str:
         return json.dumps(dataclasses.asdict(self), indent=2)
 
     @classmethod
     def read(cls, path: Path) -> Job:
-        return cls(**json.loads(path.read_text(encoding="utf-8")))
+        data = json.loads(path.read_text(encoding="utf-8"))
+        return cls(**data | {"stack": data["stack"] and Stack.from_json(data["stack"])})
 
 
 def label(case_id: str, mode: str | None) -> str:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import difflib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from hookmatrix_cell.protocol.frameworks import DEVICES, FRAMEWORKS
 
@@ -21,6 +22,13 @@ class Stack:
     adapter: str | None = None
     extra_modes: tuple[tuple[str, str], ...] = ()
     """The name of each back end, with the mode that it is like."""
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Stack:
+        """JSON has turned the tuples into lists."""
+        stack = cls(**data)
+        extra_modes = tuple((name, like) for name, like in stack.extra_modes)
+        return replace(stack, setup=tuple(stack.setup), extra_modes=extra_modes)
 
     @property
     def computes_on(self) -> str:

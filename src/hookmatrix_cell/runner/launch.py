@@ -22,13 +22,13 @@ def worker_environment(job: Job) -> dict[str, str]:
     environment.pop("HOOKMATRIX_CARD_COUNT", None)
     if job.card_count:
         environment["HOOKMATRIX_CARD_COUNT"] = str(job.card_count)
+    if job.stack:
+        environment |= {"HOOKMATRIX_FRAMEWORK": job.stack.framework, "HOOKMATRIX_DEVICE": job.stack.device}
     return environment | {
         # Extended, never replaced: CANN's own modules are found through it.
         "PYTHONPATH": os.pathsep.join(filter(None, [str(LIBRARY), os.environ.get("PYTHONPATH")])),
         "PYTHONHASHSEED": str(job.seed),
         "PYTHONUTF8": "1",
-        "HOOKMATRIX_FRAMEWORK": job.framework or "",
-        "HOOKMATRIX_DEVICE": job.device,
         WORKERS: str(job.workers),
     }
 

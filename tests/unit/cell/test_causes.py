@@ -73,7 +73,7 @@ def test_a_cell_reports_the_script_the_traceback_and_the_users_own_line(suite, t
     root = tmp_path_factory.mktemp("cell")
     arguments = ["-p", "hookmatrix_cell.plugin", "--framework=torch"]
     arguments += [f"--expectations={root / name}" for name in copied.expectations]
-    Payload.of(copied, Job(framework=None, suite=copied.place, pytest_args=arguments)).write(root)
+    Payload.of(copied, Job(stack=None, suite=copied.place, pytest_args=arguments)).write(root)
     Path("late.py").unlink()
 
     command = [sys.executable, "-m", "hookmatrix_cell.runner", root / "job.json"]

@@ -12,6 +12,7 @@ import pytest
 
 from hookmatrix_cell.protocol.events import PREFIX
 from hookmatrix_cell.protocol.job import Job
+from hookmatrix_cell.protocol.stack import Stack
 from support import ROOT
 
 
@@ -44,7 +45,7 @@ def supervise(tmp_path):
         header = "import atexit, ctypes, os, signal, time, unittest, pytest\n"
         for name, text in ({"test_it.py": source} | (files or {})).items():
             (tmp_path / "suite" / name).write_text(header + textwrap.dedent(text))
-        (tmp_path / "job.json").write_text(Job(**{"framework": None, "suite": "suite"} | job).dumps())
+        (tmp_path / "job.json").write_text(Job(**{"stack": None, "suite": "suite"} | job).dumps())
         command = [sys.executable, "-m", "hookmatrix_cell.runner", tmp_path / "job.json"]
         environ = os.environ | {"PYTEST_ADDOPTS": "-k nothing"}
         done = subprocess.run(command, cwd=ROOT / "src", env=environ, capture_output=True, text=True, timeout=120)
@@ -303,7 +304,10 @@ def test_a_control_that_crashes_costs_one_worker_however_many_cases_lean_on_it(s
     """
     conftest = f"import sys; sys.path.append({str(ROOT / 'tests/inputs/vendor')!r})"
     ran = supervise(
-        source, {"conftest.py": conftest}, framework="nano", adapter="acme.adapter:NanoAdapter", hook_plugin=True
+        source,
+        {"conftest.py": conftest},
+        stack=Stack(framework="nano", adapter="acme.adapter:NanoAdapter"),
+        hook_plugin=True,
     )
 
     assert [(case["outcome"], case["failed_control"]) for case in ran.cases.values()] == [("error", "deadly")] * 5

@@ -2,9 +2,9 @@ import subprocess
 
 import pytest
 
-from hookmatrix.reports.commands import quote
+from hookmatrix.reports.commands import quote, repro_arguments
 from hookmatrix.reports.terminal import print_results
-from hookmatrix.results.model import Results
+from hookmatrix.results.model import Definition, Results
 from support.results import case, cell
 
 
@@ -25,6 +25,14 @@ def test_a_run_ends_with_what_failed_the_command_the_table_and_the_report(tmp_pa
         "torch_cpu failed 1 pass, 1 fail",
         "1 of 1 cell did not pass. Report: reports/index.html",
     ]
+
+
+def test_the_command_names_the_runs_matrix_if_that_is_here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = cell("torch_lazy", case("a", "fail"), definition=Definition(hash="", matrix="my matrix.yaml"))
+    assert repro_arguments(result) == "--cell torch_lazy"
+    (tmp_path / "my matrix.yaml").touch()
+    assert repro_arguments(result) == "--matrix 'my matrix.yaml' --cell torch_lazy"
 
 
 def test_text_from_tests_is_no_escape_no_markup_and_no_workflow_command(tmp_path, capsys):
