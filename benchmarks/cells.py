@@ -14,7 +14,7 @@ import docker
 from benchmarks.measuring import PROGRAMS, ROOT, Figure, Pairs, measure
 
 CELL = "paddle_cpu"
-"""The quickest cell, on which a fixed overhead shows most."""
+"""A quick cell that needs no compile cache."""
 CPU_CELLS = ("torch_cpu", "paddle_cpu", "mindspore_cpu", "jittor_cpu")
 DOCKER = {"HOOKMATRIX_ENGINE": "docker"}
 
@@ -43,11 +43,11 @@ def cell(folder: Path, count: int) -> Iterator[Figure]:
     plain = plain_pytest(CELL)
     pairs = Pairs.of(
         count * 2,  # the suite's own time varies by as much as the overhead
-        lambda: measure(PROGRAMS / "nox", "-s", CELL, HOOKMATRIX_OUT=folder, **DOCKER).seconds,
+        lambda: measure(PROGRAMS / "nox", "-s", CELL, HOOKMATRIX_OUT=folder, HOOKMATRIX_WORKERS=1, **DOCKER).seconds,
         lambda: measure("sh", "-c", plain).seconds,
     )
     yield Figure(
-        f"A warm {CELL} through nox", str(pairs), "1.10x or +1.5 s", pairs.ratio <= 1.1 or pairs.surplus <= 1.5
+        f"A warm {CELL} through nox, one worker", str(pairs), "1.10x or +1.5 s", pairs.ratio <= 1.1 or pairs.surplus <= 1.5
     )
 
 
@@ -58,14 +58,14 @@ def matrix(folder: Path, count: int) -> Iterator[Figure]:
     def limit() -> float:
         alone = [measure("sh", "-c", command).seconds for command in plain]
         loops.append(sum(alone))
-        return max(*alone, sum(alone) / 2)
+        return sum(alone) / 2
 
     together()
     plain = [plain_pytest(name) for name in CPU_CELLS]
     loops: list[float] = []
     pairs = Pairs.of(count, together, limit)
     measured = f"{pairs}; {Pairs(pairs.ours, loops).ratio:.2f}x a shell loop of docker run"
-    yield Figure("The warm CPU matrix, -j 2", measured, "1.15x", pairs.ratio <= 1.15)
+    yield Figure("The warm CPU matrix, -j 2", measured, "1.10x", pairs.ratio <= 1.1)
 
 
 def repro(folder: Path, count: int) -> Iterator[Figure]:

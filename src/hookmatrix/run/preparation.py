@@ -22,7 +22,7 @@ from hookmatrix.system.files import portable
 from hookmatrix.system.redaction import redact
 from hookmatrix_cell.protocol.job import Job
 
-_CASES_PER_WORKER = 40
+CASES_PER_WORKER = 40
 """Fewer would not repay the seconds that a worker takes to import the framework."""
 
 
@@ -69,7 +69,7 @@ def prepare(choice: Choice, options: RunOptions) -> PreparedCell:
         shard=[settings.shard.index, settings.shard.count] if settings.shard else None,
         seed=settings.seed,
         workers_must_fit=not settings.workers,
-        cases_per_worker=1 if settings.workers else _CASES_PER_WORKER,
+        cases_per_worker=1 if settings.workers else CASES_PER_WORKER,
         pytest_args=[suite.relative(argument) for argument in options.pytest_args],
         case_timeout=cell.case_timeout,
         cell_timeout=cell.cell_timeout,
