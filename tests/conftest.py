@@ -23,6 +23,11 @@ def pytest_collection_modifyitems(config, items):
         item.add_marker(pytest.mark.xdist_group("docker" if uses_docker else item.path.stem))
 
 
+def pytest_itemcollected(item):
+    if item.path.is_relative_to(item.config.rootpath / "tests/unit") and not item.get_closest_marker("slow"):
+        item.add_marker(pytest.mark.quick)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     return _unskipped((yield), item.config)

@@ -5,6 +5,8 @@ import xml.etree.ElementTree as ET
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 ENTRY = '[[entry]]\ncases = ["case"]\nreason = "Known."\n'
 SILENT = ENTRY + 'kind = "silent"\nobserved.value = 2\n'
 RAISES = ENTRY + 'kind = "raises"\nexception = "KeyError"\nmessage = "boom"\n'

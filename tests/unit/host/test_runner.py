@@ -15,6 +15,8 @@ from hookmatrix_cell.protocol.job import Job
 from hookmatrix_cell.protocol.stack import Stack
 from support import ROOT
 
+pytestmark = pytest.mark.slow
+
 
 @dataclass
 class Ran:

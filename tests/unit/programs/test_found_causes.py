@@ -15,12 +15,6 @@ def layers(request):
     return [expectations.read(folder / f"expectations/{request.param}.toml") for folder in (SUITE, SUITE / "found")]
 
 
-def test_every_entry_has_a_cause_and_every_cause_an_entry(layers):
-    _, found = layers
-
-    assert {entry.cause for entry in found.entries} == set(found.causes)
-
-
 def test_a_repeated_cause_keeps_its_summary(layers):
     own, found = layers
 

@@ -16,6 +16,8 @@ from hookmatrix_cell.programs.writer import Check, write
 from hookmatrix_cell.protocol.frameworks import FRAMEWORKS
 from hookmatrix_cell.protocol.traits import TRAITS
 
+pytestmark = pytest.mark.slow
+
 MODES = [(name, mode) for name in DIALECTS for mode in FRAMEWORKS[name].modes]
 DIGEST = """
 import hashlib

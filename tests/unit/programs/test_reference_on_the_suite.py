@@ -19,6 +19,8 @@ from hookmatrix_cell.protocol.frameworks import EAGER, FRAMEWORKS
 from hookmatrix_cell.verdicts import expectations
 from support import ROOT
 
+pytestmark = pytest.mark.slow
+
 SUITE = ROOT / "tests/hooks"
 NOT_MODELLED = {
     "the reference keeps every hook, for its traits": ["*_is_released*", "hook_on_an_event_lives_until_it_is_removed*"],

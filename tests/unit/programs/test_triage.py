@@ -19,6 +19,8 @@ from hookmatrix_cell.protocol.outcomes import Outcome
 from hookmatrix_cell.protocol.stack import Stack
 from hookmatrix_cell.verdicts import expectations
 
+pytestmark = pytest.mark.slow
+
 PREPEND = Trigger(traits=frozenset({"prepend"}), text="prepend", cases=("a_case",), reason="A reason.")
 
 
