@@ -20,7 +20,8 @@ def pytest_collection_modifyitems(config, items):
         return
     for item in items:
         uses_docker = "testbed" in item.fixturenames and "podman" not in item.fixturenames
-        item.add_marker(pytest.mark.xdist_group("docker" if uses_docker else item.path.stem))
+        if not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group("docker" if uses_docker else item.path.stem))
 
 
 def pytest_itemcollected(item):

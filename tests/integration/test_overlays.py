@@ -14,7 +14,7 @@ touch "$XDG_CACHE_HOME/kernel"
 """
 
 
-@pytest.fixture(params=["venv", "docker"])
+@pytest.fixture(params=["venv", pytest.param("docker", marks=pytest.mark.xdist_group("docker"))])
 def light(request, project, tmp_path):
     """A built cell, whose only source is the folder `wheels`."""
     if request.param == "docker":
