@@ -26,7 +26,7 @@ OF_THE_HOOK = {
     "prepend": "It is registered with that option.",
     "with_kwargs": "It is registered with that option.",
     "always_call": "It is registered with that option.",
-    "one_of_several": "Its module or tensor has another hook of the same kind.",
+    "one_of_several": "Its module or tensor has another hook of the same kind, or a global one runs beside it.",
     "replaces": "It gives a new value.",
     "returns_none": "It returns None.",
     "returns_bare": "It is a pre-hook that returns a tensor, not a tuple.",

@@ -181,3 +181,23 @@ def test_the_sign_of_a_zero_does_not_order_a_log():
     with_minus_zero, other = [[-1.0, -0.0]], [[-1.0, -1.0]]
 
     assert comparable_log([with_minus_zero, other], "tensor") == comparable_log([[[-1.0, 0.0]], other], "tensor")
+
+
+def test_a_global_hook_and_a_modules_own_are_each_one_of_several():
+    hooks = (HookFunction("own", "forward_pre"), HookFunction("shared", "forward_pre"))
+    call = Pass((Input("x"),), (Let("y", Call("net", ("x",))),), outputs=("y",))
+    steps = (Create("net", Layer("ReLU")), Register("own", "net"), Register("shared", None), call)
+
+    prediction = predict(Program(steps, hooks=hooks), Setting())
+
+    assert ["one_of_several" in traits for traits in prediction.traits] == [True, True]
+
+
+def test_a_change_to_a_recomputed_result_is_a_trait_of_the_hook_inside():
+    inner = ModuleClass("Inner", ("v",), (Let("v", Op("transpose", (Op("scale", ("x",)),))), Register("bend", "v")))
+    body = (Let("y", Call("net", ("x",), route="recompute")), Change("y"))
+    steps = (Create("net", Layer("Inner")), Pass((Input("x"),), body, loss=("y",), gradients=("x",)))
+
+    (traits,) = predict(Program(steps, classes=(inner,), hooks=(BEND,)), Setting()).traits
+
+    assert {"on_view", "changed_directly"} <= traits

@@ -133,6 +133,9 @@ class _HookedCall:
     def _each(self, kind: str) -> Iterator[Hook]:
         """The hooks to run now, as they were before the first of them ran."""
         chosen = self._hooks(kind)
+        if len(chosen) > 1:  # also a global hook and one of the module's own
+            for hook in chosen:
+                hook.traits.add("one_of_several")
         for hooks in self._lists(kind):
             hooks.is_running = True
         try:

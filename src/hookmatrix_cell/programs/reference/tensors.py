@@ -171,6 +171,8 @@ class Tensor:
             if base.views:
                 member.note("alias_changed_in_place")
         self.note("changed_directly")
+        if self._value:  # a framework may have handed on the original, not a stand-in
+            self._value.original.traits.add("changed_directly")
         if self.base:
             kept = np.ones(base.data.size)
             kept[self.places] = 0
