@@ -1,5 +1,6 @@
 """What hunts have found in MindSpore. Each program runs as source in MindSpore's own API."""
 
+from hookmatrix_cell.adapters.lookup import look_up
 from hookmatrix_cell.marks import compiled_too, needs_no_hook, not_in, only_on
 from hookmatrix_cell.programs.cases import expect_program
 from hookmatrix_cell.programs.model import (
@@ -232,6 +233,7 @@ def test_tensor_hook_that_a_forward_hook_adds(fw):
 @needs_no_hook
 def test_saved_tensor_hooks_in_a_compiled_pass(fw):
     """Saved-tensor hooks may be switched on inside a function that is differentiated in graph mode."""
+    look_up(fw.adapter.package, "saved_tensors_hooks")
     program = Program(
         (
             Create("net", Layer("ReLU")),
