@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import types
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 MODULE = "the hooked module"
 """Stands for the module among a hook's arguments."""
+_tags = itertools.count()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,8 +64,8 @@ def _weight(fw: Harness, module: Module) -> Any:
 
 def _globally(kind: Hook) -> Callable[[Harness, Module, Function], object]:
     def register(fw: Harness, module: Module, hook: Function) -> object:
-        # A copy of the module carries the tag too.
-        tag = module.hooked_globally = getattr(module, "hooked_globally", id(module))
+        # A copy of the module carries the tag too. Its id would not do: a later module may be given the same.
+        tag = module.hooked_globally = getattr(module, "hooked_globally", next(_tags))
 
         def on_this_module(caller: Module, *args: Any) -> Any:
             return hook(caller, *args) if getattr(caller, "hooked_globally", None) == tag else None
