@@ -201,3 +201,12 @@ def test_a_change_to_a_recomputed_result_is_a_trait_of_the_hook_inside():
     (traits,) = predict(Program(steps, classes=(inner,), hooks=(BEND,)), Setting()).traits
 
     assert {"on_view", "changed_directly"} <= traits
+
+
+def test_a_detached_tensor_is_hooked_only_where_the_hook_can_be_guarded():
+    body = (Let("v", Op("detach", ("x",))), Register("bend", "v", guarded=True))
+    program = Program((Pass((Input("x"),), body, loss=("x",), method="grad", gradients=("x",)),), hooks=(BEND,))
+
+    assert predict(program, Setting()).checks
+    with pytest.raises(NoOpinion, match="detached"):
+        predict(program, Setting(differentiates_functions=True))

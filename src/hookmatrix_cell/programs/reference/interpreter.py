@@ -208,6 +208,8 @@ class Interpreter:
             needs_gradient = tensor.value is not None and self.pass_has_a_loss
             if self.setting.differentiates_functions and not needs_gradient and (tensor.base or tensor.views):
                 self.run.doubt("a framework may refuse to hook a view, or its base, that is not differentiated")
+            if self.setting.differentiates_functions and tensor.value is None:
+                self.run.doubt("a framework that cannot be asked beforehand may refuse to hook a detached tensor")
             if statement.guarded and tensor.value is None:
                 if tensor.base and tensor.base.value:
                     self.run.doubt("a view that was taken with gradients off may or may not need a gradient")
