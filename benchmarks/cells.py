@@ -47,7 +47,10 @@ def cell(folder: Path, count: int) -> Iterator[Figure]:
         lambda: measure("sh", "-c", plain).seconds,
     )
     yield Figure(
-        f"A warm {CELL} through nox, one worker", str(pairs), "1.10x or +1.5 s", pairs.ratio <= 1.1 or pairs.surplus <= 1.5
+        f"A warm {CELL} through nox, one worker",
+        str(pairs),
+        "1.10x or +1.5 s",
+        pairs.ratio <= 1.1 or pairs.surplus <= 1.5,
     )
 
 
