@@ -210,3 +210,11 @@ def test_a_detached_tensor_is_hooked_only_where_the_hook_can_be_guarded():
     assert predict(program, Setting()).checks
     with pytest.raises(NoOpinion, match="detached"):
         predict(program, Setting(differentiates_functions=True))
+
+
+def test_a_backward_hook_must_not_come_between_a_call_and_its_recomputation():
+    body = (Let("y", Call("net", ("x",), route="reentrant")), Register("watch", "net"))
+    steps = (Create("net", Layer("ReLU")), Pass((Input("x"),), body, loss=("y",), gradients=("x",)))
+
+    with pytest.raises(NoOpinion, match="between a call and its recomputation"):
+        predict(Program(steps, hooks=(WATCH_BACKWARD,)), Setting())

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from hookmatrix_cell.programs.model import GRADIENT_HOOKS
+from hookmatrix_cell.programs.model import GRADIENT_HOOKS, MODULE_HOOKS
 from hookmatrix_cell.programs.reference.run import current
 
 
@@ -93,7 +93,8 @@ class HookList:
         if run.recomputation and not registers_again:
             run.doubt("recomputation repeats a change of hooks")
         awaits_recomputation = run.awaits_recomputation if "global" in self.traits else self.awaits_recomputation
-        if awaits_recomputation and self.kind not in GRADIENT_HOOKS:
+        # A reentrant recomputation calls a module with the backward hooks that it has by then.
+        if awaits_recomputation and (self.kind in MODULE_HOOKS or self.kind not in GRADIENT_HOOKS):
             run.doubt("hooks change between a call and its recomputation")
         return traits
 
