@@ -63,7 +63,7 @@ def found_programs():
         for path in (SUITE / "found").glob("test_*.py"):
             for name, function in runpy.run_path(path).items():
                 if name.startswith("test_"):
-                    function(types.SimpleNamespace(id=name.removeprefix("test_")))
+                    function(types.SimpleNamespace(id=name.removeprefix("test_"), adapter=mock.Mock()))
     return programs
 
 
