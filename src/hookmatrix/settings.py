@@ -127,9 +127,11 @@ class Settings:
         """Take each setting from its flag, else from the environment. An empty variable counts as unset."""
         values: dict[str, Any] = {"out": _path("reports")}
         for field in dataclasses.fields(cls):
-            given, source = (flags or {}).get(field.name), flag(field.name)
+            given = (flags or {}).get(field.name)
+            source = flag(field.name)
+            text = environ.get(variable(field.name), "").strip()
             try:
-                if given is None and (text := environ.get(variable(field.name), "").strip()):
+                if given is None and text:
                     source = variable(field.name)
                     given = _split(text) if field.metadata["repeat"] else text
                 if given == "":

@@ -119,7 +119,8 @@ def _workflow(tool: Tool) -> str:
 
 
 def _parse(text: str) -> Tool:
-    if not (match := re.fullmatch(rf"({_REPOSITORY})@({_REF})", text, re.ASCII)):
+    match = re.fullmatch(rf"({_REPOSITORY})@({_REF})", text, re.ASCII)
+    if not match:
         raise UsageError("--tool takes OWNER/REPO@REF, such as acme/hookmatrix@v1; REF is a commit, a tag or a branch")
     return Tool(match[1], match[2])
 
@@ -144,7 +145,10 @@ def _own_source() -> Tool | None:
 
 def _of_checkout(folder: Path) -> Tool | None:
     # Without a .git of its own, git would answer for the repository around the folder.
-    if not (folder / ".git").exists() or not (commit := _git(folder, "rev-parse", "--verify", "HEAD")):
+    if not (folder / ".git").exists():
+        return None
+    commit = _git(folder, "rev-parse", "--verify", "HEAD")
+    if not commit:
         return None
     remotes = sorted(_git(folder, "remote").split(), key=lambda name: name != "origin")
     tools = (_on_github(_git(folder, "config", f"remote.{name}.url"), commit) for name in remotes)

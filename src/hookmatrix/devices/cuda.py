@@ -53,14 +53,15 @@ class Cuda(Device):
         if not found:
             raise UnavailableError("no NVIDIA GPU was found: nvidia-smi lists none, and there is no /dev/nvidiaN")
         # Inside a container the runtime has applied NVIDIA_VISIBLE_DEVICES already, and renumbered the cards.
-        variable = "NVIDIA_VISIBLE_DEVICES"
-        if (value := host.environ.get(variable, "all")) != "all" and not _in_container(host):
-            found = _allowed(variable, value, [_match(name, found) for name in _names(value)])
-        if (value := host.environ.get(variable := "CUDA_VISIBLE_DEVICES", "all")) != "all":
+        value = host.environ.get("NVIDIA_VISIBLE_DEVICES", "all")
+        if value != "all" and not _in_container(host):
+            found = _allowed("NVIDIA_VISIBLE_DEVICES", value, [_match(name, found) for name in _names(value)])
+        value = host.environ.get("CUDA_VISIBLE_DEVICES", "all")
+        if value != "all":
             # CUDA counts among the cards that it can see, and stops at the first entry that names none.
             by_position = {str(position): card for position, card in enumerate(found)}
             listed = (by_position.get(name) if name.isdecimal() else _match(name, found) for name in _names(value))
-            found = _allowed(variable, value, list(itertools.takewhile(bool, listed)))
+            found = _allowed("CUDA_VISIBLE_DEVICES", value, list(itertools.takewhile(bool, listed)))
         return found
 
     def examples(self, cell: Cell) -> list[Card]:

@@ -16,7 +16,9 @@ T = TypeVar("T")
 
 
 def _as_list(value: Any) -> Any:
-    return [] if value is None else value if isinstance(value, list) else [value]
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
 
 
 def _as_mapping(value: Any) -> Any:

@@ -48,10 +48,13 @@ def summary(results: Results, repro: str) -> Iterator[bytes]:
 
 
 def _section(blocks: Iterable[str], total: int, noun: str) -> Iterator[bytes]:
-    room, shown = _SECTION_BYTES, 0
+    room = _SECTION_BYTES
+    shown = 0
     for block in blocks:
-        if len(data := block.encode()) <= room:
-            room, shown = room - len(data), shown + 1
+        data = block.encode()
+        if len(data) <= room:
+            room -= len(data)
+            shown += 1
             yield data
     if shown < total:
         yield f"\n**Left out: {total - shown} of {total} {noun}.** `index.html` has them all.\n".encode()

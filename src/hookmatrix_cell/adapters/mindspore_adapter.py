@@ -235,7 +235,9 @@ class MindSporeAdapter(Adapter):
     def _drop_backward_hooks(self) -> None:
         """A backward hook that raises at the very end of a pass is run again by every later pass, of any model."""
         while self._hooked:
-            if (cell := self._hooked.pop()()) is not None:
+            reference = self._hooked.pop()
+            cell = reference()
+            if cell is not None:
                 cell._backward_hook.clear()
 
     @contextlib.contextmanager

@@ -53,8 +53,10 @@ class CaseRunner:
         """The decision, if the case is not to run at all."""
         mode = identity.mode or EAGER
         try:
-            if collection.runs_on_ranks(item) and (cards := self._too_few_cards()):
-                return Decision(Verdict(outcome=Outcome.SKIPPED, reason=cards))
+            if collection.runs_on_ranks(item):
+                reason = self._too_few_cards()
+                if reason:
+                    return Decision(Verdict(outcome=Outcome.SKIPPED, reason=reason))
             blocked = self._first_blocking(item, self._declared_features(item, mode), mode)
             if blocked and blocked.verdict.outcome is Outcome.ERROR and self._entry(identity.id, mode):
                 return None  # the case's own entry may yet account for it
@@ -149,8 +151,10 @@ class CaseRunner:
         if entry is None and feature in collection.mode_features(adapters.framework_of(self.stack), mode):
             if self._first_blocking(item, used, EAGER, dependants):
                 return None  # the mode is not the cause, and the case may not use the feature that is
-        elif entry is None and (deeper := self._first_blocking(item, used, mode, dependants)):
-            return deeper
+        elif entry is None:
+            deeper = self._first_blocking(item, used, mode, dependants)
+            if deeper:
+                return deeper
         details = "\n".join(filter(None, [f"The control, in {mode} mode:", judging.account(trial), trial.traceback]))
         return Decision(self._noting_user_files(verdict, situation), details)
 

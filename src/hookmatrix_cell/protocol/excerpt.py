@@ -17,7 +17,8 @@ class Excerpt:
         self._room -= len(head)
         self._head += head
         self._tail += rest
-        if (surplus := len(self._tail) - self._tail_size) > 0:
+        surplus = len(self._tail) - self._tail_size
+        if surplus > 0:
             del self._tail[:surplus]
             self._dropped += surplus
         return head

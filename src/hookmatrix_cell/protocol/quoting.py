@@ -41,7 +41,9 @@ def literal(value: Any, show_other: Callable[[Any], str]) -> str:
         return _array(value)
     if type(value) in (list, tuple) and len(value) <= _MOST_ITEMS:
         items = ", ".join(literal(item, show_other) for item in value)
-        return f"[{items}]" if isinstance(value, list) else f"({items}{',' if len(value) == 1 else ''})"
+        if isinstance(value, list):
+            return f"[{items}]"
+        return f"({items},)" if len(value) == 1 else f"({items})"
     return show_other(value)
 
 

@@ -98,7 +98,10 @@ class Worker:
         self._process.stdout.close()
 
     def _pass_output_on(self) -> None:
-        if self._output in self._open and (data := self._read(self._output)):
+        if self._output not in self._open:
+            return
+        data = self._read(self._output)
+        if data:
             self._on_output(data)
 
     def _read(self, descriptor: int) -> bytes:

@@ -44,7 +44,11 @@ def pattern_for(text: str) -> str:
 
 
 def _placeholder(piece: str) -> str:
-    return r"/\S+" if piece.startswith("/") else r"0x\w+" if piece.startswith("0x") else r"\d{3,}"
+    if piece.startswith("/"):
+        return r"/\S+"
+    if piece.startswith("0x"):
+        return r"0x\w+"
+    return r"\d{3,}"
 
 
 def _escaped(text: str) -> str:

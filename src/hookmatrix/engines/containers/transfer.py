@@ -52,10 +52,14 @@ def _files(api: Any, container: str, path: str) -> Iterator[tuple[str, bytes]]:
     file = io.BytesIO()
     with contextlib.suppress(NotFound, tarfile.ReadError):
         for chunk in api.get_archive(container, path)[0]:
-            if file.write(chunk) and file.tell() > MOST_LOG_BYTES:
+            file.write(chunk)
+            if file.tell() > MOST_LOG_BYTES:
                 break
         file.seek(0)
         with tarfile.open(fileobj=file, mode="r|") as archive:
             for entry in archive:
-                if entry.isfile() and ".." not in entry.name.split("/") and (content := archive.extractfile(entry)):
+                if not entry.isfile() or ".." in entry.name.split("/"):
+                    continue
+                content = archive.extractfile(entry)
+                if content:
                     yield entry.name.lstrip("/"), content.read()
