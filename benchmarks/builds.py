@@ -6,6 +6,7 @@ import contextlib
 import os
 import shutil
 import subprocess
+import time
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,9 +14,10 @@ from pathlib import Path
 import docker
 import uv
 
-from benchmarks.cells import CELL, hookmatrix, plain_pytest
-from benchmarks.measuring import Figure, Pairs, measure
+from benchmarks.cells import CELL, CPU_CELLS, DOCKER, hookmatrix, plain_pytest
+from benchmarks.measuring import ROOT, Figure, Pairs, measure
 from hookmatrix.matrix import load_cells
+from hookmatrix.matrix.cell import Cell
 from hookmatrix.mirrors.discovery import user_sources
 from hookmatrix.mirrors.sources import local_path
 from hookmatrix.settings import Settings
@@ -30,34 +32,18 @@ RUN /tmp/uv venv /venv && {certificates} /tmp/uv pip install --python /venv --no
 
 
 def cold_image(folder: Path, count: int) -> Iterator[Figure]:
-    """Each build starts from a base with a new label, so that neither side finds a layer in the builder's cache."""
     settings = Settings.read()
-    (cell,) = (cell for cell in load_cells(settings) if cell.id == CELL)
+    cell = _cell()
     sources = user_sources()
-    client = docker.from_env(timeout=300)
     shutil.copy(uv.find_uv_bin(), folder / "uv")
     (folder / "ca.pem").write_bytes(sources.ca_bundle.read_bytes() if sources.ca_bundle else b"")
 
-    @contextlib.contextmanager
-    def new_base() -> Iterator[str]:
-        name = f"localhost/bench-base:{os.urandom(6).hex()}"
-        dockerfile = f"FROM {cell.base_image}\nLABEL bench={name}"
-        subprocess.run(
-            ["docker", "build", "-qt", name, "-"], input=dockerfile.encode(), check=True, capture_output=True
-        )
-        try:
-            yield name
-        finally:
-            for image in client.images.list(filters={"label": f"bench={name}"}):
-                for tag in image.tags:
-                    client.images.remove(tag)
-
     def ours() -> float:
-        with new_base() as base:
+        with _new_base(cell.base_image) as base:
             return hookmatrix("build", CELL, "--base-image", base)
 
     def plain() -> float:
-        with new_base() as base:
+        with _new_base(cell.base_image) as base:
             dockerfile = PLAIN_DOCKERFILE.format(
                 base=base,
                 system_packages=" ".join(cell.system_packages),
@@ -72,6 +58,49 @@ def cold_image(folder: Path, count: int) -> Iterator[Figure]:
 
     pairs = Pairs.of(count, ours, plain)
     yield Figure(f"A cold image of {CELL}", str(pairs), "1.15x", pairs.ratio <= 1.15)
+
+
+def first_command(folder: Path, count: int) -> Iterator[Figure]:
+    """One run, in a new clone with no image and no cache. The CPU time is the whole machine's, so keep it idle."""
+    clone = folder / "clone"
+    subprocess.run(["git", "clone", "--quiet", ROOT, clone], check=True)
+    with _new_base(_cell().base_image) as base:
+        variables = DOCKER | {"HOOKMATRIX_BASE_IMAGE": base, "HOOKMATRIX_CACHE_DIR": folder / "cache"}
+        began = time.time()
+        cpu_before = _busy_seconds()
+        seconds = measure(clone / "scripts/nox", "-j2", cwd=clone, PIP_NO_CACHE_DIR=1, **variables).seconds
+        cpu_seconds = _busy_seconds() - cpu_before
+    ends = {name: (clone / "reports" / name / "results.json").stat().st_mtime - began for name in CPU_CELLS}
+    verdicts = ", ".join(f"{name} after {ends[name]:.0f} s" for name in sorted(ends, key=ends.get))
+    pairs = Pairs([seconds], [cpu_seconds / os.cpu_count()])
+    yield Figure("The README's first command, cold", f"{pairs}; {verdicts}", "1.2x", pairs.ratio <= 1.2)
+
+
+def _busy_seconds() -> float:
+    """Of all cores. The engine's builds and containers are not this process's children."""
+    user, nice, system, _idle, _waiting, irq, softirq = map(int, Path("/proc/stat").read_text().split()[1:8])
+    return (user + nice + system + irq + softirq) / os.sysconf("SC_CLK_TCK")
+
+
+def _cell() -> Cell:
+    return next(cell for cell in load_cells(Settings.read()) if cell.id == CELL)
+
+
+@contextlib.contextmanager
+def _new_base(base: str | None) -> Iterator[str]:
+    """A base image with a new label, so that no build finds a layer in the builder's cache. Its images go with it."""
+    name = f"localhost/bench-base:{os.urandom(6).hex()}"
+    dockerfile = f"FROM {base}\nLABEL bench={name}"
+    subprocess.run(["docker", "build", "-qt", name, "-"], input=dockerfile.encode(), check=True, capture_output=True)
+    try:
+        yield name
+    finally:
+        client = docker.from_env(timeout=300)
+        for image in client.images.list(filters={"label": f"bench={name}"}):
+            for volume in client.volumes.list(filters={"name": image.short_id.removeprefix("sha256:")}):
+                volume.remove()
+            for tag in image.tags:
+                client.images.remove(tag)
 
 
 def same_install(folder: Path, count: int) -> Iterator[Figure]:
