@@ -34,6 +34,14 @@ _UV_UNUSED = (
     *("index-strategy", "exclude-newer", "prerelease", "resolution", "torch-backend"),
 )
 _CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+# `pip config get` cannot serve: it reads only one of pip's files.
+_PRINT_PIP_SETTING = """
+import sys
+from pip._internal.configuration import Configuration
+configuration = Configuration(isolated=False)
+configuration.load()
+print(configuration.get_value(sys.argv[1]))
+"""
 
 
 @functools.cache
@@ -98,7 +106,7 @@ def _with_scheme(variable: str, proxy: str) -> str:
 
 def _pip_settings(environ: Mapping[str, str]) -> dict[str, str]:
     """Ask pip, which knows its own files on every system."""
-    listing = _pip_config(environ, "list")
+    listing = _ask_pip(environ, "-m", "pip", "config", "list")
     entries = re.findall(r"^(global|install|:env:)\.([\w-]+)=(.*)$", listing, re.MULTILINE)
     entries.sort(key=lambda entry: ["global", "install", ":env:"].index(entry[0]))
     settings = {name: ast.literal_eval(value) for _, name, value in entries}
@@ -106,12 +114,12 @@ def _pip_settings(environ: Mapping[str, str]) -> dict[str, str]:
     for name, section in sections.items():
         # A newer pip lists the value of each file, in the order of the files' names and not of their precedence.
         if len({entry for entry in entries if entry[:2] == (section, name)}) > 1:
-            settings[name] = _pip_config(environ, "get", f"{section}.{name}").strip()
+            settings[name] = _ask_pip(environ, "-c", _PRINT_PIP_SETTING, f"{section}.{name}").strip()
     return settings
 
 
-def _pip_config(environ: Mapping[str, str], *arguments: str) -> str:
-    command = [sys.executable, "-m", "pip", "config", *arguments]
+def _ask_pip(environ: Mapping[str, str], *arguments: str) -> str:
+    command = [sys.executable, *arguments]
     answer = subprocess.run(command, env=dict(environ) | {"PYTHONUTF8": "1"}, capture_output=True, encoding="utf-8")
     if answer.returncode:
         cause = (answer.stderr or answer.stdout).strip()
