@@ -6,6 +6,7 @@ from __future__ import annotations
 import contextlib
 import datetime
 import importlib
+import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -238,6 +239,7 @@ class TorchAdapter(Adapter):
         with private_names():
             own = importlib.import_module("torch._dynamo").lookup_backend(name)
             _skip_timing_guards()
+            _skip_tracing_the_compiler()
             if name == "inductor":
                 _keep_headers_in_the_cache()
 
@@ -338,6 +340,14 @@ def _skip_timing_guards() -> None:
     """After each compilation torch flushes the processor's caches to time its guards, only to log the figure."""
     guards = importlib.import_module("torch._dynamo.guards")
     vars(guards)["profile_guard_manager"] = lambda *arguments: 0.0
+
+
+def _skip_tracing_the_compiler() -> None:
+    """torch describes each compilation at length if this logger has a handler. pytest adds one unless it propagates."""
+    if not os.environ.get("TORCH_TRACE"):
+        logger = logging.getLogger("torch.__trace")
+        logger.handlers.clear()
+        logger.propagate = True
 
 
 def _keep_headers_in_the_cache() -> None:
