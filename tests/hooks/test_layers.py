@@ -16,6 +16,7 @@ from hookmatrix_cell.marks import needs, not_on, only_on
 SHAPE = (2, 2, 2)
 INPUT = np.array([0.5, -1.25, 1.5, 0.75, -0.5, 1.0, 0.25, -1.5], "float32").reshape(SHAPE)
 SEED = np.array([1.0, -0.5, 0.25, 2.0, -1.5, 0.75, 0.5, -1.0], "float32").reshape(SHAPE)
+UNHOOKED_RESULTS = {}
 
 
 def plainly(layer, x):
@@ -63,6 +64,12 @@ class Layer:
         x = fw.variable(INPUT)
         result = fw.adapter.backward(call, [x], fw.tensor(SEED), trainable(fw, layer), True)
         return [fw.numpy(value) for value in (result.output, result.input, result.weights[0])]
+
+    def run_without_hooks(self, fw):
+        """Computed once, since it is slow in MindSpore. Call it before adding a hook, which may be a global one."""
+        if self.name not in UNHOOKED_RESULTS:
+            UNHOOKED_RESULTS[self.name] = [np.array(value) for value in self.run(fw, self.build(fw))]
+        return UNHOOKED_RESULTS[self.name]
 
     def feature(self):
         def control(fw):
@@ -194,7 +201,7 @@ def expect_same(fw, label, observed, expected):
 @crossed(LAYERS, [kind for kind in KINDS if kind.result and kind.point is not Point.SAVED])
 def test_hook_applies_on_a_built_in_layer(fw, layer, kind):
     """A doubling hook of each kind changes a layer's output and gradients just as doubling by hand does."""
-    output, of_input, of_weight = layer.run(fw, layer.build(fw))
+    output, of_input, of_weight = layer.run_without_hooks(fw)
     if kind.point is Point.INPUT:
         expected = layer.run(fw, layer.build(fw), input_factor=2.0)
     elif kind.point is Point.OUTPUT:
@@ -223,10 +230,11 @@ def through_first_argument(fw, layer):
 @crossed(LAYERS, KINDS)
 def test_observer_on_a_built_in_layer(fw, layer, kind):
     """An observing hook of each kind fires once on a layer, changes nothing and causes no warning."""
+    expected = layer.run_without_hooks(fw)
     calls = []
     observed = layer.run(fw, attach_observer(fw, kind, layer.build(fw), calls, readable=False))
 
-    expect_same(fw, "output and gradients are right", observed, layer.run(fw, layer.build(fw)))
+    expect_same(fw, "output and gradients are right", observed, expected)
     fw.expect("calls", min(len(calls), 1) if kind.point is Point.SAVED else len(calls), 1)
     fw.expect_no_warning()
 
@@ -255,10 +263,11 @@ def expect_each_fired_once(fw, calls):
 @crossed(WITH_CHILDREN, kinds_named("forward_pre", "forward", "global_forward", "backward"))
 def test_hooks_fire_on_the_children_of_a_built_in_layer(fw, layer, kind):
     """Each child of a layer that has weights is called as a module, so its hook fires once."""
+    expected = layer.run_without_hooks(fw)
     module = layer.build(fw)
     calls = calls_of_children(fw, kind, module)
 
-    expect_same(fw, "output and gradients are right", layer.run(fw, module), layer.run(fw, layer.build(fw)))
+    expect_same(fw, "output and gradients are right", layer.run(fw, module), expected)
     expect_each_fired_once(fw, calls)
 
 
