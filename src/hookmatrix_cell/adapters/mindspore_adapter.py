@@ -253,6 +253,9 @@ class MindSporeAdapter(Adapter):
                 stack.enter_context(counting_calls(self, nn.Cell, "compile_and_run"))
                 stack.callback(ms.set_context, mode=ms.PYNATIVE_MODE)
                 ms.set_context(mode=ms.GRAPH_MODE)
+            if mode == "mindir":
+                # An export that raises leaves the strict syntax level on, under which later graphs compile otherwise.
+                stack.callback(ms.set_context, jit_syntax_level=ms.get_context("jit_syntax_level"))
             yield
 
     @contextlib.contextmanager
