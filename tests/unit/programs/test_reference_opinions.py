@@ -15,6 +15,7 @@ from hookmatrix_cell.programs.model import (
     Op,
     Pass,
     Program,
+    Raise,
     Record,
     Register,
     Remove,
@@ -218,3 +219,14 @@ def test_a_backward_hook_must_not_come_between_a_call_and_its_recomputation():
 
     with pytest.raises(NoOpinion, match="between a call and its recomputation"):
         predict(Program(steps, hooks=(WATCH_BACKWARD,)), Setting())
+
+
+def test_an_always_call_hook_that_raises_does_not_stop_the_next():
+    hooks = (HookFunction("fail", "forward", body=(Raise(),)), WATCH_FORWARD)
+    failing = [Register("fail", "net"), Register("fail", "net", always_call=True)]
+    call = Pass((Input("x"),), (With("suppress", (Let("y", Call("net", ("x",))),)),))
+    steps = (Create("net", Layer("Double")), *failing, Register("watch", "net", always_call=True), call)
+
+    prediction = predict(Program(steps, (DOUBLE,), hooks), Setting())
+
+    assert len(prediction.checks["seen_by_watch"]) == 1

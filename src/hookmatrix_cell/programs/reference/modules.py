@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -183,7 +184,10 @@ class _HookedCall:
     def _run_always_call_hooks(self) -> None:
         current().traits.add("exception")
         for hook in self._each("forward"):
-            if "always_call" in hook.traits and hook not in self.finished_hooks:
+            if "always_call" not in hook.traits or hook in self.finished_hooks:
+                continue
+            # An error of such a hook neither hides the first one nor stops the later hooks.
+            with contextlib.suppress(KeyError):
                 result = self._call_forward_hook(hook)
                 if result is not None:
                     self.output = result
