@@ -16,6 +16,7 @@ from hookmatrix_cell.programs.model import (
     Op,
     Pass,
     Program,
+    Raise,
     Record,
     Register,
     Remove,
@@ -282,6 +283,49 @@ def test_backward_pre_hook_keeps_two_gradients_apart(fw):
         ),
         classes=(ModuleClass("Block1", (Op("add", (Op("whole_view", ("z",)), "x")),), parameters=("x", "z")),),
         hooks=(HookFunction("hook1", "backward_pre", returns=(Op("bend", ("grad_output[0]",)),)),),
+    )
+
+    expect_program(fw, program)
+
+
+@needs_no_hook
+def test_always_call_hook_may_add_a_hook_after_an_error(fw):
+    """The caller gets a module's own error, also if an always_call hook then adds a hook to that module."""
+    program = Program(
+        classes=(ModuleClass("Block1", ("x",)),),
+        hooks=(
+            HookFunction("hook1", "forward"),
+            HookFunction("hook2", "forward", body=(Raise(),)),
+            HookFunction("hook3", "forward", body=(Register("hook1", "module"),)),
+        ),
+        steps=(
+            Create("net", Layer("Block1")),
+            Register("hook2", "net", handle="handle1"),
+            Register("hook3", "net", always_call=True),
+            Register("hook1", "net"),
+            Pass((Input("x"),), (With("suppress", (Let("y1", Call("net", ("x",))),)),)),
+            Remove("handle1"),
+            Pass((Input("x"),), (Let("y2", Call("net", ("x",))),), outputs=("y2",)),
+        ),
+    )
+
+    expect_program(fw, program)
+
+
+def test_global_always_call_hook_with_kwargs_runs_after_an_error(fw):
+    """A global always_call hook that asked for keywords sees a call in which an earlier hook raised."""
+    program = Program(
+        classes=(ModuleClass("Block1", ("x",)),),
+        hooks=(
+            HookFunction("hook1", "forward_pre", body=(Raise(),)),
+            HookFunction("hook2", "forward", body=(Record("args[0]"),), with_kwargs=True),
+        ),
+        steps=(
+            Create("net", Layer("Block1")),
+            Register("hook1", "net"),
+            Register("hook2", None, always_call=True),
+            Pass((Input("x"),), (With("suppress", (Let("y1", Call("net", ("x",))),)),)),
+        ),
     )
 
     expect_program(fw, program)
