@@ -48,7 +48,7 @@ def modes_not_run(cell: CellResult) -> list[str]:
         return cell.modes_not_run
     offered = cell.definition.modes
     if not offered and cell.framework in FRAMEWORKS:
-        offered = list(FRAMEWORKS[cell.framework].modes)
+        offered = [*FRAMEWORKS[cell.framework].modes, *cell.definition.extra_modes]
     return [mode for mode in dict.fromkeys([*offered, *cell.modes_not_run]) if mode not in ran]
 
 

@@ -125,6 +125,8 @@ class Definition:
     system_packages: list[str] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)
     modes: list[str] = field(default_factory=list)
+    extra_modes: list[str] = field(default_factory=list)
+    """The names of the modes that the matrix adds to the framework's own."""
     memory: str | None = None
     cpus: float | None = None
     shm: str | None = None

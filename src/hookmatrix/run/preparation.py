@@ -117,6 +117,7 @@ def _definition(cell: Cell, matrix: Path | None) -> Definition:
         system_packages=list(cell.system_packages),
         env={name: _recordable(value) for name, value in cell.env.items()},
         modes=list(cell.modes),
+        extra_modes=list(cell.extra_modes),
         memory=cell.memory,
         cpus=cell.cpus,
         shm=cell.shm,

@@ -5,7 +5,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from hookmatrix.reports.markdown import summary
-from hookmatrix.results.model import Earlier, Results, Status
+from hookmatrix.results.model import Definition, Earlier, Results, Status
 from support.results import case, cell
 
 HOSTILE = [
@@ -52,6 +52,14 @@ def test_green_run_says_what_did_not_run():
         "Not counted, from earlier runs:",
         "Cell paddle_cpu (stale)",
     ]
+
+
+def test_an_extra_mode_that_an_argument_left_out_is_named():
+    definition = Definition(hash="1", extra_modes=["fused"])
+
+    text = written(cell("paddle_cpu", case("a"), partial=True, pytest_args=["--mode", "eager"], definition=definition))
+
+    assert "1 pass; modes not run: sot, ast, saved, fused" in texts(text)
 
 
 def test_failure_has_its_values_and_a_command():
