@@ -267,6 +267,36 @@ def test_observing_backward_hook_leaves_an_unused_branch_alone(fw):
     expect_program(fw, program)
 
 
+@needs_no_hook
+def test_observing_backward_hook_leaves_the_branch_of_an_unused_input_alone(fw):
+    """An observing backward hook does not draw the operations behind an unused input into the backward pass."""
+    program = Program(
+        classes=(
+            ModuleClass("Block1", ("z",), parameters=("x", "z")),
+            ModuleClass(
+                "Block2",
+                (Call("self.a", ("v1", "x")),),
+                body=(Let("v1", Op("multiply", ("x", "self.weight"))), Change("x")),
+                weight=1,
+                children=(Child("a", Layer("Block1")),),
+            ),
+        ),
+        hooks=(HookFunction("hook1", "backward_pre"),),
+        steps=(
+            Create("net", Layer("Block2")),
+            Register("hook1", "net.a"),
+            Pass(
+                (Input("x"),),
+                (Let("v2", Op("scale", ("x",))), Let("y1", Call("net", ("v2",)))),
+                loss=("y1",),
+                gradients=("x",),
+            ),
+        ),
+    )
+
+    expect_program(fw, program)
+
+
 def test_backward_pre_hook_keeps_two_gradients_apart(fw):
     """Under a backward pre-hook, the gradients of two inputs still add up separately."""
     program = Program(
