@@ -184,6 +184,19 @@ def test_hooks_of_successive_weights_run_last_layer_first(fw):
     fw.expect("order", order, ["third", "third stored", "second", "second stored", "first", "first stored"])
 
 
+@in_python_modes
+@only_on("paddle")
+def test_hooks_of_a_dozen_weights_run_last_layer_first(fw):
+    """The order also holds where the layers' numbers have one digit and two."""
+    layers = [fw.scale(1) for _ in range(12)]
+    order = []
+    for number, layer in enumerate(layers):
+        fw.on_grad(layer.weight, lambda grad, number=number: order.append(number))
+
+    fw.accumulate(fw.sequential(*layers), X)
+    fw.expect("order", order, list(reversed(range(12))))
+
+
 @only_on("torch")
 @in_python_modes
 def test_hooks_of_leaves_and_values_interleave(fw):

@@ -229,6 +229,8 @@ class PaddleAdapter(Adapter):
         from paddle.jit.sot.opcode_translator.executor.executor_cache import OpcodeExecutorCache
         from paddle.jit.sot.utils.envs import min_graph_size_guard
 
+        with private_names():
+            _number_symbols_from_zero()
         # By default SOT runs a model of fewer than ten operations eagerly.
         runner = "sot_call" if mode == "sot" else "__call__"
         with min_graph_size_guard(0), counting_calls(self, PartialProgramLayer, runner), _never_giving_up():
@@ -328,6 +330,14 @@ def _never_giving_up() -> contextlib.AbstractContextManager[Any]:
         return translated
 
     return mock.patch.object(OpcodeExecutorCache, "__call__", marking)
+
+
+def _number_symbols_from_zero() -> None:
+    """As in a new process. SOT sorts a graph's inputs by these numbers as text, and their hooks follow that order."""
+    from paddle.jit.sot.opcode_translator.executor.variables import ParameterVariable, TensorVariable
+
+    TensorVariable.var_name_generator.counter = 0
+    ParameterVariable.var_name_generator.counter = 0
 
 
 def _forget_failed_traces() -> None:
