@@ -74,3 +74,17 @@ def test_programs_have_every_trait_and_no_other():
 def test_a_program_survives_being_written_as_python():
     for program, _ in valid(DIALECTS["torch"]("aot_eager", "cpu"), 40):
         assert eval(tree.as_python(program), vars(model).copy()) == program
+
+
+@pytest.mark.parametrize(
+    ("returns", "packing", "annotation"),
+    [
+        ((), "tuple", " -> None"),
+        (("args[0]",), "bare", " -> torch.Tensor"),
+        (("args[0]", "args[1]"), "tuple", " -> tuple[torch.Tensor, torch.Tensor]"),
+    ],
+)
+def test_a_scripted_pre_hook_has_the_result_type_that_torchscript_requires(returns, packing, annotation):
+    hook = model.HookFunction("hook", "forward_pre", returns, packing=packing)
+
+    assert DIALECTS["torch"]("script", "cpu").result_annotation(hook) == annotation

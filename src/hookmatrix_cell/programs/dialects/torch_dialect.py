@@ -154,9 +154,16 @@ class TorchDialect(Dialect):
         return ", ".join(f"{name}: {types[name]}" if name in types else name for name in hook.parameters)
 
     def result_annotation(self, hook: HookFunction) -> str:
-        if self.mode == "script" and hook.kind in {"forward_pre", "forward"} and not hook.returns:
+        if self.mode != "script" or hook.kind not in {"forward_pre", "forward"}:
+            return ""
+        if not hook.returns:
             return " -> None"
-        return ""
+        # TorchScript infers a forward hook's result, but not a pre-hook's.
+        if hook.kind == "forward":
+            return ""
+        if hook.returns_bare:
+            return " -> torch.Tensor"
+        return f" -> tuple[{', '.join(['torch.Tensor'] * len(hook.returns))}]"
 
     def compilation(self, step: Compile, call: Call, name: str) -> list[str]:
         if self.saves:
