@@ -30,6 +30,7 @@ OF_THE_HOOK = {
     "replaces": "It gives a new value.",
     "returns_none": "It returns None.",
     "returns_bare": "It is a pre-hook that returns a tensor, not a tuple.",
+    "uses_weight": "It computes with its module's weight.",
     "records": "It appends to a Python list.",
     "raises": "It raises an exception.",
     "changes_hooks": "It adds or removes a hook.",

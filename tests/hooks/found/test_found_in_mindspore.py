@@ -1,7 +1,7 @@
 """What hunts have found in MindSpore. Each program runs as source in MindSpore's own API."""
 
 from hookmatrix_cell.adapters.lookup import look_up
-from hookmatrix_cell.marks import compiled_too, needs_no_hook, not_in, only_on
+from hookmatrix_cell.marks import compiled_too, in_every_mode, needs_no_hook, not_in, only_on
 from hookmatrix_cell.programs.cases import expect_program
 from hookmatrix_cell.programs.model import (
     Call,
@@ -283,6 +283,27 @@ def test_forward_hook_may_add_another(fw):
             Register("hook2", "net"),
             Pass((Input("x"),), (Let("y1", Call("net", ("x",))),)),
             Pass((Input("x"),), (Let("y2", Call("net", ("x",))),), outputs=("y2",)),
+        ),
+    )
+
+    expect_program(fw, program)
+
+
+@in_every_mode
+@not_in("ast", "bytecode", "graph")
+def test_pre_hook_of_an_exported_child_may_use_its_weight(fw):
+    """A pre-hook that computes with its module's weight holds in an exported model."""
+    program = Program(
+        classes=(
+            ModuleClass("Block1", (Op("multiply", ("x", "self.weight")),), weight=0),
+            ModuleClass("Block2", (Call("self.a", ("x",)),), children=(Child("a", Layer("Block1")),)),
+        ),
+        hooks=(HookFunction("hook1", "forward_pre", returns=(Op("add", ("args[0]", "module.weight")),)),),
+        steps=(
+            Create("net", Layer("Block2")),
+            Register("hook1", "net.a"),
+            Compile("net"),
+            Pass((Input("x"),), (Let("y1", Call("net", ("x",), route="compiled")),), outputs=("y1",)),
         ),
     )
 

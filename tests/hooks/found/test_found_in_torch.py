@@ -359,3 +359,21 @@ def test_global_always_call_hook_with_kwargs_runs_after_an_error(fw):
     )
 
     expect_program(fw, program)
+
+
+@compiled_too
+@not_in("aot_eager", "inductor", "fullgraph")
+@needs_no_hook
+def test_global_pre_hook_is_not_run_on_a_compiled_backward_pass(fw):
+    """A global pre-hook that suits every module of the model does not disturb compiled autograd."""
+    program = Program(
+        classes=(ModuleClass("Block1", ("x",)),),
+        hooks=(HookFunction("hook1", "forward_pre", returns=("args[0]",)),),
+        steps=(
+            Create("net", Layer("Block1")),
+            Register("hook1", None),
+            Pass((Input("x"),), (Let("y1", Call("net", ("x",))),), loss=("y1",), gradients=("x",)),
+        ),
+    )
+
+    expect_program(fw, program)

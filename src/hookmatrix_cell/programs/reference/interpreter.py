@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
-from hookmatrix_cell.programs import model
+from hookmatrix_cell.programs import model, tree
 from hookmatrix_cell.programs.model import Expression, HookFunction, Layer, Program, Statement
 from hookmatrix_cell.programs.reference import features
 from hookmatrix_cell.programs.reference.hooks import Hook
@@ -242,6 +242,8 @@ class Interpreter:
         """Add the traits that show in the hook's source."""
         if not definition.returns:
             hook.traits.add("returns_none")
+        if "module.weight" in tree.operands(definition):
+            hook.traits.add("uses_weight")
         if definition.records:
             hook.traits.add("records")
         if any(isinstance(statement, model.Remove | model.Register) for statement in definition.body):
