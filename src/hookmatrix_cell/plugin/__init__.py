@@ -135,6 +135,11 @@ def pytest_ignore_collect(collection_path: Path) -> bool | None:
     return True if children.is_needless(collection_path) else None
 
 
+def pytest_itemcollected(item: pytest.Item) -> None:
+    by_file = item.config.stash.setdefault(collection.COLLECTED, {})
+    by_file.setdefault(item.path, []).append(item)
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     for item in items:

@@ -18,6 +18,8 @@ from hookmatrix_cell.protocol.outcomes import Identity
 from hookmatrix_cell.verdicts.expectations import Catalogue
 
 FIXTURE = "fw"
+COLLECTED = pytest.StashKey[dict[Path, list[pytest.Item]]]()
+"""The items that pytest has collected from each file, before any plugin deselected some."""
 
 
 def modes_of(definition: pytest.Item, framework: Framework) -> list[str]:
@@ -151,8 +153,15 @@ def _whole_suite(cases: Sequence[pytest.Item]) -> Iterator[pytest.Item]:
     for folder, sibling in {path.parent: module for path, module in files.items()}.items():
         assert sibling.parent is not None
         for path in sorted({*folder.glob("test_*.py"), *(path for path in files if path.parent == folder)}):
-            if path in files or FIXTURE in path.read_text(encoding="utf-8", errors="replace"):
+            if path in files and _collects_whole_files(sibling.config):
+                yield from sibling.config.stash[COLLECTED][path]
+            elif path in files or FIXTURE in path.read_text(encoding="utf-8", errors="replace"):
                 yield from _items([pytest.Module.from_parent(sibling.parent, path=path)])
+
+
+def _collects_whole_files(config: pytest.Config) -> bool:
+    """A node id and --last-failed make pytest collect only a part of a file."""
+    return not config.getoption("lf", False) and not any("::" in argument for argument in config.args)
 
 
 def _items(nodes: Iterable[pytest.Item | pytest.Collector]) -> Iterator[pytest.Item]:
