@@ -377,3 +377,25 @@ def test_global_pre_hook_is_not_run_on_a_compiled_backward_pass(fw):
     )
 
     expect_program(fw, program)
+
+
+@in_every_mode
+@not_in("aot_eager", "inductor", "fullgraph", "compiled_autograd", "export", "script")
+def test_tensor_hook_on_a_traced_result_that_equals_the_input(fw):
+    """A hook on an input that a model has transposed twice sees only the gradient of that result."""
+    program = Program(
+        classes=(ModuleClass("Block1", (Op("transpose", (Op("transpose", ("x",)),)),)),),
+        hooks=(HookFunction("hook1", "tensor", returns=(Op("bend", ("grad",)),)),),
+        steps=(
+            Create("net", Layer("Block1")),
+            Compile("net"),
+            Pass(
+                (Input("x"),),
+                (Let("y1", Call("net", ("x",), route="compiled")), Register("hook1", "y1")),
+                loss=("y1", "x"),
+                gradients=("x",),
+            ),
+        ),
+    )
+
+    expect_program(fw, program)
