@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import json
 from dataclasses import dataclass
 
@@ -79,7 +78,7 @@ class CaseJudged(Verdict):
 
 @dataclass(frozen=True, kw_only=True)
 class IfCrashed(CaseJudged):
-    """The verdict that stands if the worker dies before its next event. It says where in the case that was."""
+    """The verdict that stands if the worker dies now. It says where in the case that was."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,7 +128,7 @@ _BY_NAME = {kind.__name__: kind for kind in Event.__args__}
 
 
 def dumps(event: Event) -> str:
-    return json.dumps({"event": type(event).__name__, **dataclasses.asdict(event)}, default=repr)
+    return json.dumps({"event": type(event).__name__, **vars(event)}, default=repr)
 
 
 def loads(line: str | bytes | bytearray) -> Event:

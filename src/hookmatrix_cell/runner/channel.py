@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable
 
 from hookmatrix_cell.protocol import events
+from hookmatrix_cell.runner.crash_note import CrashNote
 
 Send = Callable[[events.Event], None]
 
@@ -22,7 +23,10 @@ class Channel:
         self._file = socket.socket(fileno=descriptor).makefile("rwb")
         self._process = os.getpid()
         self._sending = threading.Lock()
-        self.finished: set[str] = set(json.loads(self._file.readline()))
+        note_descriptor, finished = json.loads(self._file.readline())
+        os.set_inheritable(note_descriptor, False)
+        self._crash_note = CrashNote(note_descriptor)
+        self.finished: set[str] = set(finished)
         """The labels of the cases that earlier workers have run."""
 
     def send(self, event: events.Event) -> None:
@@ -31,6 +35,11 @@ class Channel:
                 return
             # A test forked, and its child ran on into pytest. The parent may be waiting for the child's status.
             os._exit(_exit_status(event))
+        if isinstance(event, events.IfCrashed):
+            self._crash_note.write(event)
+            return
+        if isinstance(event, events.CaseStarted):
+            self._crash_note.write(None)
         self._exchange(event)
 
     def next_case(self) -> str | None:
@@ -40,7 +49,7 @@ class Channel:
 
     def _exchange(self, event: events.Event) -> bytes:
         try:
-            with self._sending:  # a case's threads can each make checks
+            with self._sending:
                 self._file.write(events.dumps(event).encode() + b"\n")
                 self._file.flush()
                 answer = self._file.readline()

@@ -50,7 +50,6 @@ class Lane:
         self.unended_line = b""
         self.case: events.CaseStarted | None = None
         self.case_began = 0.0
-        self.if_crashed = _CRASHED
         self.to_give: collections.deque[str] = collections.deque()
         """The rest of the batch that this lane has taken."""
         self.given: list[str] = []
@@ -101,7 +100,8 @@ class Lane:
                 worker.dump_stack()
                 return self._after_timeout()
         worker.end()  # this passes its last output on
-        return self._after_exit(worker.status, reported, out_of_memory=machine.out_of_memory_kills() > kills_before)
+        out_of_memory = machine.out_of_memory_kills() > kills_before
+        return self._after_exit(worker.status, reported, worker.crash_note or _CRASHED, out_of_memory=out_of_memory)
 
     def _next_case(self) -> str | None:
         if not self.to_give:
@@ -137,12 +137,14 @@ class Lane:
             self.record.add_problem("the test process hung outside any case; its stack is in the log")
         return in_case
 
-    def _after_exit(self, status: int, reported: int | None, *, out_of_memory: bool) -> bool:
+    def _after_exit(
+        self, status: int, reported: int | None, if_crashed: events.CaseJudged, *, out_of_memory: bool
+    ) -> bool:
         died = _describe_exit(status, out_of_memory)
         if self.case and reported is None:
-            if self.if_crashed.failed_control:
-                self.record.add_deadly_control(self.if_crashed.failed_control)
-            self._finish(self._crash(status, died))
+            if if_crashed.failed_control:
+                self.record.add_deadly_control(if_crashed.failed_control)
+            self._finish(self._crash(if_crashed, status, died))
             return True
         if self.case:
             self._finish(events.CaseJudged(outcome=Outcome.ERROR, reason="pytest was stopped during this case"))
@@ -156,8 +158,7 @@ class Lane:
             self.record.add_problem(f"pytest exited with {status} although no case failed", self.output.text())
         return False
 
-    def _crash(self, status: int, died: str) -> events.CaseJudged:
-        verdict = self.if_crashed
+    def _crash(self, verdict: events.CaseJudged, status: int, died: str) -> events.CaseJudged:
         observation = None
         if status < 0:
             observation = {"kind": Kind.CRASHES, **(verdict.observation or {}), "signal": _signal_name(-status)}
@@ -180,10 +181,7 @@ class Lane:
             case events.CaseStarted():
                 self.case = event
                 self.case_began = time.monotonic()
-                self.if_crashed = _CRASHED
                 self.output = Excerpt(_CASE_HEAD, _CASE_TAIL)
-            case events.IfCrashed():
-                self.if_crashed = event
             case events.CaseJudged():
                 self._finish(event)
             case events.Progress():

@@ -9,12 +9,14 @@ import select
 import signal
 import socket
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from hookmatrix_cell.protocol import events
 from hookmatrix_cell.protocol.lifeline import lifeline
+from hookmatrix_cell.runner.crash_note import CrashNote
 from hookmatrix_cell.runner.launch import worker_command
 
 _CHUNK = 1 << 20
@@ -34,6 +36,9 @@ class Worker:
         self._on_output = on_output
         self._channel, theirs = socket.socketpair()
         self._received = bytearray()
+        self._note_file = tempfile.TemporaryFile()  # noqa: SIM115
+        self.crash_note: events.IfCrashed | None = None
+        """Known once the worker has ended."""
         with theirs:
             self._process = subprocess.Popen(
                 worker_command(job_path, str(theirs.fileno())),
@@ -41,7 +46,7 @@ class Worker:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[theirs.fileno(), self._note_file.fileno()],
                 start_new_session=True,
             )
         self._guard = contextlib.ExitStack()
@@ -53,7 +58,7 @@ class Worker:
         # When memory runs out, the kernel should take the worker and leave the supervisor to say so.
         with contextlib.suppress(OSError):
             Path(f"/proc/{self._process.pid}/oom_score_adj").write_text("1000")
-        self._say(json.dumps(list(finished)).encode() + b"\n")
+        self._say(json.dumps([self._note_file.fileno(), list(finished)]).encode() + b"\n")
 
     @property
     def status(self) -> int | None:
@@ -94,6 +99,8 @@ class Worker:
         self._process.wait()
         self._guard.close()
         self._pass_output_on()
+        self.crash_note = CrashNote(self._note_file.fileno()).read()
+        self._note_file.close()
         self._channel.close()
         self._process.stdout.close()
 

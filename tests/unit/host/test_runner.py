@@ -315,3 +315,21 @@ def test_a_control_that_crashes_costs_one_worker_however_many_cases_lean_on_it(s
     assert [(case["outcome"], case["failed_control"]) for case in ran.cases.values()] == [("error", "deadly")] * 5
     assert {case["observation"]["signal"] for case in ran.cases.values()} == {"SIGSEGV"}
     assert len(list(tmp_path.glob("ran-*"))) == 2
+
+
+def test_a_crash_has_the_place_of_its_own_last_check_and_never_an_earlier_cases(supervise):
+    source = """
+        def test_passes(fw): fw.expect("a long label, so that the next note is shorter", 1, 1)
+        def test_dies_at_once(): ctypes.string_at(0)
+        def test_dies_later(fw):
+            fw.expect("a long label, so that the next note is shorter", 1, 1)
+            fw.expect("last", 1, 1)
+            ctypes.string_at(0)
+    """
+    conftest = f"import sys; sys.path.append({str(ROOT / 'tests/inputs/vendor')!r})"
+    stack = Stack(framework="nano", adapter="acme.adapter:NanoAdapter")
+    ran = supervise(source, {"conftest.py": conftest}, stack=stack, hook_plugin=True)
+
+    _, at_once, later = ran.cases.values()
+    assert list(ran.outcomes.values()) == ["pass", "crash", "crash"]
+    assert (at_once["observation"].get("after"), later["observation"]["after"]) == (None, "last")
