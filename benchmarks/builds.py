@@ -14,7 +14,7 @@ from pathlib import Path
 import docker
 import uv
 
-from benchmarks.cells import CELL, CPU_CELLS, DOCKER, hookmatrix, plain_pytest
+from benchmarks.cells import CELL, CPU_CELLS, DOCKER, hookmatrix, remove_cache
 from benchmarks.measuring import ROOT, Figure, Pairs, measure
 from hookmatrix.matrix import load_cells
 from hookmatrix.matrix.cell import Cell
@@ -138,18 +138,12 @@ def restored_caches(folder: Path, count: int) -> Iterator[Figure]:
     for cell, target in (("jittor_cpu", 0.25), ("torch_cpu", 0.6)):
         run = ("run", cell, "--out", folder / "out")
         hookmatrix("build", cell)
-        _remove_cache(cell)
+        remove_cache(cell)
         cold = hookmatrix(*run)
         hookmatrix("build", cell, "--saved-caches", folder / "saved")
-        _remove_cache(cell)
+        remove_cache(cell)
         pairs = Pairs([hookmatrix(*run, "--saved-caches", folder / "saved")], [cold])
         yield Figure(f"{cell} with its caches restored", str(pairs), f"{target}x", pairs.ratio <= target)
-
-
-def _remove_cache(cell: str) -> None:
-    volume = plain_pytest(cell).partition("type=volume,source=")[2].partition(",")[0]
-    for each in docker.from_env().volumes.list(filters={"name": volume}):
-        each.remove()
 
 
 def _empty_wheel(folder: Path) -> Path:

@@ -38,6 +38,12 @@ def plain_pytest(cell: str, *arguments: str) -> str:
     return f"{before}{pytest} <{after.partition('<')[2]}"
 
 
+def remove_cache(cell: str) -> None:
+    volume = plain_pytest(cell).partition("type=volume,source=")[2].partition(",")[0]
+    for each in docker.from_env().volumes.list(filters={"name": volume}):
+        each.remove()
+
+
 def cell(folder: Path, count: int) -> Iterator[Figure]:
     hookmatrix("run", CELL, "--out", folder)
     plain = plain_pytest(CELL)
@@ -87,9 +93,7 @@ def repro(folder: Path, count: int) -> Iterator[Figure]:
 def jittor(folder: Path, count: int) -> Iterator[Figure]:
     """One pair: the first run compiles for minutes. It empties the cell's cache, and leaves it full again."""
     hookmatrix("build", "jittor_cpu")
-    volume = plain_pytest("jittor_cpu").partition("type=volume,source=")[2].partition(",")[0]
-    for each in docker.from_env().volumes.list(filters={"name": volume}):
-        each.remove()
+    remove_cache("jittor_cpu")
     first, second = (hookmatrix("run", "jittor_cpu", "--out", folder) for _ in range(2))
     pairs = Pairs([second], [first])
     yield Figure("Jittor's second run", str(pairs), "0.10x", pairs.ratio <= 0.1)
