@@ -34,8 +34,10 @@ def install(session: nox.Session, *arguments: str) -> None:
 @nox.session(default=False)
 def tests(session: nox.Session) -> None:
     """The project's own tests. Those that need a container engine skip without one: see docs/contributing.md."""
-    install(session, "--editable=.", "--group=tests")
-    session.run("pytest", "--numprocesses=2", "--dist=loadgroup", *session.posargs)
+    install(session, "--editable=.", "--group=tests", "--compile-bytecode")
+    # Many CI images set this. The tests start Python some thousand times, and each would compile all that it imports.
+    with_bytecode = {"PYTHONDONTWRITEBYTECODE": None}
+    session.run("pytest", "--numprocesses=2", "--dist=loadgroup", *session.posargs, env=with_bytecode)
 
 
 @nox.session(default=False)
