@@ -5,13 +5,15 @@ from __future__ import annotations
 import heapq
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterator
 from pathlib import Path
 from unittest import mock
 
 from benchmarks.cells import CELL, CPU_CELLS, hookmatrix, plain_pytest
 from benchmarks.measuring import ROOT, Figure, Pairs, measure
 from hookmatrix.run.preparation import CASES_PER_WORKER
+from hookmatrix_cell.runner.record import take_portion
 
 CORES = (2, 16, 128)
 
@@ -48,17 +50,13 @@ def scaling(folder: Path, count: int) -> Iterator[Figure]:
 
 
 def _simulated_seconds(cell: dict, cores: int) -> float:
-    """The first worker imports and collects. Then the others do, and each takes the next batch when it is free."""
+    """The first worker imports and collects. Then the others do, and each takes a portion when it is free."""
     cases = cell["cases"]
     on_ranks = [case["duration"] for case in cases if case["topic"] == "distributed"]
-    batches = [sum(on_ranks), *(case["duration"] for case in cases if case["topic"] != "distributed")]
-    start_up = cell["timings"]["import"] + cell["timings"]["tests"] - sum(batches)
+    batches = deque([on_ranks, *([case["duration"]] for case in cases if case["topic"] != "distributed")])
+    start_up = cell["timings"]["import"] + cell["timings"]["tests"] - sum(map(sum, batches))
     others = max(0, min(cores, len(batches) // CASES_PER_WORKER) - 1)
-    return _last_end([start_up, *[2 * start_up] * others], batches)
-
-
-def _last_end(starts: Sequence[float], batches: Sequence[float]) -> float:
-    free_at = sorted(starts)
-    for seconds in batches:
-        heapq.heapreplace(free_at, free_at[0] + seconds)
+    free_at = [start_up, *[2 * start_up] * others]
+    while batches:
+        heapq.heapreplace(free_at, free_at[0] + sum(take_portion(batches, cores)))
     return max(free_at)

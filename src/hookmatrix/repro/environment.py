@@ -8,7 +8,7 @@ import re
 from packaging.utils import canonicalize_name
 
 from hookmatrix.engines.base import Engine
-from hookmatrix.engines.containers.recipe import LOCAL_REGISTRY, PREFIX
+from hookmatrix.engines.containers.recipe import OUR_IMAGE
 from hookmatrix.engines.local.venv import installed_packages
 from hookmatrix.errors import CellError
 from hookmatrix.matrix.cell import Cell
@@ -19,7 +19,6 @@ from hookmatrix.results.model import CellResult
 from hookmatrix.settings import Settings
 from hookmatrix.system.task import Task
 
-_OUR_IMAGE = re.compile(rf"{LOCAL_REGISTRY}/{PREFIX}\w+:[0-9a-f]{{16}}")
 _DIGEST = re.compile(r"[a-z0-9][\w.:-]*(/[a-z0-9][\w.-]*)*@sha256:[0-9a-f]{64}")
 
 
@@ -28,7 +27,7 @@ def restored(
 ) -> Cell:
     if engine.containers:
         if recorded.image and recorded.image_id:
-            allowed = recorded.image == cell.image or _OUR_IMAGE.fullmatch(recorded.image)
+            allowed = recorded.image == cell.image or OUR_IMAGE.fullmatch(recorded.image)
             if allowed and engine.containers.image_id(recorded.image) == recorded.image_id:
                 return dataclasses.replace(cell, image=recorded.image)
         pulled = _pulled(cell, recorded, settings, engine, consent, task)

@@ -15,6 +15,8 @@ from hookmatrix.system.files import replace_files
 from hookmatrix_cell.protocol import machine
 
 _MEMORY_FOR_A_CELL = 3 << 30
+# The tensors of the hook suite and of a hunt are tiny, so further threads would only spin.
+_THREADS_FOR_HOOKS = 1
 _DURATIONS = "durations.json"
 
 
@@ -46,12 +48,14 @@ def shares(
     for cell, weight in weights.items():
         # Each cell has one worker in any case. The rest go by weight.
         spare = max(0, budget - len(longest)) * (weight / sum(longest) if jobs > 1 else 1)
-        by_cell[cell] = Share(workers=1 + int(spare), threads=1)
+        by_cell[cell] = Share(workers=1 + int(spare), threads=_THREADS_FOR_HOOKS)
     return by_cell
 
 
-def asked_share(workers: int, jobs: int) -> Share:
-    return Share(workers=workers, threads=max(1, machine.cores() // (workers * jobs)))
+def asked_shares(divisible: Sequence[str], others: Sequence[str], jobs: int, workers: int) -> dict[str, Share]:
+    threads = max(1, machine.cores() // (workers * jobs))
+    by_cell = dict.fromkeys(others, Share(workers=workers, threads=threads))
+    return by_cell | dict.fromkeys(divisible, Share(workers=workers, threads=_THREADS_FOR_HOOKS))
 
 
 def known_durations(settings: Settings) -> dict[str, float]:

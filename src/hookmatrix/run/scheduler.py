@@ -86,10 +86,10 @@ def run_cells(
 def _shares(
     cells: Sequence[PreparedCell], workers: int | None, jobs: int, durations: Mapping[str, float]
 ) -> dict[str, capacity.Share]:
-    if workers:
-        return {each.cell.id: capacity.asked_share(workers, jobs) for each in cells}
     divisible = [each.cell.id for each in cells if each.is_divisible]
     others = [each.cell.id for each in cells if not each.is_divisible]
+    if workers:
+        return capacity.asked_shares(divisible, others, jobs, workers)
     return capacity.shares(divisible, others, jobs, durations)
 
 

@@ -62,7 +62,7 @@ class Request:
 class Child:
     def __init__(self, config: pytest.Config, files: Collection[Path], variables: Mapping[str, str]) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="hookmatrix-")
-        self._journal = Path(self._folder.name, "trial.json")
+        self._journal = Path(self._folder.name, "trial.jsonl")
         self._log = Path(self._folder.name, "output.log")
         self._channel, theirs = Pipe()
         ours = {

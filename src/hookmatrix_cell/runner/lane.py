@@ -51,7 +51,7 @@ class Lane:
         self.case: events.CaseStarted | None = None
         self.case_began = 0.0
         self.to_give: collections.deque[str] = collections.deque()
-        """The rest of the batch that this lane has taken."""
+        """The rest of the cases that this lane has taken."""
         self.given: list[str] = []
         """The cases that the present worker has been given."""
 
@@ -105,7 +105,7 @@ class Lane:
 
     def _next_case(self) -> str | None:
         if not self.to_give:
-            self.to_give.extend(self.record.take_batch())
+            self.to_give.extend(self.record.take_cases(self.job.workers))
         if not self.to_give:
             return None
         self.given.append(self.to_give.popleft())

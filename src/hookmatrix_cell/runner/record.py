@@ -6,12 +6,16 @@ import collections
 import contextlib
 import sys
 import threading
+from typing import TypeVar
 
 from hookmatrix_cell.protocol import events
 from hookmatrix_cell.protocol.excerpt import Excerpt
 from hookmatrix_cell.protocol.outcomes import Outcome
 
+T = TypeVar("T")
+
 _LOG_HEAD, _LOG_TAIL = 2 << 20, 1 << 20
+_PORTIONS_PER_WORKER = 8
 
 
 class Record:
@@ -52,10 +56,10 @@ class Record:
     def batches_left(self) -> int:
         return len(self._batches)
 
-    def take_batch(self) -> list[str]:
+    def take_cases(self, workers: int) -> list[str]:
         """Cases that no worker has been given. Empty if there are none."""
         with self._lock:
-            return self._batches.popleft() if self._batches else []
+            return take_portion(self._batches, workers)
 
     def add_case(self, case: events.CaseEnded) -> None:
         with self._lock:
@@ -94,6 +98,15 @@ class Record:
                 print(events.PREFIX + events.dumps(event), file=sys.stderr, flush=True)
             elif isinstance(event, events.Problem):
                 print(event.message, file=sys.stderr, flush=True)
+
+
+def take_portion(batches: collections.deque[list[T]], workers: int) -> list[T]:
+    """Neighbouring cases lean on the same controls, so they go together. Portions shrink, so workers end together."""
+    size = max(1, len(batches) // (workers * _PORTIONS_PER_WORKER))
+    portion: list[T] = []
+    while batches and len(portion) < size:
+        portion += batches.popleft()
+    return portion
 
 
 def _print(data: bytes) -> None:

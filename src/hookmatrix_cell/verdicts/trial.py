@@ -68,15 +68,18 @@ class Trial:
             self.on_progress(self)
 
     def write(self, journal: Path) -> None:
-        """Replace the file in one step, since the process may die at any moment."""
+        """Add a line to the file. Replacing it would make ext4 write it to the disk each time."""
         data = dataclasses.asdict(dataclasses.replace(self, on_progress=None))
-        draft = journal.with_suffix(".draft")
-        draft.write_text(json.dumps(data), encoding="utf-8")
-        draft.replace(journal)
+        with journal.open("a", encoding="utf-8") as file:
+            file.write(json.dumps(data) + "\n")
 
     @classmethod
     def read(cls, journal: Path) -> Trial:
-        data = json.loads(journal.read_text(encoding="utf-8"))
+        """From the last whole line, since the process may have died at any moment."""
+        *whole_lines, _ = journal.read_text(encoding="utf-8").split("\n")
+        if not whole_lines:
+            return cls()
+        data = json.loads(whole_lines[-1])
         return cls(**data | {"checks": [Check(**check) for check in data["checks"]]})
 
     @classmethod

@@ -5,6 +5,8 @@ import xml.etree.ElementTree as ET
 
 import pytest
 
+from hookmatrix_cell.verdicts.trial import Trial
+
 pytestmark = pytest.mark.slow
 
 ENTRY = '[[entry]]\ncases = ["case"]\nreason = "Known."\n'
@@ -297,3 +299,15 @@ def test_the_debugger_opens_in_the_case(suite, body):
 def test_a_failure_shows_the_line_of_its_first_wrong_check(suite):
     suite.cases(f'def test_case(fw):\n    fw.expect("first", 1, 1)\n    {WRONG}\n    fw.expect("last", 3, 1)')
     suite.run().stdout.fnmatch_lines(["*test_topic.py*, in test_case", f"    {WRONG}"], consecutive=True)
+
+
+def test_a_journal_cut_off_in_a_line_gives_the_trial_before_it(tmp_path):
+    journal = tmp_path / "journal"
+    first = Trial(warnings=["one\nof two lines"])
+    first.write(journal)
+    whole = journal.stat().st_size
+    Trial(warnings=["two"]).write(journal)
+    assert Trial.read(journal).warnings == ["two"]
+
+    journal.write_bytes(journal.read_bytes()[: whole + 10])
+    assert Trial.read(journal) == first

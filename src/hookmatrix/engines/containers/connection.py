@@ -16,12 +16,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import docker
 import requests
 import urllib3
-from docker.errors import APIError, DockerException, NotFound
 
 from hookmatrix.engines.base import NoEngineError
+from hookmatrix.engines.containers.sdk import APIError, DockerClient, DockerException, NotFound, from_env
 from hookmatrix.engines.containers.spec import ContainerSpec
 from hookmatrix.errors import CellError
 from hookmatrix.system.platforms import Platform
@@ -45,8 +44,8 @@ class Connection:
             raise NoEngineError(_innermost(error)) from None
         self.api.timeout = _REQUEST_SECONDS
 
-    def _client(self) -> docker.DockerClient:
-        return docker.from_env(timeout=_CONNECT_SECONDS, max_pool_size=64, use_ssh_client=True)
+    def _client(self) -> DockerClient:
+        return from_env(timeout=_CONNECT_SECONDS, max_pool_size=64, use_ssh_client=True)
 
     @functools.cached_property
     def version(self) -> dict[str, Any]:
@@ -134,7 +133,7 @@ class PodmanConnection(Connection):
 
     program = "podman"
 
-    def _client(self) -> docker.DockerClient:
+    def _client(self) -> DockerClient:
         runtime = os.environ.get("XDG_RUNTIME_DIR", f"/run/user/{os.getuid()}") if os.getuid() else "/run"
         if os.environ.get("CONTAINER_HOST"):
             return _podman_client(os.environ["CONTAINER_HOST"])
@@ -144,7 +143,7 @@ class PodmanConnection(Connection):
                 return _podman_client(f"unix://{runtime}/podman/podman.sock")
         return self._serve()
 
-    def _serve(self) -> docker.DockerClient:
+    def _serve(self) -> DockerClient:
         if not shutil.which("podman"):
             raise NoEngineError("it is not installed")
         folder = Path(tempfile.mkdtemp(prefix="hookmatrix-", dir="/tmp"))  # short, as a socket's path must be
@@ -198,8 +197,8 @@ class PodmanConnection(Connection):
 CONNECTIONS: dict[str, type[Connection]] = {"docker": Connection, "podman": PodmanConnection}
 
 
-def _podman_client(address: str) -> docker.DockerClient:
-    return docker.DockerClient(base_url=address, timeout=_CONNECT_SECONDS, max_pool_size=64)
+def _podman_client(address: str) -> DockerClient:
+    return DockerClient(base_url=address, timeout=_CONNECT_SECONDS, max_pool_size=64, use_ssh_client=True)
 
 
 def _stop_service(service: subprocess.Popen[bytes], folder: Path) -> None:

@@ -12,8 +12,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from docker.errors import NotFound
-
 from hookmatrix.engines.base import GRACE_SECONDS, TERMINAL, EngineInfo, Environment, Exit, Launch, Streams
 from hookmatrix.engines.containers import transfer
 from hookmatrix.engines.containers.connection import Connection
@@ -21,7 +19,8 @@ from hookmatrix.engines.containers.housekeeping import ContainerHousekeeper
 from hookmatrix.engines.containers.images import Images
 from hookmatrix.engines.containers.ownership import Owner
 from hookmatrix.engines.containers.planner import ContainerPlanner
-from hookmatrix.engines.containers.recipe import Recipe
+from hookmatrix.engines.containers.recipe import OUR_IMAGE, Recipe
+from hookmatrix.engines.containers.sdk import NotFound
 from hookmatrix.engines.containers.spec import PYTHON, ROOT, ContainerSpec
 from hookmatrix.engines.containers.sweeper import sweeper_if_needed
 from hookmatrix.engines.saved_caches import saved_caches
@@ -120,7 +119,7 @@ class ContainerEngine:
             container = self.connection.create(spec)
             try:
                 transfer.copy_in(self.connection.api, container, launch.payload, self.settings.cache)
-                if launch.cell.image:
+                if launch.cell.image and not OUR_IMAGE.fullmatch(launch.cell.image):
                     transfer.prepare_ready_made(self.connection.api, container)
                 yield container
             finally:

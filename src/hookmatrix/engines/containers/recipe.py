@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import asdict, dataclass
 
 from hookmatrix.errors import CellError
@@ -14,6 +15,7 @@ from hookmatrix.system.redaction import without_login
 LOCAL_REGISTRY = "localhost"
 """Podman's prefix for local images. With Docker it keeps the name from ever being looked up on Docker Hub."""
 PREFIX = "hookmatrix-"
+OUR_IMAGE = re.compile(rf"{LOCAL_REGISTRY}/{PREFIX}\w+:[0-9a-f]{{16}}")
 SYSTEM_FILES = ("enter", "install-system", "install-from-indexes", "conda_python.py")
 PACKAGE_FILES = ("install-packages",)
 
