@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -18,6 +20,7 @@ from hookmatrix.system.redaction import redact
 def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    atexit.register(gc.freeze)  # spares Python a last search for garbage among all that was imported
     options = parse(own_arguments() if arguments is None else arguments)
     try:
         command = importlib.import_module(f"hookmatrix.cli.{options.command}")

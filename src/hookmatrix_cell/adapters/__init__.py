@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import gc
 import inspect
 import pkgutil
+from collections.abc import Iterator
 
 from hookmatrix_cell.adapters.base import Adapter, DeviceError, Probe
 from hookmatrix_cell.protocol.frameworks import DEVICES, EAGER, FRAMEWORKS, Framework
@@ -20,7 +23,8 @@ class LoadError(RuntimeError):
 @functools.cache
 def load(stack: Stack) -> Adapter:
     """Import the framework, select the device and switch reduced-precision float32 (TF32, HF32) off."""
-    adapter_class = _adapter_class(stack)
+    with _uncollected():
+        adapter_class = _adapter_class(stack)
     for step in stack.setup:
         _set_up(step)
     adapter = adapter_class(stack.computes_on)
@@ -39,6 +43,18 @@ def framework_of(stack: Stack) -> Framework:
     compiled = tuple(adapter_class.compiled_modes)
     saved = tuple(adapter_class.saved_modes)
     return Framework(adapter=str(stack.adapter), compiled=compiled, quick=compiled[:1], saved=saved)
+
+
+@contextlib.contextmanager
+def _uncollected() -> Iterator[None]:
+    """A framework's objects live as long as the process. Looking for garbage among them slows its start and its end."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(0)
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.set_threshold(*thresholds)
 
 
 def _adapter_class(stack: Stack) -> type[Adapter]:
