@@ -209,6 +209,7 @@ def test_the_ascend_cell_builds_with_the_real_torch_npu_and_reports_the_missing_
     script = "/usr/local/Ascend/ascend-toolkit/set_env.sh"
     toolkit = f"RUN mkdir -p $(dirname {script}) && echo 'export PYTHONPATH=/opt/cann:$PYTHONPATH' > {script}"
     base = derived_base(engine, docked.env["HOOKMATRIX_BASE_IMAGE"], "stand-in-cann", toolkit)
+    docked.matrix(torch_npu={"system_packages": [], "needs": []})  # torch_cpu shows that the compiler installs
     (tmp_path / "dev").mkdir()
     os.mknod(tmp_path / "dev/davinci0", 0o20666, os.makedev(1, 3))
 

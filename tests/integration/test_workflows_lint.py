@@ -46,7 +46,7 @@ def test_zizmor_passes(repository):
 
 
 def test_shellcheck_passes():
-    lint("shellcheck", ".ci/workflow-tools", ".github/scripts/registry-login", "scripts/setup-runner", cwd=ROOT)
+    lint("shellcheck", *ROOT.glob(".ci/*"), ".github/scripts/registry-login", "scripts/setup-runner", cwd=ROOT)
 
 
 def test_what_init_writes_fits_the_reusable_workflow(project):

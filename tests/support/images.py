@@ -10,10 +10,14 @@ from hookmatrix.engines.containers.names import use_lock
 from hookmatrix.engines.containers.ownership import OWNER, Owner
 from hookmatrix.system.locks import locked
 from support.servers import PASSWORD
+from support.wheels import wheel
 
 
 def light_matrix(project, *packages, device="cpu", framework="jittor", **settings):
     """A cell without its framework, for the tests of building. Its image is unlike any other test's."""
+    # An empty NumPy installs at once. Its folder also keeps the machine's own wheels out of each build.
+    numpy = wheel(project.folder.with_name("light wheels"), "numpy", "99")
+    project.env.setdefault("PIP_FIND_LINKS", numpy.parent.as_uri())
     unique = f'absent-{os.urandom(6).hex()}; python_version < "3"'
     block = {"python": "3.11", "packages": [*packages, unique]} | settings
     project.write("matrix.yaml", json.dumps({"schema": 1, "devices": device, "frameworks": {framework: block}}))
