@@ -15,13 +15,14 @@ def pytest_addoption(parser):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    """Tests of the Docker engine list and remove its images, so they share one worker. Others go by file."""
+    """Tests of a Docker engine list and remove its images, so each engine's share one worker. Others go by file."""
     if not config.pluginmanager.hasplugin("xdist"):
         return
     for item in items:
         uses_docker = "testbed" in item.fixturenames and "podman" not in item.fixturenames
+        engine = "second_engine" if item.get_closest_marker("second_engine") else "docker"
         if not item.get_closest_marker("xdist_group"):
-            item.add_marker(pytest.mark.xdist_group("docker" if uses_docker else item.path.stem))
+            item.add_marker(pytest.mark.xdist_group(engine if uses_docker else item.path.stem))
 
 
 def pytest_itemcollected(item):

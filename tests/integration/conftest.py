@@ -1,4 +1,4 @@
-"""These tests talk only to the engine that .ci/testbed starts, and to servers that they start themselves."""
+"""These tests talk only to the engines that .ci/testbed starts, and to servers that they start themselves."""
 
 import contextlib
 import os
@@ -13,6 +13,12 @@ from support.project import Project
 from support.servers import Mirror
 from support.wheels import wheel
 
+BUILDERS = {
+    "classic": ({"DOCKER_BUILDKIT": "0"}, "Step 1/"),
+    # Debian's client has BuildKit built in. Newer ones need the buildx plug-in for it.
+    "buildkit": ({"DOCKER_BUILDKIT": "1", "PATH": f"/usr/bin:{os.environ['PATH']}"}, "#1 "),
+}
+
 
 @pytest.fixture
 def project(tmp_path):
@@ -26,10 +32,11 @@ def project(tmp_path):
     project.stop_all()
 
 
-@pytest.fixture(scope="session")
-def testbed():
-    """The settings for the test engine."""
-    if not (address := os.environ.get("HOOKMATRIX_TEST_ENGINE")):
+@pytest.fixture(scope="module")
+def testbed(request):
+    """The settings for this file's test engine."""
+    on_second = request.node.get_closest_marker("second_engine")
+    if not (address := os.environ.get("HOOKMATRIX_TEST_SECOND_ENGINE" if on_second else "HOOKMATRIX_TEST_ENGINE")):
         pytest.skip('needs a container engine: eval "$(.ci/testbed start)"')
     return {
         "DOCKER_HOST": address,
@@ -39,7 +46,7 @@ def testbed():
     }
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def engine(testbed):
     client = docker.DockerClient(base_url=testbed["DOCKER_HOST"], timeout=300)
     yield client
@@ -59,6 +66,14 @@ def docked(project, testbed):
     """A user's folder on a machine with Docker."""
     project.env |= testbed
     return project
+
+
+@pytest.fixture(params=BUILDERS)
+def builder_mark(request, docked):
+    """Selects each builder in turn, and gives what its output starts with."""
+    variables, mark = BUILDERS[request.param]
+    docked.env |= variables
+    return mark
 
 
 @pytest.fixture

@@ -128,6 +128,20 @@ def test_an_interrupted_build_ends_too(docked, engine, call):
     engine.images.remove(base, force=True)
 
 
+def test_a_failing_build_is_its_cells_error_and_the_others_go_on(docked, builder_mark):
+    docked.matrix(jittor_cpu={"packages": ["jittor=={version}", "pytest<1", "pytest>2"]})
+    docked.suite("def test_it(): assert True")
+
+    docked.run("run", "jittor_cpu", "torch_cpu", code=3)
+
+    assert docked.cell("torch_cpu")["status"] == "passed"
+    broken = docked.cell("jittor_cpu")
+    assert broken["status"] == "error"
+    assert "the build failed" in broken["reason"]
+    assert "pytest<1" in broken["reason"]
+    assert '<error type="error" message="error: the build failed' in (docked.folder / "reports/junit.xml").read_text()
+
+
 def test_a_killed_runs_container_ends_by_itself_and_only_it_is_cleaned_up(docked, engine):
     docked.suite("def test_green(): pass")
     docked.run("run", "torch_cpu")

@@ -11,19 +11,7 @@ from support.images import built_image, derived_base, leaks_password, light_matr
 from support.servers import PASSWORD
 from support.wheels import wheel
 
-BUILDERS = {
-    "classic": ({"DOCKER_BUILDKIT": "0"}, "Step 1/"),
-    # Debian's client has BuildKit built in. Newer ones need the buildx plug-in for it.
-    "buildkit": ({"DOCKER_BUILDKIT": "1", "PATH": f"/usr/bin:{os.environ['PATH']}"}, "#1 "),
-}
-
-
-@pytest.fixture(params=BUILDERS)
-def builder_mark(request, docked):
-    """Selects each builder in turn, and gives what its output starts with."""
-    variables, mark = BUILDERS[request.param]
-    docked.env |= variables
-    return mark
+pytestmark = pytest.mark.second_engine
 
 
 def in_image(engine, image, *command):
@@ -93,20 +81,6 @@ def test_an_image_is_built_through_mirrors_reused_pushed_and_pulled(
         assert "building" not in output
         assert docked.cell()["image_id"] == identity
         assert docked.cell()["image_digest"].startswith(f"{registry}/team/hookmatrix-jittor_cpu@sha256:")
-
-
-def test_a_failing_build_is_its_cells_error_and_the_others_go_on(docked, builder_mark):
-    docked.matrix(jittor_cpu={"packages": ["jittor=={version}", "pytest<1", "pytest>2"]})
-    docked.suite("def test_it(): assert True")
-
-    docked.run("run", "jittor_cpu", "torch_cpu", code=3)
-
-    assert docked.cell("torch_cpu")["status"] == "passed"
-    broken = docked.cell("jittor_cpu")
-    assert broken["status"] == "error"
-    assert "the build failed" in broken["reason"]
-    assert "pytest<1" in broken["reason"]
-    assert '<error type="error" message="error: the build failed' in (docked.folder / "reports/junit.xml").read_text()
 
 
 def test_a_base_that_replaces_the_mirror_settings_is_named(docked, engine, tidy_images):
