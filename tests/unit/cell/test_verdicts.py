@@ -311,3 +311,6 @@ def test_a_journal_cut_off_in_a_line_gives_the_trial_before_it(tmp_path):
 
     journal.write_bytes(journal.read_bytes()[: whole + 10])
     assert Trial.read(journal) == first
+
+    journal.write_bytes(journal.read_bytes()[:10])
+    assert Trial.read(journal) == Trial()

@@ -27,6 +27,7 @@ from hookmatrix.system.platforms import Platform
 
 _CONNECT_SECONDS = 10
 _REQUEST_SECONDS = 300
+_CLIENT_OPTIONS: dict[str, Any] = {"timeout": _CONNECT_SECONDS, "max_pool_size": 64, "use_ssh_client": True}
 _FIRST_WITH_CLONE3 = (20, 10, 10)
 """See https://github.com/docker-library/official-images/issues/16829."""
 _LOST = (requests.RequestException, urllib3.exceptions.HTTPError, ConnectionError)
@@ -45,7 +46,7 @@ class Connection:
         self.api.timeout = _REQUEST_SECONDS
 
     def _client(self) -> DockerClient:
-        return from_env(timeout=_CONNECT_SECONDS, max_pool_size=64, use_ssh_client=True)
+        return from_env(**_CLIENT_OPTIONS)
 
     @functools.cached_property
     def version(self) -> dict[str, Any]:
@@ -198,7 +199,7 @@ CONNECTIONS: dict[str, type[Connection]] = {"docker": Connection, "podman": Podm
 
 
 def _podman_client(address: str) -> DockerClient:
-    return DockerClient(base_url=address, timeout=_CONNECT_SECONDS, max_pool_size=64, use_ssh_client=True)
+    return DockerClient(base_url=address, **_CLIENT_OPTIONS)
 
 
 def _stop_service(service: subprocess.Popen[bytes], folder: Path) -> None:
