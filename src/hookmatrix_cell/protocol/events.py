@@ -11,6 +11,9 @@ from hookmatrix_cell.protocol.outcomes import Identity, Kind, Outcome, Verdict
 PREFIX = "@hookmatrix "
 """Marks an event among the other lines of a cell's standard error."""
 
+START_OF_CASE = b"\0hookmatrix: a case starts\0"
+"""Stands in a worker's output, so that the supervisor can divide that by case while the worker goes on."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Environment:
@@ -50,7 +53,7 @@ class Collected:
 
 @dataclass(frozen=True, kw_only=True)
 class Next:
-    """A worker asks for a case to run."""
+    """A worker asks for cases to run."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +71,7 @@ class CaseStarted(Identity):
 @dataclass(frozen=True, kw_only=True)
 class CaseJudged(Verdict):
     retries: int = 0
+    duration: float = 0.0
 
     def __post_init__(self) -> None:
         # JSON gives these back as plain strings.
@@ -85,7 +89,6 @@ class IfCrashed(CaseJudged):
 class CaseEnded(CaseStarted, CaseJudged):
     """A case with its outcome, or a file that could not be collected."""
 
-    duration: float = 0.0
     output: str | None = None
 
 
@@ -125,6 +128,13 @@ Event = (
     | Done
 )
 _BY_NAME = {kind.__name__: kind for kind in Event.__args__}
+
+
+def is_routine(event: Event) -> bool:
+    """Whether a case starts, or ends as expected. Nobody waits for such an event to arrive."""
+    if isinstance(event, CaseJudged):
+        return not event.outcome.unexpected
+    return isinstance(event, CaseStarted)
 
 
 def dumps(event: Event) -> str:

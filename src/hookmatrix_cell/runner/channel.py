@@ -16,11 +16,12 @@ Send = Callable[[events.Event], None]
 
 
 class Channel:
-    """Each event waits for its answer, which keeps it in step with the output."""
+    """An event that is not routine waits for its answer, which keeps it in step with the output."""
 
     def __init__(self, descriptor: int) -> None:
         os.set_inheritable(descriptor, False)
         self._file = socket.socket(fileno=descriptor).makefile("rwb")
+        self._output = os.dup(1)  # a test may redirect the original
         self._process = os.getpid()
         self._sending = threading.Lock()
         note_descriptor, finished = json.loads(self._file.readline())
@@ -38,21 +39,21 @@ class Channel:
         if isinstance(event, events.IfCrashed):
             self._crash_note.write(event)
             return
-        if isinstance(event, events.CaseStarted):
-            self._crash_note.write(None)
         self._exchange(event)
 
-    def next_case(self) -> str | None:
-        """The label of the next case to run, or None if no case is left."""
-        label: str | None = json.loads(self._exchange(events.Next()))
-        return label
+    def next_cases(self) -> list[str]:
+        """The labels of the next cases to run. Empty if no case is left."""
+        return list(json.loads(self._exchange(events.Next())))
 
     def _exchange(self, event: events.Event) -> bytes:
         try:
             with self._sending:
+                if type(event) is events.CaseStarted:
+                    self._crash_note.write(None)
+                    os.write(self._output, events.START_OF_CASE)
                 self._file.write(events.dumps(event).encode() + b"\n")
                 self._file.flush()
-                answer = self._file.readline()
+                answer = b"null" if events.is_routine(event) else self._file.readline()
         except OSError:
             answer = b""
         if not answer:

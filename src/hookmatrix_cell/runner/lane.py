@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import dataclasses
 import math
 import signal
@@ -22,6 +21,8 @@ from hookmatrix_cell.runner.record import Record
 _CASE_HEAD, _CASE_TAIL = 4 << 10, 12 << 10
 _LONGEST_LINE = 64 << 10
 _SHUTDOWN_SECONDS = 60
+_NAP_SECONDS = 0.02
+"""Several quick cases end in this time. Waking for each would slow the worker by a tenth."""
 _PYTEST_TROUBLE = {2: "was interrupted", 3: "had an internal error", 4: "could not start"}
 _CRASHED = events.CaseJudged(outcome=Outcome.CRASH, kind=Kind.CRASHES)
 _NO_FAILURE = (0, 5)
@@ -50,8 +51,8 @@ class Lane:
         self.unended_line = b""
         self.case: events.CaseStarted | None = None
         self.case_began = 0.0
-        self.to_give: collections.deque[str] = collections.deque()
-        """The rest of the cases that this lane has taken."""
+        self.to_give: list[str] = []
+        """The cases that a worker was given and did not finish."""
         self.given: list[str] = []
         """The cases that the present worker has been given."""
 
@@ -67,16 +68,15 @@ class Lane:
     def _run_worker(self) -> bool:
         """Follow one worker to its end. Return True if a case took it down, so that another should go on."""
         variables = worker_environment(self.job) | {DEADLY_CONTROLS: " ".join(self.record.deadly_controls)}
-        worker = Worker(self.job_path, variables, self.record.finished(), self._on_output, self._next_case)
+        worker = Worker(self.job_path, variables, self.record.finished(), self._on_output, self._next_cases)
         try:
             return self._follow(worker)
         finally:
             worker.end()
             self.record.add_output(self.unended_line)
             self.unended_line = b""
-            # A worker asks for a case ahead of time.
             finished = self.record.finished()
-            self.to_give.extendleft(case for case in reversed(self.given) if case not in finished)
+            self.to_give[:0] = [case for case in self.given if case not in finished]
             self.given = []
 
     def _follow(self, worker: Worker) -> bool:
@@ -85,31 +85,34 @@ class Lane:
         step_deadline = math.inf
         reported = None
         while worker.status is None:
-            event = worker.receive()
-            if self.stopping.is_set() or (isinstance(event, events.Collected) and self._ids_changed(event)):
-                return False
-            if isinstance(event, events.Done):
-                reported = event.status
-            if event is not None:
+            received = worker.receive()
+            for event in received:
+                if isinstance(event, events.Collected) and self._ids_changed(event):
+                    return False
+                if isinstance(event, events.Done):
+                    reported = event.status
                 self._on_event(event)
-            if isinstance(event, events.CaseStarted):
-                step_deadline = time.monotonic() + self.job.case_timeout
-            elif type(event) in (events.CaseJudged, events.Done):
-                step_deadline = time.monotonic() + max(self.job.case_timeout, _SHUTDOWN_SECONDS)
-            if time.monotonic() > min(self.deadline, step_deadline):
+                if isinstance(event, events.CaseStarted):
+                    step_deadline = time.monotonic() + self.job.case_timeout
+                elif type(event) in (events.CaseJudged, events.Done):
+                    step_deadline = time.monotonic() + max(self.job.case_timeout, _SHUTDOWN_SECONDS)
+            self.record.send_if_due()
+            if self.stopping.is_set():
+                return False
+            if worker.status is None and time.monotonic() > min(self.deadline, step_deadline):
                 worker.dump_stack()
                 return self._after_timeout()
+            if self.record.has_many_cases and received and events.is_routine(received[-1]):
+                time.sleep(_NAP_SECONDS)
         worker.end()  # this passes its last output on
         out_of_memory = machine.out_of_memory_kills() > kills_before
         return self._after_exit(worker.status, reported, worker.crash_note or _CRASHED, out_of_memory=out_of_memory)
 
-    def _next_case(self) -> str | None:
-        if not self.to_give:
-            self.to_give.extend(self.record.take_cases(self.job.workers))
-        if not self.to_give:
-            return None
-        self.given.append(self.to_give.popleft())
-        return self.given[-1]
+    def _next_cases(self) -> list[str]:
+        portion = self.to_give or self.record.take_cases(self.job.workers)
+        self.to_give = []
+        self.given += portion
+        return portion
 
     def _ids_changed(self, collected: events.Collected) -> bool:
         """Workers tell cases by id. With other ids a later one would run finished cases again, and crash again."""
@@ -181,7 +184,6 @@ class Lane:
             case events.CaseStarted():
                 self.case = event
                 self.case_began = time.monotonic()
-                self.output = Excerpt(_CASE_HEAD, _CASE_TAIL)
             case events.CaseJudged():
                 self._finish(event)
             case events.Progress():
@@ -197,19 +199,20 @@ class Lane:
 
     def _finish(self, judged: events.CaseJudged) -> None:
         assert self.case
-        ended = events.CaseEnded(
-            **vars(self.case),
-            **vars(judged),
-            duration=round(time.monotonic() - self.case_began, 4),
-            output=self.output.text() if judged.outcome.unexpected else None,
-        )
+        fields = vars(self.case) | vars(judged)
+        fields["duration"] = round(judged.duration or time.monotonic() - self.case_began, 4)
+        if judged.outcome.unexpected:
+            fields["output"] = self.output.text()
+            self.output = Excerpt(_CASE_HEAD, _CASE_TAIL)
         self.case = None
-        self.output = Excerpt(_CASE_HEAD, _CASE_TAIL)
-        self.record.add_case(ended)
+        self.record.add_case(events.CaseEnded(**fields))
 
     def _on_output(self, data: bytes) -> None:
-        self.output.add(data)
-        data = self.unended_line + data
+        by_case = data.split(events.START_OF_CASE)
+        if len(by_case) > 1:
+            self.output = Excerpt(_CASE_HEAD, _CASE_TAIL)
+        self.output.add(by_case[-1])
+        data = self.unended_line + b"".join(by_case)
         end = len(data)
         # Workers share the log, so each writes whole lines.
         if self.job.workers > 1 and end < _LONGEST_LINE:

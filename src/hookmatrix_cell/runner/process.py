@@ -30,13 +30,15 @@ class Worker:
         variables: Mapping[str, str],
         finished: Iterable[str],
         on_output: Callable[[bytes], None],
-        next_case: Callable[[], str | None],
+        next_cases: Callable[[], list[str]],
     ) -> None:
-        self._next_case = next_case
+        self._next_cases = next_cases
         self._on_output = on_output
         self._channel, theirs = socket.socketpair()
         self._received = bytearray()
         self._note_file = tempfile.TemporaryFile()  # noqa: SIM115
+        self.status: int | None = None
+        """Known once the worker has ended, and all its events have been received."""
         self.crash_note: events.IfCrashed | None = None
         """Known once the worker has ended."""
         with theirs:
@@ -60,27 +62,25 @@ class Worker:
             Path(f"/proc/{self._process.pid}/oom_score_adj").write_text("1000")
         self._say(json.dumps([self._note_file.fileno(), list(finished)]).encode() + b"\n")
 
-    @property
-    def status(self) -> int | None:
-        return self._process.poll()
-
-    def receive(self) -> events.Event | None:
-        """The next event, with all output before it passed on; None if there is none for a moment."""
+    def receive(self) -> list[events.Event]:
+        """The events that have come, with all output before them passed on. It waits a moment for some."""
+        # Asked first, so that all that a dead worker has sent is read below.
+        self.status = self._process.poll()
         if not self._open:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._process.wait(_POLL)
-            return None
-        readable = select.select(self._open, [], [], _POLL)[0]
+            return []
+        readable = select.select(self._open, [], [], _POLL if self.status is None else 0)[0]
         if self._channel.fileno() in readable:
             self._received += self._read(self._channel.fileno())
         self._pass_output_on()
-        if not self._received.endswith(b"\n"):
-            return None
-        event = events.loads(self._received)
-        self._received.clear()
-        answer = self._next_case() if isinstance(event, events.Next) else None
-        self._say(json.dumps(answer).encode() + b"\n")
-        return event
+        *lines, self._received = self._received.split(b"\n")
+        received = [events.loads(line) for line in lines]
+        # The worker sends nothing after an event that it waits for.
+        if received and not events.is_routine(received[-1]):
+            answer = self._next_cases() if isinstance(received[-1], events.Next) else None
+            self._say(json.dumps(answer).encode() + b"\n")
+        return received
 
     def dump_stack(self) -> None:
         self._process.send_signal(signal.SIGUSR2)

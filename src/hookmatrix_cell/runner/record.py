@@ -1,21 +1,22 @@
-"""What a cell's workers have found so far. Each piece is passed on to the host as it comes."""
+"""What a cell's workers have found so far. Each piece is passed on to the host."""
 
 from __future__ import annotations
 
 import collections
 import contextlib
-import sys
 import threading
 from typing import TypeVar
 
 from hookmatrix_cell.protocol import events
 from hookmatrix_cell.protocol.excerpt import Excerpt
 from hookmatrix_cell.protocol.outcomes import Outcome
+from hookmatrix_cell.runner.outbox import Outbox
 
 T = TypeVar("T")
 
 _LOG_HEAD, _LOG_TAIL = 2 << 20, 1 << 20
 _PORTIONS_PER_WORKER = 8
+_MANY_CASES = 500
 
 
 class Record:
@@ -29,6 +30,7 @@ class Record:
         self._outcomes: dict[str, Outcome] = {}
         self._batches: collections.deque[list[str]] = collections.deque()
         self._log = Excerpt(_LOG_HEAD, _LOG_TAIL)
+        self._outbox = Outbox()
         self._lock = threading.RLock()
 
     def finished(self) -> set[str]:
@@ -51,6 +53,12 @@ class Record:
         self._batches.extend(collected.batches)
         self._batches.extend([case] for case in collected.labels if case not in batched)
         self.emit(collected)
+        self._outbox.pauses = self.has_many_cases
+
+    @property
+    def has_many_cases(self) -> bool:
+        """Whether routine events and output are passed on in bundles."""
+        return self.collected is not None and len(self.collected.labels) >= _MANY_CASES
 
     @property
     def batches_left(self) -> int:
@@ -86,18 +94,28 @@ class Record:
 
     def add_output(self, data: bytes) -> None:
         with self._lock:
-            _print(self._log.add(data))
+            self._outbox.output += self._log.add(data)
+            self._outbox.send_if_due()
+
+    def send_if_due(self) -> None:
+        with self._lock:
+            self._outbox.send_if_due()
 
     def end_log(self) -> None:
-        with contextlib.suppress(OSError):
-            _print(self._log.after_head())
+        with self._lock, contextlib.suppress(OSError):
+            self._outbox.output += self._log.after_head()
+            self._outbox.send()
 
     def emit(self, event: events.Event) -> None:
         with self._lock:
             if self._sends_events:
-                print(events.PREFIX + events.dumps(event), file=sys.stderr, flush=True)
+                self._outbox.errors += f"{events.PREFIX}{events.dumps(event)}\n".encode()
             elif isinstance(event, events.Problem):
-                print(event.message, file=sys.stderr, flush=True)
+                self._outbox.errors += f"{event.message}\n".encode(errors="backslashreplace")
+            if events.is_routine(event):
+                self._outbox.send_if_due()
+            else:
+                self._outbox.send()
 
 
 def take_portion(batches: collections.deque[list[T]], workers: int) -> list[T]:
@@ -107,8 +125,3 @@ def take_portion(batches: collections.deque[list[T]], workers: int) -> list[T]:
     while batches and len(portion) < size:
         portion += batches.popleft()
     return portion
-
-
-def _print(data: bytes) -> None:
-    sys.stdout.buffer.write(data)
-    sys.stdout.buffer.flush()

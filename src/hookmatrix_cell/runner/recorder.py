@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import time
 from collections.abc import Generator
 
 import pytest
@@ -42,9 +43,10 @@ class Recorder:
         self.attempts = 0
         source = sources_of(item)
         self.send(events.CaseStarted(**vars(identify(item)), nodeid=item.nodeid, file=file, line=line, source=source))
+        began = _now()
         result = yield
         judged = _as_event(*_judge(self.reports))
-        self.send(dataclasses.replace(judged, retries=max(self.attempts - 1, 0)))
+        self.send(dataclasses.replace(judged, retries=max(self.attempts - 1, 0), duration=_now() - began))
         return result
 
     @pytest.hookimpl(tryfirst=True)
@@ -58,6 +60,11 @@ class Recorder:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self.reports.append(report)
+
+
+def _now() -> float:
+    """By a clock that libraries which freeze time for tests leave alone."""
+    return time.clock_gettime(time.CLOCK_MONOTONIC)
 
 
 def _judge(reports: list[pytest.TestReport]) -> tuple[Verdict, pytest.TestReport | None]:

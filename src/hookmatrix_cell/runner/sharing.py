@@ -18,17 +18,16 @@ class Sharing:
         if session.config.option.collectonly:
             return None
         items = {label_of(item): item for item in session.items}
-        # pytest must know the next case, in order to keep the fixtures that both share.
-        following = self._ask(items)
-        while following is not None:
-            item, following = following, self._ask(items)
+        given = (items[label] for portion in iter(self.channel.next_cases, []) for label in portion)
+        item = next(given, None)
+        while item is not None:
+            # pytest must know the next case, in order to keep the fixtures that both share. A long case does without,
+            # since the next would wait for it while another worker has nothing to do.
+            following = None if getattr(item, "hookmatrix_is_long", False) else next(given, None)
             item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
             if session.shouldfail:
                 raise session.Failed(session.shouldfail)
             if session.shouldstop:
                 raise session.Interrupted(session.shouldstop)
+            item = following or next(given, None)
         return True
-
-    def _ask(self, items: dict[str, pytest.Item]) -> pytest.Item | None:
-        label = self.channel.next_case()
-        return None if label is None else items[label]

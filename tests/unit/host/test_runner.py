@@ -263,6 +263,52 @@ def test_a_batch_stays_with_one_worker_and_few_cases_start_no_other(supervise, t
     assert (len(list(tmp_path.glob("worker-*"))), len(list(tmp_path.glob("batch-*")))) == (2, 1)
 
 
+def test_no_long_case_waits_for_another_while_a_worker_is_free(supervise):
+    conftest = "def pytest_itemcollected(item): item.hookmatrix_is_long = True"
+    source = """
+        @pytest.mark.parametrize("own, other", ["ab", "ba"])
+        def test_both_run_at_once(own, other):
+            open(f"../{own}", "x").close()
+            while not os.path.exists(f"../{other}"):
+                time.sleep(0.01)
+    """
+    ran = supervise(source, {"conftest.py": conftest}, workers=2, case_timeout=20)
+
+    assert list(ran.outcomes.values()) == ["pass", "pass"]
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_among_many_quick_cases_each_keeps_its_own_outcome_output_and_time(supervise, workers):
+    source = """
+        @pytest.mark.parametrize("number", range(600))
+        def test_it(number):
+            print(f"a clue from {number}")
+            if number == 100:
+                time.sleep(0.3)
+            if number == 300:
+                ctypes.string_at(0)
+            assert number != 200
+    """
+    ran = supervise(source, workers=workers)
+
+    expected = {f"test_it[{number}]": "pass" for number in range(600)}
+    assert ran.outcomes == expected | {"test_it[200]": "fail", "test_it[300]": "crash"}
+    for number in (200, 300):
+        assert re.findall(r"a clue from (\d+)", ran.cases[f"test_it[{number}]"]["output"]) == [str(number)]
+    assert ran.cases["test_it[100]"]["duration"] >= 0.3
+    assert len(set(re.findall(r"a clue from \d+", ran.log))) == 600
+    assert "\0" not in ran.log
+
+
+def test_a_case_that_hangs_holds_back_no_earlier_outcome(supervise):
+    source = """
+        @pytest.mark.parametrize("number", range(600))
+        def test_quick(number): pass
+        def test_last(): time.sleep(1.5); os.kill(os.getppid(), signal.SIGKILL)
+    """
+    assert list(supervise(source).outcomes.values()) == ["pass"] * 600
+
+
 @pytest.mark.parametrize("ending", ["pytest.exit('enough', returncode=0)", "request.session.shouldstop = 'enough'"])
 def test_a_worker_that_stops_early_is_never_green(supervise, ending):
     source = f"""
