@@ -132,6 +132,7 @@ class _Search(_Item):
     mode: str
     part: int
     hookmatrix_batch: str
+    hookmatrix_is_long = True
     programs_run = 0
 
     @classmethod
