@@ -11,7 +11,7 @@ from hookmatrix.errors import UsageError, suggest
 from hookmatrix.matrix.cell import normal_name
 from hookmatrix.results.comparison import alike
 from hookmatrix.results.model import CaseResult, CellResult, Status
-from hookmatrix_cell.protocol.outcomes import Outcome
+from hookmatrix_cell.protocol.outcomes import Outcome, with_one_memory_signal
 
 _VOLATILE = re.compile(r"0x[0-9a-fA-F]+|(?<![\w.])/[^\s'\":]+|\b[0-9a-f]{12,}\b")
 
@@ -113,5 +113,5 @@ def _finding(then: CaseResult, now: CaseResult | None) -> Finding:
 
 
 def _gist(reason: str | None) -> str:
-    """A reason's first line, without the addresses and paths that change from run to run."""
-    return _VOLATILE.sub("", (reason or "").partition("\n")[0])
+    """A reason's first line, without the addresses, paths and signals that change from run to run."""
+    return with_one_memory_signal(_VOLATILE.sub("", (reason or "").partition("\n")[0]))

@@ -11,7 +11,7 @@ from typing import Any
 from hookmatrix.errors import UsageError
 from hookmatrix.results.causes import Category, Cause, CauseIndex
 from hookmatrix.results.model import CaseResult, CellResult, Results, Status
-from hookmatrix_cell.protocol.outcomes import Outcome
+from hookmatrix_cell.protocol.outcomes import Kind, Outcome, with_one_memory_signal
 
 # `fixed` fails a run, but only because the framework now does better than its expectation says.
 _WORKING, _LACKING, _BROKEN = 2, 1, 0
@@ -172,6 +172,10 @@ def _sort(old: CaseResult | None, new: CaseResult | None) -> Sort | None:
         return Sort.CHANGED if new.outcome is Outcome.SKIPPED else Sort.FIX
     if (old.outcome, old.kind) != (new.outcome, new.kind):
         return Sort.CHANGED
+    if old.kind is Kind.CRASHES:
+        deaths = {with_one_memory_signal(str(case.observed)) for case in (old, new)}
+        if len(deaths) == 1:
+            return None
     if _rank(new) != _WORKING and not alike(old.observed, new.observed):
         return Sort.CHANGED
     return None

@@ -45,6 +45,11 @@ DESELECTED = "not run: the matrix deselects it"
 """The reason of such a case, which is `skipped`."""
 
 
+def with_one_memory_signal(text: str) -> str:
+    """For comparing deaths. One bad pointer gives SIGSEGV or SIGBUS, by the system and by what it happens to hold."""
+    return text.replace("SIGBUS", "SIGSEGV")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Identity:
     """Which case a pytest item is. The hook plugin sets it as `item.hookmatrix_identity` during collection."""

@@ -24,6 +24,7 @@ from hookmatrix_cell.protocol.expectations import (
     Scope,
     release_of,
 )
+from hookmatrix_cell.protocol.outcomes import with_one_memory_signal
 from hookmatrix_cell.protocol.stack import Stack
 from hookmatrix_cell.verdicts.departure import Departure, same
 
@@ -169,8 +170,11 @@ def cause_record(layers: Sequence[ExpectationFile], name: str) -> dict[str, Any]
 def mismatch(entry: Entry, seen: Departure) -> str | None:
     """How a departure is not the recorded one, or None if it is."""
     for name in ("kind", "missing", "signal", "exception", "after"):
-        if getattr(entry, name) != getattr(seen, name):
-            return f"it records {name} = {getattr(entry, name)!r}, and this run gave {getattr(seen, name)!r}"
+        recorded, given = getattr(entry, name), getattr(seen, name)
+        if name == "signal" and with_one_memory_signal(recorded or "") == with_one_memory_signal(given or ""):
+            continue
+        if recorded != given:
+            return f"it records {name} = {recorded!r}, and this run gave {given!r}"
     for name in ("message", "warning"):
         pattern = getattr(entry, name)
         if pattern is not None and not re.search(pattern, getattr(seen, name) or ""):

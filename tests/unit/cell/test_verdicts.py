@@ -53,6 +53,7 @@ SEGFAULT = "os.kill(os.getpid(), signal.SIGSEGV)"
         ('fw.expect_error("error", lambda: {}["a"], KeyError, "b")', "", "fail", "raises"),
         ('fw.expect_error("error", lambda: 1 / 0, KeyError)', "", "fail", "raises"),
         (SEGFAULT, CRASHES, "differs", "crashes"),
+        ("os.kill(os.getpid(), signal.SIGBUS)", CRASHES, "differs", "crashes"),
         ("os.abort()", CRASHES, "fail", "crashes"),
         ("os._exit(0)", CRASHES, "fail", "crashes"),
         (f"{WRONG}; {SEGFAULT}", CRASHES, "fail", "crashes"),

@@ -4,6 +4,7 @@ import pytest
 
 from hookmatrix.cli import main
 from hookmatrix.results.model import Status
+from hookmatrix_cell.protocol.outcomes import Kind
 from support.results import case, cell, store
 
 
@@ -45,6 +46,13 @@ def test_a_change_of_outcome_is_sorted(diff, old, new, sort):
     }
     assert listed == ({sort: ["it"]} if sort else {})
     assert code == (sort == "regressions")
+
+
+@pytest.mark.parametrize(("signal", "changes"), [("SIGBUS", 0), ("SIGABRT", 1)])
+def test_the_two_signals_of_a_bad_pointer_are_one_crash(diff, signal, changes):
+    old, new = (case("it", "differs", kind=Kind.CRASHES, observed={"(died)": name}) for name in ("SIGSEGV", signal))
+    _, report = diff([cell("torch_cpu", old)], [cell("torch_cpu", new)])
+    assert len(report["changed"]) == changes
 
 
 def test_a_cell_that_no_longer_runs_is_a_regression(diff):

@@ -101,6 +101,12 @@ def test_text_stays_text(explain, text):
     assert (rendered.count("<h1>"), rendered.count("<td>")) == (1, 4)
 
 
+@pytest.mark.parametrize(("signal", "finding"), [("SIGBUS", Finding.SAME), ("SIGABRT", Finding.OTHER)])
+def test_repro_takes_the_two_signals_of_a_bad_pointer_for_one_crash(signal, finding):
+    then, now = (cell("torch_cpu", case("it", "crash", reason=f"died of {name}")) for name in ("SIGSEGV", signal))
+    assert findings(Target(then, then.cases), now) == [("it@eager", finding)]
+
+
 def test_repro_of_a_difference_shows_its_values(capsys):
     assert findings(Target(CELL, CELL.cases[1:2]), CELL) == [("late@fused", Finding.DIFFERS)]
     print_differences(CELL, {"late@fused"})
