@@ -79,6 +79,18 @@ def test_repro_keeps_the_seed_and_the_results_and_tells_failures_apart(docked):
     assert (docked.folder / "reports/results.json").read_bytes() == before
 
 
+def test_repro_collects_only_the_file_of_a_case_unless_the_suite_has_changed(docked):
+    def collected(results):
+        docked.run("repro", results, "--case", f"{CASE}@eager", "--out", "again")
+        assert docked.outcomes(out="again") == {CASE: "pass"}
+        log = (docked.folder / "again/torch_cpu/log.txt").read_text()
+        return int(re.search(r"collected (\d+) items", log)[1])
+
+    docked.run("run", "torch_cpu", *SELECTION)
+
+    assert collected("reports") < 1000 < collected(edit(docked, suite={"hash": "another", "builtin": True}))
+
+
 def test_a_terminal_has_the_pytest_command_and_the_debugger(docked):
     docked.suite(SUITE)
     docked.run("run", "torch_cpu", "--seed", "7", code=1)

@@ -51,7 +51,8 @@ class ReproOptions:
 
         arguments = inputs.pytest_arguments(recorded, isolated=bool(engine.containers), consent=consent)
         only = tuple(case.label for case in target.cases) or None
-        options = RunOptions(settings=settings, pytest_args=(*arguments, *self.pytest_args), only=only)
+        pytest_args = (*arguments, *self.pytest_args)
+        options = RunOptions(settings=settings, pytest_args=pytest_args, only=only, recorded=recorded)
         if recorded.hunt_minutes is not None:
             replays = findings_to_replay(target, isolated=bool(engine.containers), consent=consent)
             options = dataclasses.replace(options, hunt_minutes=recorded.hunt_minutes, replays=replays)

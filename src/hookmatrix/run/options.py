@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from hookmatrix.results.model import CellResult
 from hookmatrix.run.identity import RunId
 from hookmatrix.settings import Settings
 from hookmatrix_cell.protocol.hunt import Finding
@@ -16,6 +17,8 @@ class RunOptions:
     pytest_args: tuple[str, ...] = ()
     only: tuple[str, ...] | None = None
     """The labels of the cases to run."""
+    recorded: CellResult | None = None
+    """The result that the run repeats."""
     hunt_minutes: float | None = None
     """How long to hunt in each cell, in place of running its suite."""
     replays: tuple[Finding, ...] = ()

@@ -98,11 +98,25 @@ def prepare(choice: Choice, options: RunOptions) -> PreparedCell:
     if options.hunt_minutes is not None:
         job = hunting.as_hunt(job, options.hunt_minutes, options.replays)
         pending = dataclasses.replace(pending, hunt_minutes=options.hunt_minutes)
+    elif options.recorded:
+        job = dataclasses.replace(job, only_files=_files_of_cases(options.recorded, pending, suite))
     is_divisible = suite.builtin and cell.device == "cpu" and only_select_cases(options.pytest_args)
     # The shards of a hunt must agree on the number of its searches, whatever machines they run on.
     if options.hunt_minutes is not None and settings.shard:
         is_divisible = False
     return PreparedCell(cell=cell, suite=suite, overlay=overlay, job=job, pending=pending, is_divisible=is_divisible)
+
+
+def _files_of_cases(recorded: CellResult, pending: CellResult, suite: Suite) -> list[str]:
+    """The files that hold the cases to repeat. Empty if the whole suite must be collected."""
+    # In other suites, importing one file may change what the tests of another do.
+    if not suite.builtin or suite.extra_cases:
+        return []
+    if (recorded.suite, recorded.harness) != (pending.suite, pending.harness):
+        return []
+    wanted = set(pending.only or ())
+    files = {(case.nodeid or "").partition("::")[0] for case in recorded.cases if case.label in wanted}
+    return sorted(files) if files <= suite.files.keys() else []
 
 
 def _definition(cell: Cell, matrix: Path | None) -> Definition:

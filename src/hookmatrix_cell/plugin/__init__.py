@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 import random
 from collections import Counter
 from collections.abc import Generator, Iterator
@@ -18,6 +19,7 @@ from hookmatrix_cell.plugin import children, collection, execution, hookspecs, o
 from hookmatrix_cell.plugin.case_runner import CaseRunner, Decision
 from hookmatrix_cell.plugin.ranks import Ranks
 from hookmatrix_cell.protocol.expectations import ExpectationError, ExpectationFile
+from hookmatrix_cell.protocol.job import ONLY_FILES
 from hookmatrix_cell.protocol.outcomes import Identity, Outcome, Verdict
 from hookmatrix_cell.verdicts import expectations, judging
 from hookmatrix_cell.verdicts.trial import Trial
@@ -131,8 +133,9 @@ def pytest_pycollect_makeitem(collector: pytest.Collector) -> Generator[None, An
     return [node for node in nodes if not isinstance(node, pytest.Item) or collection.exists_on(node, framework)]
 
 
-def pytest_ignore_collect(collection_path: Path) -> bool | None:
-    return True if children.is_needless(collection_path) else None
+def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool | None:
+    is_needless = children.is_needless(collection_path) or collection.is_left_out(collection_path, config)
+    return is_needless or None
 
 
 def pytest_itemcollected(item: pytest.Item) -> None:
@@ -165,7 +168,7 @@ def _case_runner(config: pytest.Config, cases: list[pytest.Item]) -> CaseRunner:
     stack = options.required_stack(config)
     framework = options.framework_of(config)
     custom_names = options.custom_names(config)
-    catalogue = collection.catalogue(cases, framework)
+    catalogue = None if ONLY_FILES in os.environ else collection.catalogue(cases, framework)
     # One file may serve several cells, and so name a mode that this one lacks.
     other_modes = custom_names.difference(framework.modes)
     try:
@@ -173,7 +176,8 @@ def _case_runner(config: pytest.Config, cases: list[pytest.Item]) -> CaseRunner:
         for file in (*own, *config.stash[_USER_FILES]):
             if file.framework != stack.framework:
                 raise pytest.UsageError(f'{file.path} says framework = "{file.framework}"; make it "{stack.framework}"')
-            expectations.check_names(file, catalogue, other_modes)
+            if catalogue:
+                expectations.check_names(file, catalogue, other_modes)
     except ExpectationError as error:
         raise pytest.UsageError(str(error)) from error
     ranks = Ranks(config, {case.path for case in cases if collection.runs_on_ranks(case)})

@@ -5,6 +5,8 @@ from __future__ import annotations
 import importlib
 import inspect
 import itertools
+import json
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
@@ -14,6 +16,7 @@ import pytest
 from hookmatrix_cell.adapters import EAGER, FRAMEWORKS, Framework
 from hookmatrix_cell.features import Feature
 from hookmatrix_cell.plugin import options
+from hookmatrix_cell.protocol.job import ONLY_FILES
 from hookmatrix_cell.protocol.outcomes import Identity
 from hookmatrix_cell.verdicts.expectations import Catalogue
 
@@ -56,6 +59,13 @@ def exists_on(item: pytest.Item, framework: str) -> bool:
     if left_out and left_out & {mode, options.framework_of(item.config).like(mode)}:
         return False
     return mode == EAGER or not item.get_closest_marker("eager_only")
+
+
+def is_left_out(path: Path, config: pytest.Config) -> bool:
+    """Whether the job names the files to collect, and this is another."""
+    if ONLY_FILES not in os.environ or not path.is_file():
+        return False
+    return path not in [config.rootpath / name for name in json.loads(os.environ[ONLY_FILES])]
 
 
 def runs_on_ranks(item: pytest.Item) -> bool:

@@ -13,6 +13,8 @@ WORKERS = "_HOOKMATRIX_WORKERS"
 """A variable in each worker: how many workers the supervisor may run."""
 DEADLY_CONTROLS = "_HOOKMATRIX_DEADLY_CONTROLS"
 """A variable in each worker: the features whose controls have killed an earlier one, separated by spaces."""
+ONLY_FILES = "_HOOKMATRIX_ONLY_FILES"
+"""A variable in each worker: the job's `only_files` as JSON, if it has any."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +33,8 @@ class Job:
     deselect: list[str] = field(default_factory=list)
     only: list[str] | None = None
     """The labels of the cases to run; see `label`."""
+    only_files: list[str] = field(default_factory=list)
+    """The files of those cases, if an earlier run has collected and checked this very suite."""
     shard: list[int] | None = None
     seed: int = 0
     card_count: int = 0

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import importlib.util
+import json
 import os
 import sys
 from pathlib import Path
 
-from hookmatrix_cell.protocol.job import WORKERS, Job
+from hookmatrix_cell.protocol.job import ONLY_FILES, WORKERS, Job
 
 LIBRARY = Path(__file__).resolve().parents[2]
 
@@ -22,6 +23,9 @@ def worker_environment(job: Job) -> dict[str, str]:
     environment.pop("HOOKMATRIX_CARD_COUNT", None)
     if job.card_count:
         environment["HOOKMATRIX_CARD_COUNT"] = str(job.card_count)
+    environment.pop(ONLY_FILES, None)
+    if job.only_files:
+        environment[ONLY_FILES] = json.dumps(job.only_files)
     if job.stack:
         environment |= {"HOOKMATRIX_FRAMEWORK": job.stack.framework, "HOOKMATRIX_DEVICE": job.stack.device}
     return environment | {

@@ -53,7 +53,7 @@ class Selection:
         job = self.job
         dropped = self.found.difference(items)
         narrowed_by_arguments = _narrowed_by_arguments(config)
-        self._deselect(whole_suite=not narrowed_by_arguments)
+        self._deselect(whole_suite=not narrowed_by_arguments and not job.only_files)
         chosen = list(items)
         if job.modes:
             chosen = [item for item in chosen if identify(item).mode in (None, *job.modes)]
