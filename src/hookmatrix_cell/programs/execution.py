@@ -60,7 +60,8 @@ def run_into(execution: Execution, adapter: Adapter, dialect: Dialect, text: str
         execution.checks[label] = values_of(observed)
 
     # Compilers read a function's source and pickle looks for its module, so both must really exist.
-    file.write_text(text, encoding="utf-8")
+    if dialect.needs_source_file:
+        file.write_text(text, encoding="utf-8")
     module = sys.modules[file.stem] = types.ModuleType(file.stem)
     vars(module).update(__file__=str(file), check=check)
     runs_before = adapter.compiled_runs
@@ -71,5 +72,6 @@ def run_into(execution: Execution, adapter: Adapter, dialect: Dialect, text: str
     finally:
         del sys.modules[file.stem]
         linecache.cache.pop(str(file), None)
-        file.unlink()
+        if dialect.needs_source_file:
+            file.unlink()
         execution.compiled_runs = adapter.compiled_runs - runs_before
