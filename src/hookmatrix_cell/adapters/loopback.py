@@ -31,3 +31,11 @@ def agreed_ports(rank: int, meeting_place: Path, *, count: int) -> list[int]:
     while not choice.exists():
         time.sleep(0.01)
     return list(json.loads(choice.read_text()))
+
+
+def wait_for_port(port: int) -> None:
+    """Until something listens there. The parent of the ranks keeps the time."""
+    while True:
+        with contextlib.suppress(ConnectionRefusedError), socket.create_connection(("127.0.0.1", port)):
+            return
+        time.sleep(0.05)

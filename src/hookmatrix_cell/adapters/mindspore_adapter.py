@@ -20,7 +20,7 @@ from mindspore import nn, ops
 from hookmatrix_cell.adapters.base import Adapter, DeviceError, Function, Gradients, Module, Tensor
 from hookmatrix_cell.adapters.blame import private_names
 from hookmatrix_cell.adapters.lookup import Hook, look_up
-from hookmatrix_cell.adapters.loopback import agreed_ports
+from hookmatrix_cell.adapters.loopback import agreed_ports, wait_for_port
 from hookmatrix_cell.adapters.observing import counting_calls, native_stderr
 from hookmatrix_cell.protocol.frameworks import EAGER
 
@@ -350,8 +350,10 @@ class MindSporeAdapter(Adapter):
             os.environ.update(
                 MS_WORKER_NUM="2", MS_SCHED_HOST="127.0.0.1", MS_SCHED_PORT=str(port), MS_WORKER_IP="127.0.0.1"
             )
+            os.environ.update(MS_RETRY_INTERVAL_LOWER="1", MS_RETRY_INTERVAL_UPPER="1")  # by default 3 to 5 seconds
             if rank == 0:
                 self._scheduler = _start_scheduler(self.device)
+            wait_for_port(port)
             os.environ.update(MS_ROLE="MS_WORKER", MS_NODE_ID=str(rank))
             if self.device != "cpu":
                 ms.set_device(_TARGETS[self.device], rank)
