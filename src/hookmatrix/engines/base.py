@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO, Any, Protocol
 
 from hookmatrix.devices.base import Access
+from hookmatrix.engines.mailbox import Mailbox
 from hookmatrix.matrix.cell import Cell, fill
 from hookmatrix.payload.contents import HOME, JOB, LOGS, Payload
 from hookmatrix.payload.installs import Overlay
@@ -73,6 +74,7 @@ class Launch:
     payload: Payload
     access: Access = field(default_factory=Access)
     threads: int | None = None
+    mailbox: Mailbox = field(default_factory=Mailbox)
 
     def variables(self, root: str, cache: str, of_device: Mapping[str, str]) -> dict[str, str]:
         """The variables for a payload that lies at `root`."""

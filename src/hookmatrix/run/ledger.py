@@ -13,7 +13,7 @@ from hookmatrix.reports import folder
 from hookmatrix.results.codec import UnreadableError, decode
 from hookmatrix.results.layout import RESULTS
 from hookmatrix.results.merging import checked
-from hookmatrix.results.model import CellResult, Earlier, Results
+from hookmatrix.results.model import CellResult, Earlier, Results, Status
 from hookmatrix.run.options import RunOptions
 from hookmatrix.run.requests import as_of_now
 
@@ -34,6 +34,8 @@ class Ledger:
         self.pending = pending
         self.matrix = matrix
         self.own: dict[str, CellResult] = {}
+        self._ended: set[str] = set()
+        self._read_at: dict[str, int] = {}
 
     def begin(self) -> None:
         """Mark each planned cell as missing, unless this run or a later one has written it already."""
@@ -49,6 +51,7 @@ class Ledger:
         with folder.exclusive(self.out):
             for files in cells:
                 self.own[files.result.id] = files.result
+                self._note(files.result)
                 folder.write_cell(self.out, *files)
             folder.write_merged(self.out, self.results())
 
@@ -66,6 +69,21 @@ class Ledger:
             elif stored.run == str(self.run_id):
                 planned[name] = stored
         return Results(merged=True, earlier=earlier, cells=list((planned | self.own).values()))
+
+    def has_ended(self, cell: str) -> bool:
+        """Whether this process, or another of the same run, has written the cell's last result."""
+        if cell not in self.own and cell not in self._ended:
+            path = self.out / cell / RESULTS
+            with contextlib.suppress(OSError):
+                written = path.stat().st_mtime_ns
+                if self._read_at.get(cell) != written:
+                    self._read_at[cell] = written
+                    self._note(_read(path))
+        return cell in self._ended
+
+    def _note(self, result: CellResult | None) -> None:
+        if result and result.run == str(self.run_id) and result.status is not Status.MISSING:
+            self._ended.add(result.id)
 
     def _predates_run(self, path: Path) -> bool:
         stored = _read(path)

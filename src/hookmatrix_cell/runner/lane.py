@@ -61,7 +61,7 @@ class Lane:
             pass
 
     def _has_cases_left(self) -> bool:
-        if self.job.workers == 1:
+        if not self.job.shares_cases:
             return bool(self.record.remaining())
         return bool(self.to_give or self.record.batches_left)
 
@@ -97,7 +97,7 @@ class Lane:
                 elif type(event) in (events.CaseJudged, events.Done):
                     step_deadline = time.monotonic() + max(self.job.case_timeout, _SHUTDOWN_SECONDS)
             self.record.send_if_due()
-            if self.stopping.is_set():
+            if self.stopping.is_set() or self._comes_too_late():
                 return False
             if worker.status is None and time.monotonic() > min(self.deadline, step_deadline):
                 worker.dump_stack()
@@ -108,8 +108,12 @@ class Lane:
         out_of_memory = machine.out_of_memory_kills() > kills_before
         return self._after_exit(worker.status, reported, worker.crash_note or _CRASHED, out_of_memory=out_of_memory)
 
+    def _comes_too_late(self) -> bool:
+        """Whether this is a further worker, which is still starting when the others have taken every case."""
+        return self.on_collected is None and not self.given and not self._has_cases_left()
+
     def _next_cases(self) -> list[str]:
-        portion = self.to_give or self.record.take_cases(self.job.workers)
+        portion = self.to_give or self.record.take_cases()
         self.to_give = []
         self.given += portion
         return portion
@@ -215,7 +219,7 @@ class Lane:
         data = self.unended_line + b"".join(by_case)
         end = len(data)
         # Workers share the log, so each writes whole lines.
-        if self.job.workers > 1 and end < _LONGEST_LINE:
+        if self.job.shares_cases and end < _LONGEST_LINE:
             end = data.rfind(b"\n") + 1
         self.unended_line = data[end:]
         self.record.add_output(data[:end])

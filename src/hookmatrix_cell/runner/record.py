@@ -22,7 +22,9 @@ _MANY_CASES = 500
 class Record:
     """Every worker's thread may call it."""
 
-    def __init__(self, *, sends_events: bool) -> None:
+    def __init__(self, *, workers: int, sends_events: bool) -> None:
+        self.workers = workers
+        """How many may take cases."""
         self.collected: events.Collected | None = None
         self.problems: set[str] = set()
         self.deadly_controls: frozenset[str] = frozenset()
@@ -64,10 +66,10 @@ class Record:
     def batches_left(self) -> int:
         return len(self._batches)
 
-    def take_cases(self, workers: int) -> list[str]:
+    def take_cases(self) -> list[str]:
         """Cases that no worker has been given. Empty if there are none."""
         with self._lock:
-            return take_portion(self._batches, workers)
+            return take_portion(self._batches, self.workers)
 
     def add_case(self, case: events.CaseEnded) -> None:
         with self._lock:

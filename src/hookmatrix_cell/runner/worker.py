@@ -41,7 +41,7 @@ def main(job_path: Path, descriptor: str, extra_args: list[str]) -> int:
         channel = Channel(int(descriptor))
         send = channel.send
         finished = channel.finished
-        if int(os.environ[WORKERS]) > 1:
+        if job.may_gain_workers or int(os.environ[WORKERS]) > 1:
             plugins.append(Sharing(channel))
     installed = InstalledCheck(send)
     plugins += [Preflight(job, suite, installed, send), Selection(job, finished, send), Recorder(send), installed]

@@ -80,7 +80,8 @@ class HostEngine:
         with scratch_folder(self.settings.cache) as root:
             step = self.planner.launch(launch, root)
             try:
-                status = follow(step, self._inherited(), task, out, err, seconds=limit + GRACE_SECONDS)
+                with launch.mailbox.open(lambda name: (root / name).touch()):
+                    status = follow(step, self._inherited(), task, out, err, seconds=limit + GRACE_SECONDS)
             except TimeoutError:
                 raise CellError(f"the cell did not end at its time limit of {limit:g} s, and was killed") from None
             task.cancellation.check()
