@@ -38,8 +38,9 @@ class PreparedCell:
     """Whether several workers may share its cases without being asked to."""
 
     def payload(self, card_count: int, *, events: bool = True, workers: int = 1, may_gain: bool = False) -> Payload:
-        job = dataclasses.replace(self.job, card_count=card_count, events=events)
-        job = dataclasses.replace(job, workers=workers, may_gain_workers=may_gain)
+        job = dataclasses.replace(
+            self.job, card_count=card_count, events=events, workers=workers, may_gain_workers=may_gain
+        )
         return Payload.of(self.suite, job)
 
     def read_again(self) -> PreparedCell:

@@ -12,15 +12,14 @@ class Outbox:
     """Each write wakes the container engine and the host, which costs a sixth of a quick case's time."""
 
     def __init__(self) -> None:
-        self.pauses = False
-        """Whether to leave a pause between writes, and gather what comes in it."""
         self.output = bytearray()
         self.errors = bytearray()
         self._last_sent = 0.0
 
-    def send_if_due(self) -> None:
-        if not self.pauses or time.monotonic() > self._last_sent + _PAUSE_SECONDS:
-            self.send()
+    @property
+    def has_paused(self) -> bool:
+        """Whether enough time has passed since the last write."""
+        return time.monotonic() > self._last_sent + _PAUSE_SECONDS
 
     def send(self) -> None:
         # The events go first, so that whoever sees a case's output has the outcomes of those before it.

@@ -55,7 +55,6 @@ class Record:
         self._batches.extend(collected.batches)
         self._batches.extend([case] for case in collected.labels if case not in batched)
         self.emit(collected)
-        self._outbox.pauses = self.has_many_cases
 
     @property
     def has_many_cases(self) -> bool:
@@ -97,11 +96,12 @@ class Record:
     def add_output(self, data: bytes) -> None:
         with self._lock:
             self._outbox.output += self._log.add(data)
-            self._outbox.send_if_due()
+            self.send_if_due()
 
     def send_if_due(self) -> None:
         with self._lock:
-            self._outbox.send_if_due()
+            if not self.has_many_cases or self._outbox.has_paused:
+                self._outbox.send()
 
     def end_log(self) -> None:
         with self._lock, contextlib.suppress(OSError):
@@ -115,7 +115,7 @@ class Record:
             elif isinstance(event, events.Problem):
                 self._outbox.errors += f"{event.message}\n".encode(errors="backslashreplace")
             if events.is_routine(event):
-                self._outbox.send_if_due()
+                self.send_if_due()
             else:
                 self._outbox.send()
 
