@@ -134,8 +134,7 @@ def pytest_pycollect_makeitem(collector: pytest.Collector) -> Generator[None, An
 
 
 def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool | None:
-    is_needless = children.is_needless(collection_path) or collection.is_left_out(collection_path, config)
-    return is_needless or None
+    return collection.is_left_out(collection_path, config) or None
 
 
 def pytest_itemcollected(item: pytest.Item) -> None:

@@ -27,11 +27,11 @@ import pytest
 
 from hookmatrix_cell.adapters import Adapter
 from hookmatrix_cell.plugin import collection, execution
+from hookmatrix_cell.protocol.job import ONLY_FILES
 from hookmatrix_cell.verdicts.trial import Trial
 
-CHILD_FILES = "HOOKMATRIX_CHILD_CASE"
-"""Set in a child, to the list of the files whose cases it may be asked for."""
 _CHANNEL = "HOOKMATRIX_CHILD_CHANNEL"
+"""Set in a child only, to the descriptor on which it takes requests."""
 CHILD_TIMEOUT = 600
 POLL_SECONDS = 0.005
 _PR_SET_PDEATHSIG = 1
@@ -66,7 +66,7 @@ class Child:
         self._log = Path(self._folder.name, "output.log")
         self._channel, theirs = Pipe()
         ours = {
-            CHILD_FILES: json.dumps([str(path) for path in files]),
+            ONLY_FILES: json.dumps([str(path) for path in files]),
             _CHANNEL: str(theirs.fileno()),
             "PYTHONPATH": os.pathsep.join(path for path in sys.path if path),
         }
@@ -157,12 +157,7 @@ def run_alone(item: pytest.Item, request: Request) -> Trial:
 
 
 def is_child() -> bool:
-    return CHILD_FILES in os.environ
-
-
-def is_needless(path: Path) -> bool:
-    """Whether this is a child that has no use for the file."""
-    return is_child() and path.is_file() and str(path) not in json.loads(os.environ[CHILD_FILES])
+    return _CHANNEL in os.environ
 
 
 def serve(session: pytest.Session, adapter: Adapter) -> NoReturn:

@@ -62,7 +62,7 @@ def exists_on(item: pytest.Item, framework: str) -> bool:
 
 
 def is_left_out(path: Path, config: pytest.Config) -> bool:
-    """Whether the job names the files to collect, and this is another."""
+    """Whether this process was told which files to collect, and this is another."""
     if ONLY_FILES not in os.environ or not path.is_file():
         return False
     return path not in [config.rootpath / name for name in json.loads(os.environ[ONLY_FILES])]

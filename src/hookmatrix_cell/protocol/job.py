@@ -16,7 +16,7 @@ OFFER = "workers-{}"
 DEADLY_CONTROLS = "_HOOKMATRIX_DEADLY_CONTROLS"
 """A variable in each worker: the features whose controls have killed an earlier one, separated by spaces."""
 ONLY_FILES = "_HOOKMATRIX_ONLY_FILES"
-"""A variable in each worker: the job's `only_files` as JSON, if it has any."""
+"""A variable in a worker or its child that needs only some of the suite's files: their paths, as JSON."""
 
 
 @dataclass(frozen=True, kw_only=True)

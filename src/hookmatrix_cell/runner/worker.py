@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import faulthandler
 import json
 import os
@@ -41,7 +42,8 @@ def main(job_path: Path, descriptor: str, extra_args: list[str]) -> int:
         channel = Channel(int(descriptor))
         send = channel.send
         finished = channel.finished
-        if job.may_gain_workers or int(os.environ[WORKERS]) > 1:
+        job = dataclasses.replace(job, workers=int(os.environ[WORKERS]))  # the supervisor may have lowered it
+        if job.shares_cases:
             plugins.append(Sharing(channel))
     installed = InstalledCheck(send)
     plugins += [Preflight(job, suite, installed, send), Selection(job, finished, send), Recorder(send), installed]

@@ -250,7 +250,7 @@ def test_a_modes_departure_counts_only_if_eager_mode_works(suite, in_eager, outc
 
 def test_crash_before_the_case_is_not_the_expected_crash(suite):
     suite.cases(f"""
-        if "HOOKMATRIX_CHILD_CASE" in os.environ:
+        if "HOOKMATRIX_CHILD_CHANNEL" in os.environ:
             {SEGFAULT}
         def test_case(fw): {RIGHT}
     """)
