@@ -380,7 +380,7 @@ def test_global_pre_hook_is_not_run_on_a_compiled_backward_pass(fw):
 
 
 @in_every_mode
-@not_in("aot_eager", "inductor", "fullgraph", "compiled_autograd", "export", "script")
+@not_in("aot_eager", "inductor", "fullgraph", "compiled_autograd", "export")
 def test_tensor_hook_on_a_traced_result_that_equals_the_input(fw):
     """A hook on an input that a model has transposed twice sees only the gradient of that result."""
     program = Program(
@@ -393,6 +393,34 @@ def test_tensor_hook_on_a_traced_result_that_equals_the_input(fw):
                 (Input("x"),),
                 (Let("y1", Call("net", ("x",), route="compiled")), Register("hook1", "y1")),
                 loss=("y1", "x"),
+                gradients=("x",),
+            ),
+        ),
+    )
+
+    expect_program(fw, program)
+
+
+@in_every_mode
+@not_in("aot_eager", "inductor", "fullgraph", "compiled_autograd", "export")
+def test_tensor_hook_on_a_result_of_a_saved_models_second_call(fw):
+    """A hook on one of a saved model's results sees that tensor's use inside the model, in a later call too."""
+    program = Program(
+        classes=(
+            ModuleClass("Block1", (Op("scale", ("v1",)), "v1"), body=(Let("v1", Op("scale", ("x",), constant=3.0)),)),
+        ),
+        hooks=(HookFunction("hook1", "tensor", returns=(Op("bend", ("grad",)),)),),
+        steps=(
+            Create("net", Layer("Block1")),
+            Compile("net"),
+            Pass(
+                (Input("x"),),
+                (
+                    Let("y1", Call("net", ("x",), route="compiled")),
+                    Let("y2", Call("net", ("x",), route="compiled")),
+                    Register("hook1", "y2[1]"),
+                ),
+                loss=("y2[0]",),
                 gradients=("x",),
             ),
         ),
