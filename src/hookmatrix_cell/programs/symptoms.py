@@ -11,7 +11,8 @@ from hookmatrix_cell.programs.model import Program
 from hookmatrix_cell.programs.reference.prediction import ZEROS, Prediction, comparable_log
 
 _MESSAGE_SIZE = 200
-_NAMES_AND_NUMBERS = re.compile(r"\S*\d\S*|'[^']*'|\"[^\"]*\"")
+# Several numbers in a row count as one, since a printed tensor's spacing depends on its values.
+_NAMES_AND_NUMBERS = re.compile(r"\S*\d\S*(?:\s+\S*\d\S*)*|'[^']*'|\"[^\"]*\"")
 
 
 @dataclass(frozen=True, kw_only=True)
