@@ -6,6 +6,7 @@ from hookmatrix_cell.programs.model import (
     Call,
     Change,
     Child,
+    Compile,
     Create,
     HookFunction,
     Input,
@@ -230,3 +231,14 @@ def test_an_always_call_hook_that_raises_does_not_stop_the_next():
     prediction = predict(Program(steps, (DOUBLE,), hooks), Setting())
 
     assert len(prediction.checks["seen_by_watch"]) == 1
+
+
+def test_no_opinion_on_saving_a_registration_that_never_runs():
+    body = (Let("v", Op("detach", ("x",))), Register("bend", "v", guarded=True))
+    block = ModuleClass("Block", (Op("scale", ("x",)),), body=body)
+    step = Pass((Input("x"),), (Let("y", Call("net", ("x",), route="compiled")),), ("y",), gradients=("x",))
+    program = Program((Create("net", Layer("Block")), Compile("net"), step), (block,), (BEND,))
+
+    assert list(predict(program, Setting(compiles=True)).checks.values()) == [[[2, 2], [2, 2]]]
+    with pytest.raises(NoOpinion, match="never taken"):
+        predict(program, Setting(compiles=True, saves=True))

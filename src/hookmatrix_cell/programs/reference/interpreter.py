@@ -213,6 +213,8 @@ class Interpreter:
             if statement.guarded and tensor.value is None:
                 if tensor.base and tensor.base.value:
                     self.run.doubt("a view that was taken with gradients off may or may not need a gradient")
+                if self.setting.saves and self.run.in_compiled_code:
+                    self.run.doubt("saving may or may not look into a branch that is never taken")
                 self.unsure_logs.add(statement.hook)
                 return
             hook = self._register_on_tensor(statement, tensor, scope)
