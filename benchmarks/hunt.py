@@ -12,6 +12,8 @@ from benchmarks.measuring import PROGRAMS, Figure, measure
 LEAST_EAGER_RATE = 100
 LEAST_FRAMEWORK_SHARE = 0.8
 MOST_GROWTH = 1.1
+SHARE_MODES = (("torch_cpu", "aot_eager"), ("torch_cpu", "trace"), ("paddle_cpu", "sot"), ("mindspore_cpu", "ast"))
+"""A compiled mode of each framework, and `trace`, which is the quickest and so gives the framework the least share."""
 
 
 def search(folder: Path, cell: str, mode: str, minutes: float) -> dict[str, float]:
@@ -30,7 +32,7 @@ def hunt_rate(folder: Path, count: int) -> Iterator[Figure]:
         rate = figures["ran"] / figures["cpu_seconds"]
         measured = f"{rate:.0f} programs per CPU second"
         yield Figure(f"A hunt in eager {cell}", measured, str(LEAST_EAGER_RATE), rate >= LEAST_EAGER_RATE)
-    for cell, mode in [("torch_cpu", "aot_eager"), ("paddle_cpu", "sot"), ("mindspore_cpu", "ast")]:
+    for cell, mode in SHARE_MODES:
         figures = search(folder, cell, mode, 1)
         share = figures["framework_cpu_seconds"] / figures["cpu_seconds"]
         measured = f"{share:.0%} of the CPU time in the framework"

@@ -24,8 +24,8 @@ from hookmatrix_cell.protocol.hunt import Finding, HuntReport, LeftOut
 
 _RUNS_PER_UNSTEERED = 20
 _PROGRESS_SECONDS = 1.0
-# An eager program is so quick that changing processes for each one would take much of the time.
-_EAGER_BATCH = 64
+# These modes are so quick that changing processes for each program would take much of the time.
+_BATCH_SIZES = {EAGER: 64, "script": 64, "trace": 64}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -113,7 +113,7 @@ class Search:
                     break
 
     def _draw_batch(self, numbers: Iterator[int], is_done: Callable[[int, int], bool]) -> list[_Drawn]:
-        size = _EAGER_BATCH if self.bench.dialect.mode == EAGER else 1
+        size = _BATCH_SIZES.get(self.bench.dialect.mode, 1)
         batch: list[_Drawn] = []
         to_run = 0
         while len(batch) < size and not is_done(self.counts["drawn"] + len(batch), self.counts["ran"] + to_run):
@@ -122,7 +122,8 @@ class Search:
         return batch
 
     def _draw(self, number: int) -> _Drawn:
-        program = numbered_program(self.seed, number, self.features, compiles=self.bench.dialect.setting.compiles)
+        setting = self.bench.dialect.setting
+        program = numbered_program(self.seed, number, self.features, compiles=setting.compiles, saves=setting.saves)
         try:
             prediction = self.bench.predict(program)
         except NoOpinion:

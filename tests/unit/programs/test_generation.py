@@ -31,7 +31,7 @@ print(hashlib.sha256(repr(programs).encode()).hexdigest())
 
 def valid(dialect, count):
     for number in range(count):
-        program = numbered_program(0, number, dialect.features, compiles=dialect.setting.compiles)
+        program = numbered_program(0, number, dialect.features, compiles=dialect.setting.compiles, saves=dialect.saves)
         try:
             yield program, predict(program, dialect.setting)
         except NoOpinion:
@@ -69,6 +69,16 @@ def test_programs_have_every_trait_and_no_other():
             seen.update(*prediction.traits)
 
     assert seen == set(TRAITS)
+
+
+@pytest.mark.parametrize("mode", FRAMEWORKS["torch"].saved)
+def test_most_programs_for_saving_have_only_hooks_that_are_saved_and_some_have_others(mode):
+    programs = list(valid(DIALECTS["torch"](mode, "cpu"), 300))
+    lost = [{"backward", "compiled"}, {"backward_pre", "compiled"}, {"records", "compiled"}, {"added_in_compiled_code"}]
+
+    losing = sum(any(each <= traits for each in lost for traits in prediction.traits) for _, prediction in programs)
+
+    assert 0.1 < losing / len(programs) < 0.4
 
 
 def test_a_program_survives_being_written_as_python():

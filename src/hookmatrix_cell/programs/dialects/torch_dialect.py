@@ -139,6 +139,12 @@ class TorchDialect(Dialect):
             arguments.append("requires_grad=True")
         return f"torch.tensor({', '.join(arguments)})"
 
+    @property
+    def features(self) -> frozenset[str]:
+        if self.mode in {"script", "trace"}:
+            return super().features - {"custom"}  # TorchScript has no way to save a Python function
+        return super().features
+
     def set_up(self) -> list[str]:
         return ["import torch_npu"] if self.device == "npu" else []
 
@@ -176,8 +182,9 @@ class TorchDialect(Dialect):
         return [f"{name} = torch.compile({step.module}, {options})"]
 
     def _saving(self, step: Compile, call: Call, name: str) -> list[str]:
-        examples = [self.input(INPUTS[index], needs_gradient=True) for index in range(len(call.arguments))]
-        example = f"({', '.join(examples)},)"
+        leaves = [self.input(INPUTS[index], needs_gradient=True) for index in range(len(call.arguments))]
+        # The model may change its inputs in place, which a leaf does not allow.
+        example = f"({', '.join(f'{leaf}.clone()' for leaf in leaves)},)"
         if self.mode == "export":
             save = f"torch.export.save(torch.export.export({step.module}, {example}), file)"
             load = "torch.export.load(io.BytesIO(file.getvalue())).module()"

@@ -47,6 +47,10 @@ _CHANCES_WHEN_COMPILING = _CHANCES | {
     **dict.fromkeys(("with_kwargs", "always_call", "sequential", "in_place"), 15),
 }
 
+# A saved model is known to lose its gradient hooks and whatever a hook records, so most such programs are left out.
+_KINDS_WHEN_SAVING = (*HOOK_PARAMETERS, *("forward_pre", "forward") * 24, *("tensor",) * 10)
+_CHANCES_WHEN_SAVING = _CHANCES_WHEN_COMPILING | dict.fromkeys(("recording", "hooks_in_forward"), 15)
+
 _CANNOT_MEET = {
     "autocast": {"products", "built_ins"},
     "transform": {"reentrant", "recompute", "saved_tensors", "custom", "thread", "forward_mode"},
@@ -80,13 +84,17 @@ class Interface:
 class Draft:
     """Each program uses a random few of the features. It stays small that way, and any two features still meet."""
 
-    def __init__(self, below: Callable[[int], int], features: frozenset[str], *, compiles: bool) -> None:
+    def __init__(self, below: Callable[[int], int], features: frozenset[str], *, compiles: bool, saves: bool) -> None:
         self._below = below
         self.possible = features
         self.compiles = compiles
-        chances = _CHANCES_WHEN_COMPILING if compiles else _CHANCES
+        if saves:
+            chances, weighted_kinds = _CHANCES_WHEN_SAVING, _KINDS_WHEN_SAVING
+        elif compiles:
+            chances, weighted_kinds = _CHANCES_WHEN_COMPILING, _KINDS_WHEN_COMPILING
+        else:
+            chances, weighted_kinds = _CHANCES, _KINDS
         self.chosen = {name for name in sorted(features) if self.chance(chances.get(name, _USUAL_CHANCE))}
-        weighted_kinds = _KINDS_WHEN_COMPILING if compiles else _KINDS
         kinds = [kind for kind in weighted_kinds if kind in features]
         self.kinds = [self.pick(kinds) for _ in range(self.pick((1, 1, 2, 2, 3)))]
         """The kinds of hook that this program uses."""
