@@ -122,6 +122,7 @@ OF_THE_PROGRAM = {
     "custom_gradient": "A custom gradient function is used.",
     "in_place": "A tensor is changed in place.",
     "alias_changed": "A view, or a tensor that has one, is changed in place.",
+    "some_module_has_gradient_hook": "A module with a backward hook or a backward pre-hook is called.",
     "exception": "An exception passes through a hooked module.",
     "tied": "A module or a weight is held twice.",
     "freezing": "A weight is frozen or thawed.",

@@ -308,3 +308,144 @@ def test_pre_hook_of_an_exported_child_may_use_its_weight(fw):
     )
 
     expect_program(fw, program)
+
+
+@compiled_too
+@not_in("bytecode")
+@needs_no_hook
+def test_hook_may_add_a_hook_in_a_compiled_model(fw):
+    """A forward hook may add a pre-hook, also in a compiled model."""
+    program = Program(
+        classes=(ModuleClass("Block1", ("x",)),),
+        hooks=(
+            HookFunction("hook1", "forward_pre"),
+            HookFunction("hook2", "forward", body=(Register("hook1", "module"),)),
+        ),
+        steps=(
+            Create("net", Layer("Block1")),
+            Register("hook2", "net"),
+            Compile("net"),
+            Pass((Input("x"),), (Let("y1", Call("net", ("x",), route="compiled")),), outputs=("y1",)),
+        ),
+    )
+
+    expect_program(fw, program)
+
+
+@compiled_too
+@not_in("bytecode")
+def test_pre_hook_of_a_compiled_module_may_use_its_weight(fw):
+    """A pre-hook that computes with its module's weight holds in a compiled model."""
+    program = Program(
+        classes=(ModuleClass("Block1", (Op("multiply", ("x", "self.weight")),), weight=1),),
+        hooks=(HookFunction("hook1", "forward_pre", returns=(Op("add", ("args[0]", "module.weight")),)),),
+        steps=(
+            Create("net", Layer("Block1")),
+            Register("hook1", "net"),
+            Compile("net"),
+            Pass(
+                (Input("x"),),
+                (Let("y1", Call("net", ("x",), route="compiled")),),
+                loss=("y1",),
+                method="grad",
+                gradients=("net.weight",),
+            ),
+        ),
+    )
+
+    expect_program(fw, program)
+
+
+@in_every_mode
+@not_in("bytecode")
+def test_pre_hook_of_a_compiled_child_may_change_its_input_in_place(fw):
+    """A pre-hook's change in place to the input holds in a compiled or exported model."""
+    program = Program(
+        classes=(
+            ModuleClass("Block1", (Op("scale", ("x",)),)),
+            ModuleClass("Block2", (Call("self.a", ("x",)),), children=(Child("a", Layer("Block1")),)),
+        ),
+        hooks=(HookFunction("hook1", "forward_pre", returns=("args[0]",), body=(Change("args[0]"),)),),
+        steps=(
+            Create("net", Layer("Block2")),
+            Register("hook1", "net.a"),
+            Compile("net"),
+            Pass((Input("x"),), (Let("y1", Call("net", (Op("scale", ("x",)),), route="compiled")),), outputs=("y1",)),
+        ),
+    )
+
+    expect_program(fw, program)
+
+
+@compiled_too
+@not_in("ast", "bytecode")
+def test_backward_hook_on_a_module_with_its_own_gradient_in_a_compiled_pass(fw):
+    """A backward hook replaces the gradient that a module defines for itself, also in a compiled pass."""
+    program = Program(
+        hooks=(HookFunction("hook1", "backward", returns=(Op("bend", ("grad_input[0]",)),)),),
+        steps=(
+            Create("net", Layer("Custom")),
+            Register("hook1", "net"),
+            Compile("net"),
+            Pass(
+                (Input("x"),),
+                (Let("y1", Call("net", ("x",), route="compiled")),),
+                loss=("y1",),
+                method="grad",
+                gradients=("x",),
+            ),
+        ),
+    )
+
+    expect_program(fw, program)
+
+
+@compiled_too
+@not_in("ast", "bytecode")
+def test_backward_pre_hook_on_a_module_with_its_own_gradient_in_a_compiled_pass(fw):
+    """A backward pre-hook applies before the gradient that a module defines for itself, also in a compiled pass."""
+    program = Program(
+        hooks=(HookFunction("hook1", "backward_pre", returns=(Op("bend", ("grad_output[0]",)),)),),
+        steps=(
+            Create("net", Layer("Custom")),
+            Register("hook1", "net"),
+            Compile("net"),
+            Pass(
+                (Input("x"),),
+                (Let("y1", Call("net", ("x",), route="compiled")),),
+                loss=("y1",),
+                method="grad",
+                gradients=("x",),
+            ),
+        ),
+    )
+
+    expect_program(fw, program)
+
+
+@compiled_too
+@not_in("bytecode")
+def test_weight_hook_applies_once_beside_a_backward_pre_hook(fw):
+    """A hook on a weight applies once, though its module has an observing backward pre-hook."""
+    program = Program(
+        classes=(ModuleClass("Block1", (Op("multiply", ("x", "self.weight")),), weight=0),),
+        hooks=(
+            HookFunction("hook1", "tensor", returns=(Op("bend", ("grad",)),)),
+            HookFunction("hook2", "backward_pre"),
+        ),
+        steps=(
+            Create("net", Layer("Block1")),
+            Register("hook1", "net.weight"),
+            Register("hook2", "net"),
+            Compile("net"),
+            Pass(
+                (Input("x"),),
+                (Let("y1", Call("net", ("x",), route="compiled")),),
+                loss=("y1",),
+                method="grad",
+                gradients=("net.weight",),
+            ),
+        ),
+    )
+
+    expect_program(fw, program)

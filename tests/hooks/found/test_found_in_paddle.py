@@ -1,6 +1,6 @@
 """What hunts have found in Paddle. Each program runs as source in Paddle's own API."""
 
-from hookmatrix_cell.marks import compiled_too, needs_no_hook, not_in, only_on
+from hookmatrix_cell.marks import compiled_too, in_every_mode, needs_no_hook, not_in, only_on
 from hookmatrix_cell.programs.cases import expect_program
 from hookmatrix_cell.programs.model import (
     Call,
@@ -16,6 +16,7 @@ from hookmatrix_cell.programs.model import (
     Pass,
     Program,
     Register,
+    Remove,
     With,
 )
 
@@ -214,6 +215,44 @@ def test_forward_hook_may_call_a_custom_function_in_a_compiled_model(fw):
             Register("hook1", "net.a"),
             Compile("net", through_function=True),
             Pass((Input("x"),), (Let("y1", Call("net", ("x",), route="compiled")),), loss=("y1",), gradients=("x",)),
+        ),
+    )
+
+    expect_program(fw, program)
+
+
+@compiled_too
+@needs_no_hook
+def test_hook_that_removed_itself_is_gone_in_the_next_compiled_call(fw):
+    """A forward hook that removes itself applies to one call only, also in a compiled model."""
+    program = Program(
+        classes=(ModuleClass("Block1", ("x",)),),
+        hooks=(HookFunction("hook1", "forward", returns=(Op("scale", ("output",)),), body=(Remove("handle1"),)),),
+        steps=(
+            Create("net", Layer("Block1")),
+            Register("hook1", "net", handle="handle1"),
+            Compile("net", through_function=True),
+            Pass((Input("x"),), (Let("y1", Call("net", ("x",), route="compiled")),)),
+            Pass((Input("x"),), (Let("y2", Call("net", ("x",), route="compiled")),), loss=("y2",), gradients=("x",)),
+        ),
+    )
+
+    expect_program(fw, program)
+
+
+@in_every_mode
+@not_in("sot", "ast")
+@needs_no_hook
+def test_pre_hook_with_kwargs_on_a_saved_model(fw):
+    """An observing pre-hook that asks for keywords does not keep its module from being saved."""
+    program = Program(
+        classes=(ModuleClass("Block1", ("x",)),),
+        hooks=(HookFunction("hook1", "forward_pre", with_kwargs=True),),
+        steps=(
+            Create("net", Layer("Block1")),
+            Register("hook1", "net"),
+            Compile("net"),
+            Pass((Input("x"),), (Let("y1", Call("net", ("x",), route="compiled")),), outputs=("y1",)),
         ),
     )
 

@@ -427,3 +427,124 @@ def test_tensor_hook_on_a_result_of_a_saved_models_second_call(fw):
     )
 
     expect_program(fw, program)
+
+
+@compiled_too
+@not_in("compiled_autograd")
+def test_tensor_hook_on_a_result_that_a_module_with_a_backward_hook_also_uses(fw):
+    """A tensor hook from a forward hook sees its tensor's use inside a module that has a backward hook too."""
+    program = Program(
+        classes=(
+            ModuleClass(
+                "Block1",
+                (Op("scale", ("v1",)), "v1"),
+                body=(Let("v1", Op("multiply", ("x", "self.weight"))),),
+                weight=1,
+            ),
+        ),
+        hooks=(
+            HookFunction("hook1", "backward"),
+            HookFunction("hook2", "tensor", returns=(Op("bend", ("grad",)),)),
+            HookFunction("hook3", "forward", body=(Register("hook2", "output[1]"),)),
+        ),
+        steps=(
+            Create("net", Layer("Block1")),
+            Register("hook1", "net"),
+            Register("hook3", "net"),
+            Compile("net"),
+            Pass(
+                (Input("x"),),
+                (Let("y1", Call("net", ("x",), route="compiled")),),
+                loss=("y1[0]",),
+                gradients=("net.weight",),
+            ),
+        ),
+    )
+
+    expect_program(fw, program)
+
+
+@compiled_too
+@not_in("compiled_autograd")
+def test_tensor_hook_on_a_view_that_a_module_with_a_backward_hook_returns(fw):
+    """A hook on a returned view applies, though the module has a backward hook too."""
+    program = Program(
+        classes=(ModuleClass("Block1", ("v1",), body=(Let("v1", Op("whole_view", ("x",))), Register("hook1", "v1"))),),
+        hooks=(HookFunction("hook1", "tensor", returns=(Op("bend", ("grad",)),)), HookFunction("hook2", "backward")),
+        steps=(
+            Create("net", Layer("Block1")),
+            Register("hook2", "net"),
+            Compile("net"),
+            Pass((Input("x"),), (Let("y1", Call("net", ("x",), route="compiled")),), loss=("y1",), gradients=("x",)),
+        ),
+    )
+
+    expect_program(fw, program)
+
+
+@compiled_too
+@not_in("compiled_autograd")
+def test_tensor_hook_on_a_view_whose_own_view_the_model_returns(fw):
+    """A hook on a view applies if the model returns a further view of it."""
+    program = Program(
+        classes=(
+            ModuleClass("Block1", ("v1",), body=(Let("v1", Op("transpose", ("x",))), Register("hook1", "v1"))),
+            ModuleClass(
+                "Block2", (Op("transpose", (Call("self.a", ("x",)),)),), children=(Child("a", Layer("Block1")),)
+            ),
+        ),
+        hooks=(HookFunction("hook1", "tensor", returns=(Op("bend", ("grad",)),)),),
+        steps=(
+            Create("net", Layer("Block2")),
+            Compile("net"),
+            Pass((Input("x"),), (Let("y1", Call("net", ("x",), route="compiled")),), loss=("y1",), gradients=("x",)),
+        ),
+    )
+
+    expect_program(fw, program)
+
+
+@compiled_too
+@not_in("aot_eager", "inductor", "compiled_autograd")
+@needs_no_hook
+def test_hook_may_add_a_hook_in_one_whole_graph(fw):
+    """A forward hook may add a pre-hook, also in a model that is compiled as one graph."""
+    program = Program(
+        classes=(ModuleClass("Block1", ("x",)),),
+        hooks=(
+            HookFunction("hook1", "forward_pre"),
+            HookFunction("hook2", "forward", body=(Register("hook1", "module"),)),
+        ),
+        steps=(
+            Create("net", Layer("Block1")),
+            Register("hook2", "net"),
+            Compile("net"),
+            Pass((Input("x"),), (Let("y1", Call("net", ("x",), route="compiled")),), outputs=("y1",)),
+        ),
+    )
+
+    expect_program(fw, program)
+
+
+@compiled_too
+@not_in("aot_eager", "inductor", "compiled_autograd")
+@needs_no_hook
+def test_recording_hook_on_a_recomputed_child_in_one_whole_graph(fw):
+    """A forward hook on a recomputed child may record a value, also in a model that is compiled as one graph."""
+    program = Program(
+        classes=(
+            ModuleClass("Block1", ("x",)),
+            ModuleClass(
+                "Block2", (Call("self.a", ("x",), route="recompute"),), children=(Child("a", Layer("Block1")),)
+            ),
+        ),
+        hooks=(HookFunction("hook1", "forward", body=(Record("output"),)),),
+        steps=(
+            Create("net", Layer("Block2")),
+            Register("hook1", "net.a"),
+            Compile("net"),
+            Pass((Input("x"),), (Let("y1", Call("net", ("x",), route="compiled")),), outputs=("y1",)),
+        ),
+    )
+
+    expect_program(fw, program)

@@ -103,8 +103,9 @@ class _HookedCall:
         self.has_input_node = False
         if self.backward_hooks:
             module.traits.add("module_has_gradient_hook")
+            current().traits.add("some_module_has_gradient_hook")
+        self._note_kinds()
         for hook in self._hooks(*MODULE_HOOKS):
-            module.traits.add(f"module_has_{hook.owner.kind}")
             if "global" in hook.owner.traits:
                 hook.surroundings.append(module.traits)
 
@@ -112,6 +113,7 @@ class _HookedCall:
         try:
             self._run_pre_hooks()
             self._run_forward()
+            self._note_kinds()  # a pre-hook may have added a forward hook
             self._run_forward_hooks()
         except KeyError:
             self._run_always_call_hooks()
@@ -122,6 +124,9 @@ class _HookedCall:
             self._watch_for_changes(outputs)
             self.output = repacked(self.output, outputs)
         return self.output
+
+    def _note_kinds(self) -> None:
+        self.module.traits.update(f"module_has_{hook.owner.kind}" for hook in self._hooks(*MODULE_HOOKS))
 
     def _lists(self, kind: str) -> list[HookList]:
         """Global hooks run before the module's own."""
