@@ -12,6 +12,7 @@ from pathlib import Path
 from types import ModuleType
 
 import pytest
+from _pytest.nodes import Node
 
 from hookmatrix_cell.adapters import EAGER, FRAMEWORKS, Framework
 from hookmatrix_cell.features import Feature
@@ -153,20 +154,41 @@ def catalogue(cases: Sequence[pytest.Item], framework: Framework) -> Catalogue:
 
 
 def own_expectations(cases: Sequence[pytest.Item], framework: str) -> list[Path]:
-    """The files `expectations/<framework>.toml` that lie beside these cases."""
-    paths = sorted({case.path.parent / "expectations" / f"{framework}.toml" for case in cases})
+    """The files `expectations/<framework>.toml` in the folders of these cases."""
+    paths = sorted(folder / "expectations" / f"{framework}.toml" for folder in _folders(cases))
     return [path for path in paths if path.exists()]
 
 
+def _folders(cases: Sequence[pytest.Item]) -> dict[Path, Node]:
+    """Where these cases lie, and each folder of cases above that, with its collector.
+
+    A whole run reads the expectations of the folders above too, and a part of it must give the same outcomes.
+    """
+    modules = {case.path.parent: module for case in cases if (module := case.getparent(pytest.Module))}
+    folders = {}
+    for module in modules.values():
+        for node in module.listchain()[:-1]:
+            if node.path.is_relative_to(node.config.rootpath) and any(map(_may_hold_cases, _test_files(node.path))):
+                folders[node.path] = node
+    return folders | {folder: module.parent for folder, module in modules.items() if module.parent}
+
+
+def _test_files(folder: Path) -> Iterator[Path]:
+    return folder.glob("test_*.py")
+
+
+def _may_hold_cases(path: Path) -> bool:
+    return FIXTURE in path.read_text(encoding="utf-8", errors="replace")
+
+
 def _whole_suite(cases: Sequence[pytest.Item]) -> Iterator[pytest.Item]:
-    files = {case.path: module for case in cases if (module := case.getparent(pytest.Module))}
-    for folder, sibling in {path.parent: module for path, module in files.items()}.items():
-        assert sibling.parent is not None
-        for path in sorted({*folder.glob("test_*.py"), *(path for path in files if path.parent == folder)}):
-            if path in files and _collects_whole_files(sibling.config):
-                yield from sibling.config.stash[COLLECTED][path]
-            elif path in files or FIXTURE in path.read_text(encoding="utf-8", errors="replace"):
-                yield from _items([pytest.Module.from_parent(sibling.parent, path=path)])
+    files = {case.path for case in cases}
+    for folder, collector in _folders(cases).items():
+        for path in sorted({*_test_files(folder), *(path for path in files if path.parent == folder)}):
+            if path in files and _collects_whole_files(collector.config):
+                yield from collector.config.stash[COLLECTED][path]
+            elif path in files or _may_hold_cases(path):
+                yield from _items([pytest.Module.from_parent(collector, path=path)])
 
 
 def _collects_whole_files(config: pytest.Config) -> bool:

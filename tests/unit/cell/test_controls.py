@@ -66,6 +66,28 @@ def test_one_entry_makes_all_the_features_cases_unsupported(suite):
     assert in_saved_modes(result, "failed_control") == {"saving"}
 
 
+@pytest.mark.parametrize("selection", [".", "below", "below/test_more.py"])
+def test_a_features_entry_holds_in_a_folder_below_however_that_is_selected(suite, selection):
+    suite.adapter(ZEROING_FILES)
+    suite.cases(CASES.replace("test_case", "test_case_below"), topic="more")
+    (suite.pytester.path / "test_more.py").rename(suite.pytester.mkdir("below") / "test_more.py")
+    suite.cases(CASES)
+    suite.expectations(SAVING + '[[cancel]]\ncases = ["case[3]"]\nreason = "It names a case above."\n')
+
+    result = suite.run(selection)
+    assert result.ret == 0
+    assert in_saved_modes(result, "outcome") == {"unsupported"}
+
+
+def test_expectations_in_a_folder_without_cases_are_not_read(suite):
+    suite.adapter(ZEROING_FILES)
+    suite.cases(CASES)
+    (suite.pytester.path / "test_topic.py").rename(suite.pytester.mkdir("below") / "test_topic.py")
+    suite.expectations(SAVING)
+
+    assert in_saved_modes(suite.run("below"), "outcome") == {"error"}
+
+
 def test_a_proposal_names_the_feature_and_no_case(suite):
     suite.adapter(ZEROING_FILES)
     suite.cases(CASES)
