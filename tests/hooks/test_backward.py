@@ -241,6 +241,18 @@ def test_backward_hook_fires_when_only_weights_need_gradients(fw):
     fw.expect("calls", calls, [("leaf", (None,), (G,))])
 
 
+def test_backward_hook_gets_none_for_each_of_two_inputs_without_gradients(fw):
+    """If only weights are differentiated, the hook still gets one entry for each input."""
+    weighted = fw.scale(3)
+    leaf = fw.binary(lambda x, other: weighted(x + other))
+    spy, calls = fw.spy(leaf=leaf)
+    fw.on_backward(leaf, spy)
+
+    net = fw.parent(lambda child, x: leaf(x, fw.tensor(Y)), weighted)
+    fw.expect("weight gradients", fw.backward(net, X, for_inputs=False).weights, [G * (X + Y)])
+    fw.expect("calls", calls, [("leaf", (None, None), (G,))])
+
+
 @in_python_modes
 def test_backward_pre_hook_fires_when_only_weights_need_gradients(fw):
     """On a first layer, the pre-hook's result still changes the weight's gradient."""

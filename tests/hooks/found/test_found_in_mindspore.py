@@ -449,3 +449,59 @@ def test_weight_hook_applies_once_beside_a_backward_pre_hook(fw):
     )
 
     expect_program(fw, program)
+
+
+@compiled_too
+@not_in("bytecode")
+def test_pre_hook_may_call_a_module_with_its_own_gradient_again(fw):
+    """A pre-hook that calls a module of the model again gives the right weight gradient beside a backward pre-hook."""
+    program = Program(
+        classes=(
+            ModuleClass("Block1", (Op("multiply", ("x", "self.weight")),), weight=0),
+            ModuleClass("Block2", (Call("self.a", (Op("custom", ("x",)),)),), children=(Child("a", Layer("Block1")),)),
+        ),
+        hooks=(
+            HookFunction("hook1", "backward_pre"),
+            HookFunction("hook2", "forward_pre", returns=(Op("custom", ("args[0]",)),)),
+        ),
+        steps=(
+            Create("net", Layer("Block2")),
+            Register("hook1", "net.a"),
+            Register("hook2", "net.a"),
+            Compile("net"),
+            Pass(
+                (Input("x"),),
+                (Let("y1", Call("net", ("x",), route="compiled")),),
+                loss=("y1",),
+                method="grad",
+                gradients=("net.a.weight",),
+            ),
+        ),
+    )
+
+    expect_program(fw, program)
+
+
+@compiled_too
+@not_in("bytecode")
+@needs_no_hook
+def test_backward_hook_on_a_compiled_module_with_an_unused_input(fw):
+    """A backward hook gets a tensor or None for an unused input, also in a compiled model."""
+    program = Program(
+        classes=(ModuleClass("Block1", ("z",), parameters=("x", "z"), weight=0),),
+        hooks=(HookFunction("hook1", "backward", returns=(Op("bend", ("grad_input[0]",)), "grad_input[1]")),),
+        steps=(
+            Create("net", Layer("Block1")),
+            Register("hook1", "net"),
+            Compile("net"),
+            Pass(
+                (Input("x"), Input("z")),
+                (Let("y1", Call("net", ("z", "x"), route="compiled")),),
+                loss=("y1",),
+                method="grad",
+                gradients=("net.weight",),
+            ),
+        ),
+    )
+
+    expect_program(fw, program)

@@ -548,3 +548,90 @@ def test_recording_hook_on_a_recomputed_child_in_one_whole_graph(fw):
     )
 
     expect_program(fw, program)
+
+
+@needs_no_hook
+def test_saved_tensor_hooks_around_a_recomputation_from_a_view_without_gradients(fw):
+    """Saved-tensor hooks that lose nothing change no gradient, though a recomputation starts from a no_grad view."""
+    program = Program(
+        classes=(
+            ModuleClass("Block1", (Op("transpose", ("x",)),)),
+            ModuleClass("Block2", (Op("multiply", ("x", "self.weight")),), weight=0),
+            ModuleClass(
+                "Block3",
+                (Call("self.b", ("y1",), route="recompute"),),
+                body=(With("no_grad", (Let("y1", Call("self.a", ("x",))),)),),
+                children=(Child("a", Layer("Block1")), Child("b", Layer("Block2"))),
+            ),
+        ),
+        steps=(
+            Create("net", Layer("Block3")),
+            Pass(
+                (Input("x"),),
+                (With("saved_tensors", (Let("y2", Call("net", ("x",))),)),),
+                loss=("y2",),
+                gradients=("net.b.weight",),
+            ),
+        ),
+    )
+
+    expect_program(fw, program)
+
+
+@compiled_too
+@not_in("compiled_autograd")
+def test_tensor_hooks_from_forward_and_from_a_forward_hook_keep_their_order(fw):
+    """A hook that a module puts on its result runs before one that the module's forward hook adds."""
+    program = Program(
+        classes=(
+            ModuleClass(
+                "Block1", ("v1",), body=(Let("v1", Op("scale", ("x",), constant=-1.0)), Register("hook1", "v1"))
+            ),
+        ),
+        hooks=(
+            HookFunction("hook1", "tensor", returns=(Op("bend", ("grad",)),)),
+            HookFunction("hook2", "tensor", returns=(Op("bend", ("grad",), constant=3.0),)),
+            HookFunction(
+                "hook3",
+                "forward",
+                returns=(Op("scale", ("output",), constant=-1.0),),
+                body=(Register("hook2", "output"),),
+            ),
+        ),
+        steps=(
+            Create("net", Layer("Block1")),
+            Register("hook3", "net"),
+            Compile("net"),
+            Pass(
+                (Input("x", values=2),),
+                (Let("y1", Call("net", ("x",), route="compiled")),),
+                loss=("y1",),
+                gradients=("x",),
+            ),
+        ),
+    )
+
+    expect_program(fw, program)
+
+
+@compiled_too
+@not_in("fullgraph", "compiled_autograd")
+def test_recording_tensor_hook_added_after_the_last_use(fw):
+    """A hook that is added after its tensor's last use, and hands the gradient on, receives that gradient."""
+    program = Program(
+        classes=(
+            ModuleClass(
+                "Block1",
+                ("y2",),
+                body=(Let("y1", Op("scale", ("x",))), Let("y2", Op("scale", ("y1",))), Register("hook1", "y1")),
+            ),
+        ),
+        hooks=(HookFunction("hook1", "tensor", returns=("grad",), body=(Record("grad"),)),),
+        steps=(
+            Create("net", Layer("Block1")),
+            Compile("net"),
+            Pass((Input("x"),), (Let("y3", Call("net", ("x",), route="compiled")),), loss=("y3",)),
+        ),
+    )
+
+    expect_program(fw, program)
