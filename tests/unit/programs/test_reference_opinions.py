@@ -233,6 +233,17 @@ def test_an_always_call_hook_that_raises_does_not_stop_the_next():
     assert len(prediction.checks["seen_by_watch"]) == 1
 
 
+def test_a_forward_hook_that_a_pre_hook_adds_shows_in_the_modules_traits():
+    adding = HookFunction("add", "forward_pre", body=(Register("watch", "module"),))
+    before = (Create("net", Layer("Double")), Register("add", "net"))
+
+    prediction = one_pass(
+        Let("y", Call("net", ("x",))), before=before, classes=(DOUBLE,), hooks=(adding, WATCH_FORWARD)
+    )
+
+    assert all("module_has_forward" in traits for traits in prediction.traits)
+
+
 def test_no_opinion_on_saving_a_registration_that_never_runs():
     body = (Let("v", Op("detach", ("x",))), Register("bend", "v", guarded=True))
     block = ModuleClass("Block", (Op("scale", ("x",)),), body=body)
