@@ -1,6 +1,7 @@
 """What hunts have found in torch. Each program runs as source in torch's own API."""
 
-from hookmatrix_cell.marks import compiled_too, in_every_mode, needs_no_hook, not_in, only_on
+from hookmatrix_cell import controls
+from hookmatrix_cell.marks import compiled_too, in_every_mode, needs, needs_no_hook, not_in, only_on
 from hookmatrix_cell.programs.cases import expect_program
 from hookmatrix_cell.programs.model import (
     Call,
@@ -529,6 +530,7 @@ def test_hook_may_add_a_hook_in_one_whole_graph(fw):
 @compiled_too
 @not_in("aot_eager", "inductor", "compiled_autograd")
 @needs_no_hook
+@needs(controls.non_reentrant_recomputation)
 def test_recording_hook_on_a_recomputed_child_in_one_whole_graph(fw):
     """A forward hook on a recomputed child may record a value, also in a model that is compiled as one graph."""
     program = Program(
@@ -551,6 +553,7 @@ def test_recording_hook_on_a_recomputed_child_in_one_whole_graph(fw):
 
 
 @needs_no_hook
+@needs(controls.non_reentrant_recomputation)
 def test_saved_tensor_hooks_around_a_recomputation_from_a_view_without_gradients(fw):
     """Saved-tensor hooks that lose nothing change no gradient, though a recomputation starts from a no_grad view."""
     program = Program(

@@ -55,7 +55,7 @@ def found_programs():
     programs = {}
     # This pytest does not know the suite's marks, and they do not matter here.
     marks = types.SimpleNamespace(compiled_too=unmarked, in_every_mode=unmarked, needs_no_hook=unmarked)
-    marks.only_on = marks.not_in = lambda *names: unmarked
+    marks.only_on = marks.not_in = marks.needs = lambda *names: unmarked
     with (
         mock.patch.dict(sys.modules, {"hookmatrix_cell.marks": marks}),
         mock.patch.object(cases, "expect_program", lambda fw, program: programs.update({fw.id: program})),
