@@ -12,7 +12,6 @@ from pathlib import Path
 from types import ModuleType
 
 import pytest
-from _pytest.nodes import Node
 
 from hookmatrix_cell.adapters import EAGER, FRAMEWORKS, Framework
 from hookmatrix_cell.features import Feature
@@ -159,18 +158,20 @@ def own_expectations(cases: Sequence[pytest.Item], framework: str) -> list[Path]
     return [path for path in paths if path.exists()]
 
 
-def _folders(cases: Sequence[pytest.Item]) -> dict[Path, Node]:
+def _folders(cases: Sequence[pytest.Item]) -> dict[Path, pytest.Collector]:
     """Where these cases lie, and each folder of cases above that, with its collector.
 
     A whole run reads the expectations of the folders above too, and a part of it must give the same outcomes.
     """
     modules = {case.path.parent: module for case in cases if (module := case.getparent(pytest.Module))}
     folders = {}
-    for module in modules.values():
-        for node in module.listchain()[:-1]:
+    for folder, module in modules.items():
+        collectors = [node for node in module.listchain()[:-1] if isinstance(node, pytest.Collector)]
+        for node in collectors:
             if node.path.is_relative_to(node.config.rootpath) and any(map(_may_hold_cases, _test_files(node.path))):
                 folders[node.path] = node
-    return folders | {folder: module.parent for folder, module in modules.items() if module.parent}
+        folders[folder] = collectors[-1]
+    return folders
 
 
 def _test_files(folder: Path) -> Iterator[Path]:
