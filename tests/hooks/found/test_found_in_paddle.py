@@ -222,7 +222,6 @@ def test_forward_hook_may_call_a_custom_function_in_a_compiled_model(fw):
 
 
 @compiled_too
-@needs_no_hook
 def test_hook_that_removed_itself_is_gone_in_the_next_compiled_call(fw):
     """A forward hook that removes itself applies to one call only, also in a compiled model."""
     program = Program(
@@ -232,7 +231,7 @@ def test_hook_that_removed_itself_is_gone_in_the_next_compiled_call(fw):
             Create("net", Layer("Block1")),
             Register("hook1", "net", handle="handle1"),
             Compile("net", through_function=True),
-            Pass((Input("x"),), (Let("y1", Call("net", ("x",), route="compiled")),)),
+            Pass((Input("x"),), (Let("y1", Call("net", ("x",), route="compiled")),), outputs=("y1",)),
             Pass((Input("x"),), (Let("y2", Call("net", ("x",), route="compiled")),), loss=("y2",), gradients=("x",)),
         ),
     )
