@@ -22,6 +22,7 @@ from hookmatrix_cell.adapters.blame import private_names
 from hookmatrix_cell.adapters.lookup import Hook, look_up
 from hookmatrix_cell.adapters.loopback import agreed_ports, wait_for_port
 from hookmatrix_cell.adapters.observing import counting_calls, native_stderr
+from hookmatrix_cell.adapters.time_slices import ask_for_short_time_slices
 from hookmatrix_cell.protocol.frameworks import EAGER
 
 _TARGETS = {"cpu": "CPU", "cuda": "GPU", "npu": "Ascend"}
@@ -128,6 +129,8 @@ class MindSporeAdapter(Adapter):
         self._scheduler: subprocess.Popen[bytes] | None = None
         # Compiled cells outlive their Python module, and each one's finaliser then prints a traceback.
         atexit.register(setattr, nn.Cell, "__del__", lambda cell: None)
+        # The eager queues spin while they wait for each other. On a shared core, each wait costs a whole time slice.
+        ask_for_short_time_slices()
 
     def select_device(self) -> None:
         if self.device not in _TARGETS:
