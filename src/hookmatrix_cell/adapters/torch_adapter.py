@@ -8,6 +8,7 @@ import datetime
 import importlib
 import logging
 import os
+import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -239,6 +240,7 @@ class TorchAdapter(Adapter):
         with private_names():
             own = importlib.import_module("torch._dynamo").lookup_backend(name)
             _skip_timing_guards()
+            _skip_columns_in_stacks()
             _skip_tracing_the_compiler()
             if name == "inductor":
                 _keep_headers_in_the_cache()
@@ -340,6 +342,12 @@ def _skip_timing_guards() -> None:
     """After each compilation torch flushes the processor's caches to time its guards, only to log the figure."""
     guards = importlib.import_module("torch._dynamo.guards")
     vars(guards)["profile_guard_manager"] = lambda *arguments: 0.0
+
+
+def _skip_columns_in_stacks() -> None:
+    """For each side effect that it logs, torch works out the column of every call in pytest's deep stack."""
+    errors = importlib.import_module("torch._dynamo.exc")
+    vars(errors)["_extract_stack_with_positions"] = traceback.extract_stack
 
 
 def _skip_tracing_the_compiler() -> None:
