@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -90,3 +91,12 @@ class ExpectationFile:
     @property
     def scopes(self) -> list[Scope]:
         return [*(entry.scope for entry in self.entries), *self.cancels]
+
+    @functools.cached_property
+    def entries_by_name(self) -> Mapping[str, list[Entry]]:
+        """The entries that name each case or feature."""
+        by_name: dict[str, list[Entry]] = {}
+        for entry in self.entries:
+            for name in {*entry.scope.cases, *entry.scope.features}:
+                by_name.setdefault(name, []).append(entry)
+        return by_name

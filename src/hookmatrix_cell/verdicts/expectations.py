@@ -136,7 +136,7 @@ def _check_name(scope: Scope, what: str, name: str, modes_of: Mapping[str, Colle
 def find(layers: Sequence[ExpectationFile], situation: Situation) -> Entry | None:
     """The entry in force. The last file that speaks of the situation decides, by an entry or by a cancellation."""
     for layer, each in itertools.product(reversed(layers), situation.with_inherited()):
-        entries = [entry for entry in layer.entries if each.is_in(entry.scope)]
+        entries = [entry for entry in layer.entries_by_name.get(each.case, ()) if each.is_in(entry.scope)]
         if len(entries) > 1:
             raise ExpectationError(
                 f"{entries[0].scope.origin} and {entries[1].scope.origin} both cover {each.case} in "
