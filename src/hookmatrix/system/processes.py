@@ -108,8 +108,10 @@ def _pass_output_on(process: subprocess.Popen[bytes], out: Lines, err: Lines, de
         while selector.get_map():
             if time.monotonic() > deadline:
                 raise TimeoutError
+            # Asked first, so that all that an ended process has written is read below.
+            has_ended = process.poll() is not None
             ready = selector.select(0.5)
-            if not ready and process.poll() is not None:  # something that it started still holds the pipes
+            if has_ended and not ready:  # something that it started still holds the pipes
                 break
             for key, _ in ready:
                 data = os.read(key.fd, 1 << 16)

@@ -1,6 +1,7 @@
 import errno
 import fcntl
 import os
+import selectors
 import threading
 
 import pytest
@@ -12,7 +13,7 @@ from hookmatrix.run.progress import progress
 from hookmatrix.system import redaction
 from hookmatrix.system.cancellation import Cancellation, in_background
 from hookmatrix.system.locks import is_held, locked, locked_briefly
-from hookmatrix.system.processes import Lines
+from hookmatrix.system.processes import Lines, Step, follow
 from hookmatrix.system.scratch import abandoned_folders, scratch_folder
 from hookmatrix.system.task import Task
 from hookmatrix_cell.protocol.events import PREFIX
@@ -105,3 +106,26 @@ def test_endless_output_is_cut_but_a_long_event_is_not():
         for chunk in (start, *[b"x" * (1 << 20)] * 10, b"\n"):
             stream.feed(chunk)
     assert [len(line) >> 20 for line in lines] == [9, 1, 10]
+
+
+def test_last_line_is_read_if_the_process_ends_just_after_a_silence(tmp_path, monkeypatch):
+    class LateReader(selectors.DefaultSelector):
+        """As on a busy machine: after a silence, the process writes and ends before the reader goes on."""
+
+        def select(self, timeout=None):
+            ready = super().select(timeout)
+            if not ready:
+                (tmp_path / "go").touch()
+                super().select()
+                os.waitid(os.P_PID, int((tmp_path / "pid").read_text()), os.WEXITED | os.WNOWAIT)
+            return ready
+
+    monkeypatch.setattr(selectors, "DefaultSelector", LateReader)
+    step = Step(command=["sh", "-c", "echo $$ > pid; until [ -e go ]; do sleep 0.01; done; echo last"], folder=tmp_path)
+    lines = []
+
+    with progress() as board:
+        task = Task("cell", board, Cancellation())
+        status = follow(step, os.environ, task, Lines(lines.append), Lines(lines.append))
+
+    assert (status, lines) == (0, ["last"])
