@@ -12,9 +12,8 @@ devices:
     setup: ["torch._lazy.ts_backend:init"]
     base_image: python:{python}-slim-bookworm
     modes: [eager]  # no compiled or saved mode works on it
-    deselect:  # these two programs fail without any hook, and have no feature that an entry could name
+    deselect:  # this program fails without any hook, and has no feature that an entry could name
       - backward_pre_hook_keeps_two_gradients_apart
-      - saved_tensor_hooks_and_recomputation_under_compiled_autograd
     runner: [ubuntu-latest]
 
 frameworks:

@@ -219,6 +219,7 @@ def test_hook_may_remove_itself_in_one_whole_graph(fw):
 @compiled_too
 @not_in("aot_eager", "inductor", "fullgraph")
 @needs_no_hook
+@needs(controls.reentrant_recomputation)
 def test_saved_tensor_hooks_and_recomputation_under_compiled_autograd(fw):
     """Saved-tensor hooks leave the gradient of a recomputed child as it is, also under compiled autograd."""
     program = Program(
