@@ -134,6 +134,7 @@ def _versions(cell: CellResult, case: CaseResult, cause: Cause | None) -> str:
         "Python": cell.python,
         "NumPy": cell.packages.get("numpy"),
         "Platform": cell.platform,
+        "Settings": wording.settings(cell),
         "Installed on top": ", ".join(install.spec for install in cell.installs),
         "Recorded for": cause and cause.releases,
         "hookmatrix case": f"{case.label} in {cell.id}",

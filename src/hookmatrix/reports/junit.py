@@ -78,6 +78,8 @@ def _suite(cell: CellResult) -> _Element:
     for name, value in values.items():
         if value:
             etree.SubElement(properties, "property", name=name, value=printable(value))
+    for name, value in cell.settings.items():
+        etree.SubElement(properties, "property", name=printable(f"setting.{name}"), value=printable(value))
 
     uses: collections.Counter[tuple[str, str]] = collections.Counter()
     for case in cases:

@@ -11,7 +11,7 @@ from hookmatrix.reports.wording import fenced
 from hookmatrix.results.causes import Category, causes_in
 from hookmatrix.results.model import CaseResult, CellResult, Results, Status
 
-# GitHub drops a summary of more than 1 MiB whole. There are seven sections that can grow.
+# GitHub drops a summary of more than 1 MiB whole. There are eight sections that can grow.
 _SECTION_BYTES = 95_000
 _MOST_FAILURES = 100
 _SCRIPT_SIZE = 8_000
@@ -45,6 +45,8 @@ def summary(results: Results, repro: str) -> Iterator[bytes]:
     yield from _section(searches, len(searches), "searches")
     differences = [_differences(cell) for cell in cells if wording.cause_tally(cell)]
     yield from _section(differences, len(differences), "cells with recorded differences")
+    settings = [_settings(cell) for cell in cells if cell.settings]
+    yield from _section(settings, len(settings), "cells with settings")
 
 
 def _section(blocks: Iterable[str], total: int, noun: str) -> Iterator[bytes]:
@@ -102,6 +104,12 @@ def _differences(cell: CellResult) -> str:
         if cause.category is not Category.UNSUPPORTED
     ]
     title = f"{_text(cell.id)}: {wording.cause_tally(cell)}, as recorded"
+    return f"\n<details><summary>{title}</summary>\n\n{''.join(lines)}\n</details>\n"
+
+
+def _settings(cell: CellResult) -> str:
+    lines = [f"- {_text(f'{name} = {value}')}\n" for name, value in cell.settings.items()]
+    title = f"{_text(cell.id)}: {wording.counted(len(lines), 'setting')} of the framework"
     return f"\n<details><summary>{title}</summary>\n\n{''.join(lines)}\n</details>\n"
 
 

@@ -52,6 +52,8 @@ def print_results(results: Results, out: Path, *, with_commands: bool = True) ->
         causes = wording.cause_tally(cell)
         if causes:
             screen.print(for_terminal(f"{cell.id}: the differences come from {causes}"), style="dim", soft_wrap=True)
+        if cell.settings:
+            screen.print(for_terminal(f"{cell.id}: settings: {wording.settings(cell)}"), style="dim", soft_wrap=True)
         for note in cell.notes:
             screen.print(for_terminal(f"Note: {cell.id} {note}"), style="yellow", soft_wrap=True)
     if results.earlier:

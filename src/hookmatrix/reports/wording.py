@@ -52,6 +52,11 @@ def modes_not_run(cell: CellResult) -> list[str]:
     return [mode for mode in dict.fromkeys([*offered, *cell.modes_not_run]) if mode not in ran]
 
 
+def settings(cell: CellResult) -> str:
+    """The framework's settings that the cell ran under. Empty if there were none."""
+    return ", ".join(f"{name} = {value}" for name, value in cell.settings.items())
+
+
 def tally(cell: CellResult) -> str:
     if cell.searches:
         return _hunt_tally(cell)

@@ -175,6 +175,8 @@ class CellResult:
     image_digest: str | None = None
     python: str | None = None
     framework_version: str | None = None
+    settings: dict[str, str] = field(default_factory=dict)
+    """The framework's documented settings that the cell ran under, each with its value."""
     computed_on: str | None = None
     """The device on which the preflight's result lay."""
     device_name: str | None = None

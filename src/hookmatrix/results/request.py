@@ -87,6 +87,7 @@ def environment_terms(result: CellResult) -> dict[str, str]:
         "image": ready_made or result.image,
         "card_model": result.device_name,
         "driver": result.driver,
+        "settings": ", ".join(f"{name} = {value}" for name, value in sorted(result.settings.items())),
     }
     return _as_text(terms)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from hookmatrix_cell.protocol.job import label
 from hookmatrix_cell.protocol.outcomes import Identity, Kind, Outcome, Verdict
@@ -25,6 +25,8 @@ class Environment:
     """The packages beneath an overlay, if there is one."""
     installed: dict[str, list[str]]
     """The modules of each package that --install named."""
+    settings: dict[str, str] = field(default_factory=dict)
+    """The framework's documented settings that the cell runs under, each with its value."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,15 +1,20 @@
 """What was asked against what ran."""
 
 import dataclasses
+import json
+from unittest import mock
 
 import pytest
 
 from hookmatrix.cli import main
 from hookmatrix.reports import folder, github
+from hookmatrix.reports.bug_report import bug_report
 from hookmatrix.reports.terminal import print_results
 from hookmatrix.results.merging import checked, merge
 from hookmatrix.results.model import Definition, InstallRecord
 from hookmatrix.results.verdict import is_release
+from hookmatrix.run.transcript import Transcript
+from hookmatrix_cell.protocol import events
 from support.project import Project
 from support.results import case, cell
 
@@ -76,6 +81,22 @@ def test_every_report_says_that_another_version_ran(tmp_path, capsys):
     assert [name for name, text in texts.items() if "ran on paddle 3.3.1, not on the matrix" not in text] == []
 
 
+def test_the_settings_that_a_cell_reports_are_in_every_report(tmp_path, capsys):
+    settings = {"MIN_GRAPH_SIZE (sot)": "0"}
+    event = events.Environment(python="3.11.7", packages={}, base_packages=None, installed={}, settings=settings)
+    transcript = Transcript(mock.Mock())
+    transcript.on_error_line(events.PREFIX + events.dumps(event))
+    result = cell("paddle_cpu", case("a"), **transcript.fields)
+
+    texts = reports(merge([result]), tmp_path, capsys)
+
+    assert json.loads(texts["results.json"])["cells"][0]["settings"] == settings
+    assert '<property name="setting.MIN_GRAPH_SIZE (sot)" value="0"/>' in texts["junit.xml"]
+    assert '"settings":{"MIN_GRAPH_SIZE (sot)":"0"}' in texts["index.html"]
+    for text in (texts["summary.md"], texts["terminal"], bug_report(result, result.cases[0])):
+        assert "MIN_GRAPH_SIZE (sot) = 0" in text
+
+
 def test_a_failed_control_is_reported_once(tmp_path, capsys):
     blocked = [case(f"c{n}", "error", failed_control="saving", reason="the weights came back as 0") for n in range(7)]
     texts = reports(merge([cell("torch_cpu", case("a"), *blocked)]), tmp_path, capsys)
@@ -92,6 +113,7 @@ def test_a_failed_control_is_reported_once(tmp_path, capsys):
         ({"seed": 1}, "seed: 0 -> 1"),
         ({"pytest_args": ["-p", "x"]}, "pytest arguments: none -> -p x"),
         ({"packages": {"numpy": "2"}}, "numpy: 1 -> 2"),
+        ({"settings": {"LEVEL": "0"}}, "settings: none -> LEVEL = 0"),
         ({"driver": "25"}, "driver: none -> 25"),
         ({"definition": Definition(hash="h", version="3.2.2", python="3.11", env={"A": "1"})}, "variables"),
     ],

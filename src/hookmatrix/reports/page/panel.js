@@ -115,6 +115,7 @@ function environment(cell) {
     ["Python", cell.python],
     ["Platform", joined([cell.platform, cell.engine])],
     ["Image", cell.image_digest ?? cell.image],
+    ["Settings", joined(Object.entries(cell.settings).map(([name, value]) => `${name} = ${value}`), ", ")],
     ["Installed", joined(cell.installs.map((install) => install.spec), ", ")],
     ["Suite", cell.suite && joined([cell.suite.builtin ? "built in" : cell.suite.path, cell.suite.hash])],
     ["pytest", cell.pytest_args.map(shellWord).join(" ")],
