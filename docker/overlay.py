@@ -190,6 +190,31 @@ def share_compile_caches(packages: Path, framework: str) -> None:
         (packages / f"{module}.pth").write_text(f"import {module}; {module}.start({sys.executable!a})\n")
 
 
+def watch_imports(packages: Path, record: Path) -> None:
+    module = "_hookmatrix_imports"
+    shutil.copyfile("overlay_imports.py", packages / f"{module}.py")
+    (packages / f"{module}.pth").write_text(f"import {module}; {module}.start({str(record)!a})\n")
+
+
+def redirect_programs(prefix: Path) -> None:
+    """A program such as pytest or torchrun names the interpreter below, which does not see the overlay."""
+    below = os.fsencode(Path(sys.executable).with_name("python"))
+    python = shlex.quote(str(prefix / "bin/python"))
+    for folder in (Path(site.getuserbase(), "bin"), Path(sysconfig.get_path("scripts"))):
+        for program in folder.glob("*"):
+            target = prefix / "bin" / program.name
+            if target.exists() or not program.is_file() or not os.access(program, os.R_OK | os.X_OK):
+                continue
+            with program.open("rb") as file:
+                first, second = file.readline(4096), file.readline(4096)
+            # Installers use the second line for a path that is long or has a space.
+            interpreter = second if second.startswith(b"'''exec'") else first
+            if first.startswith(b"#!") and below in interpreter:
+                script = f'#!/bin/sh\nexec {python} {shlex.quote(str(program))} "$@"\n'
+                target.write_bytes(os.fsencode(script))
+                target.chmod(0o755)
+
+
 def main(prefix: Path, specs: dict[str, Any]) -> None:
     before = distributions(sys.path)
     packages = create(prefix)
@@ -237,8 +262,11 @@ def main(prefix: Path, specs: dict[str, Any]) -> None:
     else:
         share_compile_caches(packages, specs["framework"])
     after = before | added
-    record = {name: modules(after[name]) for name in sorted(named) if name in after}
-    (prefix / "hookmatrix-installed.json").write_text(json.dumps(record), encoding="utf-8")
+    installed = {name: modules(after[name]) for name in sorted(named) if name in after}
+    record = prefix / "hookmatrix-installed.json"
+    record.write_text(json.dumps(installed), encoding="utf-8")
+    watch_imports(packages, record)
+    redirect_programs(prefix)
 
 
 if __name__ == "__main__":

@@ -45,7 +45,7 @@ def main(job_path: Path, descriptor: str, extra_args: list[str]) -> int:
         job = dataclasses.replace(job, workers=int(os.environ[WORKERS]))  # the supervisor may have lowered it
         if job.shares_cases:
             plugins.append(Sharing(channel))
-    installed = InstalledCheck(send)
+    installed = InstalledCheck(send, job_path.parent)
     plugins += [Preflight(job, suite, installed, send), Selection(job, finished, send), Recorder(send), installed]
 
     os.chdir(suite)
