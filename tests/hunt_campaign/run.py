@@ -22,7 +22,7 @@ sys.path[1:1] = FOLDERS
 import catalogue  # noqa: E402
 import planted  # noqa: E402
 
-from hookmatrix_cell.programs import triage  # noqa: E402
+from hookmatrix_cell.programs import processes, triage  # noqa: E402
 from hookmatrix_cell.programs.hunt import Hunt  # noqa: E402
 from hookmatrix_cell.programs.scripts import LONGEST_SCRIPT  # noqa: E402
 from hookmatrix_cell.programs.search import Search  # noqa: E402
@@ -36,12 +36,12 @@ LEAST_SHARE = 0.9
 
 def first_finding(hunt, fault):
     """Hunt under the fault until the first finding. Gives it, or None, and the number of programs that ran."""
-    run, replay = hunt.worker.run, triage.replay_status
+    run, replay = hunt.worker.run, processes.run_script
     variables = {"HOOKMATRIX_CAMPAIGN_FAULT": f"{hunt.framework} {fault.name}", "PYTHONPATH": os.pathsep.join(FOLDERS)}
 
-    def run_planted(texts, mode):
+    def run_planted(texts, dialect):
         planting = f"import planted; planted.plant({hunt.framework!r}, {fault.name!r})\n"
-        return run([planting + text for text in texts], mode)
+        return run([planting + text for text in texts], dialect)
 
     def replay_planted(*arguments):
         with mock.patch.dict(os.environ, variables):
@@ -50,7 +50,7 @@ def first_finding(hunt, fault):
     found = []
     deadline = time.monotonic() + SECONDS
     search = Search(hunt.bench(fault.modes[0]), triage.Triage(hunt.bench("eager"), hunt.framework), hunt.job.seed)
-    with mock.patch.object(hunt.worker, "run", run_planted), mock.patch.object(triage, "replay_status", replay_planted):
+    with mock.patch.object(hunt.worker, "run", run_planted), mock.patch.object(processes, "run_script", replay_planted):
         report = search.run(
             itertools.count(),
             is_done=lambda *_: found or time.monotonic() > deadline,
@@ -70,7 +70,7 @@ def is_turned_into_a_script(hunt, fault):
         print(f"MISSED    {fault.name}: {effort}", flush=True)
         return False
     # The hunt has already seen the script exit with 1 under the fault.
-    status, _ = triage.replay_status(finding.script, SECONDS)
+    status, _ = processes.run_script(finding.script, SECONDS)
     lines = len(finding.script.splitlines())
     is_good = status == 0 and seconds <= SECONDS and lines <= LONGEST_SCRIPT
     print(f"{'found' if is_good else 'FLAWED':9} {fault.name}: {effort}, {lines} lines, {status} without", flush=True)

@@ -16,7 +16,6 @@ from hookmatrix_cell.programs.model import Program
 from hookmatrix_cell.programs.reference.prediction import predict
 from hookmatrix_cell.programs.symptoms import comparable_checks, symptom_of
 from hookmatrix_cell.programs.writer import write
-from hookmatrix_cell.protocol.frameworks import EAGER
 
 if TYPE_CHECKING:
     from hookmatrix_cell.harness import Harness
@@ -31,7 +30,7 @@ def expect_program(fw: Harness, program: Program) -> None:
     prediction = predict(program, dialect.setting)
     execution = Execution()
     try:
-        with _new_file() as file:
+        with _new_file() as file, fw.adapter.uncompiled(fw.mode):
             run_into(execution, fw.adapter, dialect, write(program, dialect).text(), file)
     except Exception:
         _check_twin(fw, dialect, program)
@@ -42,9 +41,9 @@ def expect_program(fw: Harness, program: Program) -> None:
         if execution.wrong_device:
             fw.trial.invalid.append(f"a tensor lay on {execution.wrong_device}, not on {fw.adapter.device}")
 
-    if execution.compiled_runs:
+    if execution.compiled:
         fw.trial.mode_proven = True
-    elif fw.mode != EAGER:
+    elif not dialect.is_eager:
         fw.trial.invalid.append(f"the model was to run in {fw.mode} mode, but no compiled graph ran")
     if symptom_of(program, prediction, execution):
         _check_twin(fw, dialect, program)
@@ -55,7 +54,7 @@ def _check_twin(fw: Harness, dialect: Dialect, program: Program) -> None:
     twin = twins.without_hooks(program)
     # Compilers cache by code, and a function that starts on the same line would count as the program's own.
     text = "\n" * _TWIN_FIRST_LINE + write(twin, dialect).text()
-    with _new_file() as file:
+    with _new_file() as file, fw.adapter.uncompiled(fw.mode):
         execution = run_source(fw.adapter, dialect, text, file)
     symptom = symptom_of(twin, predict(twin, dialect.setting), execution)
     if symptom:

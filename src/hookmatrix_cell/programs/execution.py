@@ -25,13 +25,18 @@ class Execution:
     signal: str | None = None
     """What ended the process."""
     hung: bool = False
-    compiled_runs: int = 0
+    compiled: bool = False
+    """Whether the framework compiled a graph, or loaded one from a file."""
     wrong_device: str | None = None
     """Where a tensor lay that was not on the cell's device."""
 
+    @property
+    def was_cut_short(self) -> bool:
+        return bool(self.exception or self.signal or self.hung)
+
 
 def run_source(adapter: Adapter, dialect: Dialect, text: str, file: Path) -> Execution:
-    """Run the source as a module of its own, within a session that the caller has opened on the adapter."""
+    """Run the source as a module of its own. The adapter serves only to read tensors."""
     execution = Execution()
     try:
         run_into(execution, adapter, dialect, text, file)
@@ -64,14 +69,15 @@ def run_into(execution: Execution, adapter: Adapter, dialect: Dialect, text: str
         file.write_text(text, encoding="utf-8")
     module = sys.modules[file.stem] = types.ModuleType(file.stem)
     vars(module).update(__file__=str(file), check=check)
-    runs_before = adapter.compiled_runs
+    graphs_before = dialect.count_graphs(adapter.package, [])
     try:
-        with warnings.catch_warnings(), dialect.watch(adapter):
+        with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             exec(compile(text, str(file), "exec", dont_inherit=True), vars(module))
+        graphs = dialect.count_graphs(adapter.package, list(vars(module).values()))
+        execution.compiled = graphs > graphs_before
     finally:
         del sys.modules[file.stem]
         linecache.cache.pop(str(file), None)
         if dialect.needs_source_file:
             file.unlink()
-        execution.compiled_runs = adapter.compiled_runs - runs_before

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from hookmatrix_cell import adapters
-from hookmatrix_cell.programs.dialects import DIALECTS
+from hookmatrix_cell.programs.dialects import DIALECTS, Dialect
 from hookmatrix_cell.programs.search import Search
 from hookmatrix_cell.programs.steering import triggers_in_force
 from hookmatrix_cell.programs.triage import Triage
@@ -85,10 +85,13 @@ class Hunt:
     def close(self) -> None:
         self.worker.close()
 
+    def dialect(self, mode: str) -> Dialect:
+        return DIALECTS[self.framework].on(self.stack, mode)
+
     def bench(self, mode: str) -> Bench:
         triggers = triggers_in_force(self.layers, mode=mode, stack=self.stack, version_of=self._version_of)
         kept = [each for each in triggers if not any(_matches(each.cases, name) for name in self.ignored_cases)]
-        return Bench(dialect=DIALECTS[self.framework].on(self.stack, mode), worker=self.worker, triggers=kept)
+        return Bench(dialect=self.dialect(mode), worker=self.worker, triggers=kept)
 
     def _version_of(self, name: str) -> str | None:
         if name == self.framework:

@@ -16,9 +16,8 @@ from typing import Any
 import pytest
 
 from hookmatrix_cell.plugin import options
-from hookmatrix_cell.programs import wording
+from hookmatrix_cell.programs import processes, wording
 from hookmatrix_cell.programs.hunt import Hunt
-from hookmatrix_cell.programs.triage import replay_status
 from hookmatrix_cell.programs.trials import HuntError
 from hookmatrix_cell.protocol import events
 from hookmatrix_cell.protocol.expectations import ExpectationError
@@ -55,7 +54,7 @@ def pytest_collection_modifyitems(session: pytest.Session, config: pytest.Config
     config.add_cleanup(hunt.close)
     found: list[_Item] = [_Replay.of(session, finding) for finding in job.replays]
     if not found:
-        modes = options.framework_of(config).modes
+        modes = _modes_to_search(config, hunt)
         for mode, part in itertools.product(modes, range(job.parts)):
             search = _Search.of(session, mode, part, job.parts)
             # Each worker gets one batch, and divides the hunt's time among its searches.
@@ -66,6 +65,15 @@ def pytest_collection_modifyitems(session: pytest.Session, config: pytest.Config
     wanted = config.option.hookmatrix_mode
     # A failure in a compiled mode can end as an eager script, so --mode says nothing of what to replay.
     items[:] = [item for item in found if job.replays or not wanted or item.hookmatrix_identity.mode in wanted]
+
+
+def _modes_to_search(config: pytest.Config, hunt: Hunt) -> list[str]:
+    offered = options.framework_of(config).modes
+    modes = [mode for mode in offered if hunt.dialect(mode).can_be_searched]
+    for mode in config.option.hookmatrix_mode:
+        if mode in offered and mode not in modes:
+            raise pytest.UsageError(f"--mode: a hunt cannot search {mode} mode; choose among {', '.join(modes)}")
+    return modes
 
 
 def _prepare(config: pytest.Config, job: HuntJob) -> Hunt:
@@ -158,7 +166,7 @@ class _Search(_Item):
             return
         self.programs_run = report.ran
         print(f"\n{self.name}: {wording.account(report)}")
-        scripts = [finding.script for finding in report.findings if finding.standing is Standing.NEW]
+        scripts = [finding.script for finding in report.findings if finding.fails_the_run]
         self.conclude(wording.verdict_of_search(report), "\n".join(scripts))
 
     def _on_finding(self, finding: Finding) -> None:
@@ -181,9 +189,12 @@ class _Replay(_Item):
         return item
 
     def runtest(self) -> None:
-        status, output = replay_status(self.finding.script, self.config.stash[_HUNT].job.longest_wait)
+        status, output = processes.run_script(self.finding.script, self.config.stash[_HUNT].job.longest_wait)
         print(output)
-        if status == 0:
+        if status == 0 and self.finding.standing is Standing.NOT_REPLAYED:
+            reason = "the script did not show the failure in the hunt either; hunt again with the same --seed"
+            self.conclude(Verdict(outcome=Outcome.ERROR, reason=reason))
+        elif status == 0:
             self.conclude(Verdict(outcome=Outcome.PASS))
         elif status == 1:
             self.conclude(wording.verdict_of_finding(dataclasses.replace(self.finding, standing=Standing.NEW)))

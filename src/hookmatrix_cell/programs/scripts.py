@@ -32,7 +32,7 @@ def script_of(program: Program, symptom: Symptom, dialect: Dialect, *, versions:
     ]
     modules = {"os", "sys", "traceback", *source.standard_modules}
     before_imports = [_ON_ERROR.format(status=_status_after_an_error(symptom))]
-    after_imports = [*dialect.setup_steps(), *dialect.set_up()]
+    after_imports = [*dialect.setup_steps(), *dialect.device_selection(), *source.settings]
     if symptom.kind == "crashes":
         modules.add("subprocess")
         before_imports += _IN_A_CHILD

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import gc
 import itertools
 import time
 from collections import Counter
@@ -19,13 +18,10 @@ from hookmatrix_cell.programs.steering import Trigger, matching
 from hookmatrix_cell.programs.triage import Triage
 from hookmatrix_cell.programs.trials import Bench, HuntError, NotCompiled
 from hookmatrix_cell.programs.worker import peak_megabytes
-from hookmatrix_cell.protocol.frameworks import EAGER
 from hookmatrix_cell.protocol.hunt import Finding, HuntReport, LeftOut
 
 _RUNS_PER_UNSTEERED = 20
 _PROGRESS_SECONDS = 1.0
-# These modes are so quick that changing processes for each program would take much of the time.
-_BATCH_SIZES = {EAGER: 64, "script": 64, "trace": 64}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,9 +62,6 @@ class Search:
     ) -> HuntReport:
         """Try the programs with these endless numbers until `is_done`, which is told how many were drawn and ran."""
         self._check_control()
-        # Each program leaves many small cycles, and a collection should not walk the test process's other objects.
-        gc.freeze()
-        gc.set_threshold(10_000)
         next_progress = 0.0
         for drawn, execution in self._draw_and_execute(numbers, is_done):
             finding = self._account_for(drawn, execution)
@@ -108,12 +101,12 @@ class Search:
                 elif executions:
                     yield drawn, executions.pop(0)
                 else:
-                    # The process died. Draw the rest again, since its finding may now leave some of them out.
+                    # A program was cut short. Draw the rest again, since its finding may now leave some of them out.
                     postponed[:0] = [each.number for each in batch[index:]]
                     break
 
     def _draw_batch(self, numbers: Iterator[int], is_done: Callable[[int, int], bool]) -> list[_Drawn]:
-        size = _BATCH_SIZES.get(self.bench.dialect.mode, 1)
+        size = self.bench.dialect.batch_size
         batch: list[_Drawn] = []
         to_run = 0
         while len(batch) < size and not is_done(self.counts["drawn"] + len(batch), self.counts["ran"] + to_run):

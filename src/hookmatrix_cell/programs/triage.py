@@ -4,13 +4,9 @@ from __future__ import annotations
 
 import functools
 import hashlib
-import subprocess
-import sys
-import tempfile
 from dataclasses import dataclass
-from pathlib import Path
 
-from hookmatrix_cell.programs import tree, twins
+from hookmatrix_cell.programs import processes, tree, twins
 from hookmatrix_cell.programs.model import HOOK_PARAMETERS, Program
 from hookmatrix_cell.programs.reference.run import NoOpinion
 from hookmatrix_cell.programs.scripts import script_of
@@ -18,7 +14,6 @@ from hookmatrix_cell.programs.shrinking import shrink
 from hookmatrix_cell.programs.steering import Trigger
 from hookmatrix_cell.programs.symptoms import Symptom
 from hookmatrix_cell.programs.trials import Bench, Failure, NotCompiled
-from hookmatrix_cell.protocol.frameworks import EAGER
 from hookmatrix_cell.protocol.hunt import Finding, Standing
 
 SHRINK_SECONDS = 300
@@ -39,6 +34,10 @@ class _Group:
     finding: Finding
     symptom: Symptom
     traits: list[frozenset[str]]
+    needs_no_compiler: bool
+
+    def holds_in(self, mode: str) -> bool:
+        return self.needs_no_compiler or self.finding.mode == mode
 
     @functools.cached_property
     def trigger(self) -> Trigger | None:
@@ -49,7 +48,7 @@ class _Group:
         return Trigger(traits=traits, text=text, cases=(self.finding.name,), reason=self.finding.observed, crashes=True)
 
     def includes(self, failure: Failure, mode: str) -> bool:
-        if failure.symptom != self.symptom or self.finding.mode not in {mode, EAGER}:
+        if failure.symptom != self.symptom or not self.holds_in(mode):
             return False
         if self.symptom.kind == "raises":
             return True
@@ -66,49 +65,66 @@ class Triage:
 
     def triggers(self, mode: str) -> list[Trigger]:
         """A crash or a hang costs as much as hundreds of programs, so the hunt steers round those that it has found."""
-        return [group.trigger for group in self._groups if group.trigger and group.finding.mode in {mode, EAGER}]
+        return [group.trigger for group in self._groups if group.trigger and group.holds_in(mode)]
 
     def add(self, failure: Failure, bench: Bench, number: int) -> Finding:
         """The finding that stands for the failure of the program with that number: an earlier one, or a new one."""
+        try:
+            return self._known(failure, bench, Standing.NEW) or self._examine(failure, bench, number)
+        finally:
+            # What went wrong may have left the process in a bad state.
+            bench.worker.restart()
+
+    def _examine(self, failure: Failure, bench: Bench, number: int) -> Finding:
+        # A twin counts only in a process in which no hook has run.
+        bench.worker.restart()
         twin = bench.failure_of(twins.without_hooks(failure.program), needs_a_hook=False)
         if twin:
             return self._add_hook_free(twin, bench, number)
-        known = self._known(failure, bench, Standing.NEW)
-        if known:
-            return known
 
-        # An earlier program may have left the process in a bad state.
         bench.worker.restart()
         if not self._fails_alike(failure.program, failure, bench):
-            return self._add_unreplayed(failure, bench, number)
-        if bench.dialect.mode != EAGER:
+            note = "It did not fail again in a new process, so it may depend on chance or on earlier programs."
+            return self._add_unreplayed(failure, bench, number, note)
+        if not bench.dialect.is_eager:
+            bench.worker.restart()
             in_eager_mode = self.eager.failure_of(failure.program, needs_a_hook=True)
             if in_eager_mode:
                 failure = in_eager_mode
                 bench = self.eager
+        return self._shrink_and_replay(failure, bench, number)
 
-        small = self._shrink(failure, bench)
-        return self._known(small, bench, Standing.NEW) or self._add_shrunk(small, failure, bench, number)
-
-    def _add_shrunk(self, small: Failure, original: Failure, bench: Bench, number: int) -> Finding:
-        bench.worker.restart()
-        # If shrinking went astray in a spoilt process, a long script is better than none.
-        for failure in (small, original):
-            try:
-                twin = self._failing_twin(failure.program, bench)
-            except NoOpinion:
-                continue
-            if twin:
-                return self._add_hook_free(twin, bench, number)
-            status, _ = replay_status(self._script(failure, bench), bench.worker.longest_wait)
-            if status == 1:
-                return self._add_group(failure, bench, Standing.NEW, number)
-        return self._add_unreplayed(small, bench, number)
+    def _shrink_and_replay(self, failure: Failure, bench: Bench, number: int) -> Finding:
+        note = ""
+        # Shrinking in one process is quick, but goes astray if a candidate spoils the process for the next.
+        for in_new_processes in (False, True):
+            small = self._shrink(failure, bench, in_new_processes=in_new_processes)
+            known = self._known(small, bench, Standing.NEW)
+            if known:
+                return known
+            for candidate in (small, failure) if in_new_processes else (small,):
+                try:
+                    twin = self._failing_twin(candidate.program, bench)
+                except NoOpinion:
+                    note = "It cannot be run without its hooks, so nothing shows that they are the cause."
+                    continue
+                if twin:
+                    return self._add_hook_free(twin, bench, number)
+                status, _ = processes.run_script(self._script(candidate, bench), bench.worker.longest_wait)
+                if status == 1:
+                    return self._add_group(candidate, bench, Standing.NEW, number)
+                note = f"It failed again in a new process, but this script then exited with {status}."
+            # Do not shrink twice for each further failure of this kind.
+            known = self._known(failure, bench, Standing.NOT_REPLAYED)
+            if known and known.note == note:
+                return known
+        return self._add_unreplayed(failure, bench, number, note)
 
     def _failing_twin(self, program: Program, bench: Bench) -> Failure | None:
         """Raises NoOpinion if no twin can be run, so that nothing shows the hook to be the cause."""
         has_run = False
         for twin in filter(None, [twins.without_hooks(program), twins.with_hooks_as_plain_code(program)]):
+            bench.worker.restart()
             try:
                 failure = bench.run(twin, bench.predict(twin))
             except NoOpinion:
@@ -130,9 +146,9 @@ class Triage:
         small = self._shrink(twin, bench)
         return self._known(small, bench, standing) or self._add_group(small, bench, standing, number)
 
-    def _add_unreplayed(self, failure: Failure, bench: Bench, number: int) -> Finding:
+    def _add_unreplayed(self, failure: Failure, bench: Bench, number: int, note: str) -> Finding:
         standing = Standing.NOT_REPLAYED
-        return self._known(failure, bench, standing) or self._add_group(failure, bench, standing, number)
+        return self._known(failure, bench, standing) or self._add_group(failure, bench, standing, number, note)
 
     def _known(self, failure: Failure, bench: Bench, standing: Standing) -> Finding | None:
         for group in self._groups:
@@ -144,16 +160,21 @@ class Triage:
         again = bench.failure_of(program, needs_a_hook=failure.prediction.exercises_a_hook)
         return again if again and again.symptom == failure.symptom else None
 
-    def _shrink(self, failure: Failure, bench: Bench) -> Failure:
+    def _shrink(self, failure: Failure, bench: Bench, *, in_new_processes: bool = False) -> Failure:
         failures = {failure.program: failure}
 
         def still_fails(program: Program) -> bool:
+            if in_new_processes:
+                bench.worker.restart()
             again = self._fails_alike(program, failure, bench)
             if again:
                 failures[program] = again
             return again is not None
 
-        return failures[shrink(failure.program, still_fails, SHRINK_SECONDS)]
+        bench.worker.in_a_hurry = failure.symptom.kind == "hangs"
+        small = shrink(failure.program, still_fails, SHRINK_SECONDS)
+        bench.worker.in_a_hurry = False
+        return failures[small]
 
     def _script(self, failure: Failure, bench: Bench) -> str:
         hang_seconds = bench.worker.hang_seconds(bench.dialect.mode)
@@ -161,11 +182,14 @@ class Triage:
             failure.program, failure.symptom, bench.dialect, versions=self.versions, hang_seconds=hang_seconds
         )
 
-    def _add_group(self, failure: Failure, bench: Bench, standing: Standing, number: int) -> Finding:
+    def _add_group(self, failure: Failure, bench: Bench, standing: Standing, number: int, note: str = "") -> Finding:
         hooks = list(dict.fromkeys(failure.prediction.traits))
         program = tree.as_python(failure.program)
         kinds = sorted({kind for traits in hooks for kind in traits if kind in HOOK_PARAMETERS})
         digest = hashlib.sha256(f"{standing.value} {bench.dialect.mode} {program}".encode()).hexdigest()[:6]
+        script = self._script(failure, bench)
+        if note:
+            script = f"# Program {number} of the hunt went wrong as below. {note}\n{script}"
         finding = Finding(
             name="_".join([*kinds[:2], failure.symptom.kind, digest]),
             standing=standing,
@@ -173,31 +197,13 @@ class Triage:
             symptom=failure.symptom.kind,
             expected=failure.symptom.what_was_expected,
             observed=failure.symptom.what_came,
-            script=self._script(failure, bench),
+            script=script,
             program=program,
             traits=tuple(" ".join(sorted(traits)) for traits in hooks),
             number=number,
+            note=note,
         )
         # The traits of a failure that does not replay say nothing of its cause.
         traits = [] if standing is Standing.NOT_REPLAYED else [each - _INCIDENTAL_TRAITS for each in hooks]
-        self._groups.append(_Group(finding, failure.symptom, traits))
+        self._groups.append(_Group(finding, failure.symptom, traits, bench.dialect.is_eager))
         return finding
-
-
-def replay_status(script: str, longest_wait: float) -> tuple[int, str]:
-    """The exit status and the output of a finding's script, in a fresh interpreter."""
-    with tempfile.TemporaryDirectory(prefix="hookmatrix-replay-") as folder:
-        path = Path(folder, "finding.py")
-        path.write_text(script, encoding="utf-8")
-        try:
-            done = subprocess.run(
-                [sys.executable, path],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                timeout=2 * longest_wait,  # once for the import, and once for a hang
-                check=False,
-            )
-        except subprocess.TimeoutExpired as error:
-            return 2, str(error)
-    return done.returncode, done.stdout.decode(errors="replace")

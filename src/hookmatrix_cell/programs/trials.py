@@ -14,7 +14,6 @@ from hookmatrix_cell.programs.steering import Trigger, matching
 from hookmatrix_cell.programs.symptoms import Symptom, symptom_of
 from hookmatrix_cell.programs.worker import Worker
 from hookmatrix_cell.programs.writer import write
-from hookmatrix_cell.protocol.frameworks import EAGER
 
 
 class HuntError(Exception):
@@ -49,10 +48,10 @@ class Bench:
         return self.judge(program, prediction, execution)
 
     def execute(self, programs: Sequence[Program]) -> list[Execution]:
-        """The executions end with the first crash or hang."""
+        """The executions end with the first that is cut short."""
         if not programs:
             return []
-        return self.worker.run([write(program, self.dialect).text() for program in programs], self.dialect.mode)
+        return self.worker.run([write(program, self.dialect).text() for program in programs], self.dialect)
 
     def judge(self, program: Program, prediction: Prediction, execution: Execution) -> Failure | None:
         """Raises NotCompiled and HuntError."""
@@ -62,10 +61,11 @@ class Bench:
                 "run the hook suite in this cell to see which operations fall back"
             )
         symptom = symptom_of(program, prediction, execution)
-        ran_to_its_end = not (execution.exception or execution.signal or execution.hung)
-        if self.dialect.mode != EAGER and ran_to_its_end and not execution.compiled_runs and symptom is None:
+        if symptom:
+            return Failure(program=program, prediction=prediction, symptom=symptom)
+        if not self.dialect.is_eager and not execution.compiled:
             raise NotCompiled
-        return Failure(program=program, prediction=prediction, symptom=symptom) if symptom else None
+        return None
 
     def failure_of(self, program: Program, *, needs_a_hook: bool) -> Failure | None:
         """The failure of a program, unless it is not valid or a trigger leaves it out."""

@@ -19,10 +19,6 @@ _TOPICS = {
     Standing.NEEDS_NO_HOOK: "failures that need no hook",
     Standing.NOT_REPLAYED: "failures that did not replay",
 }
-_WHY_APART = {
-    Standing.NEEDS_NO_HOOK: "it fails without any hook",
-    Standing.NOT_REPLAYED: "it did not fail again in a fresh process, or nothing shows that a hook is the cause",
-}
 
 
 def identity_of(finding: Finding) -> Identity:
@@ -32,9 +28,11 @@ def identity_of(finding: Finding) -> Identity:
 def verdict_of_finding(finding: Finding) -> Verdict:
     observation = dataclasses.asdict(finding)
     difference = f"expected {finding.expected}; got {finding.observed}"
-    if finding.standing is not Standing.NEW:
-        reason = f"{_WHY_APART[finding.standing]}: {difference}"
+    if not finding.fails_the_run:
+        reason = f"it fails without any hook: {difference}"
         return Verdict(outcome=Outcome.SKIPPED, reason=reason, observation=observation)
+    if finding.note:
+        difference += f"\n{finding.note}"
     outcome, kind = _OUTCOMES[finding.symptom]
     return Verdict(outcome=outcome, kind=kind, reason=difference, observation=observation)
 
@@ -46,7 +44,7 @@ def verdict_of_search(report: HuntReport) -> Verdict:
     outcome = Outcome.PASS
     if _findings(report):
         outcome = Outcome.FAIL
-    elif not report.ran:
+    elif report.ran == _hook_free_failures(report):  # no program said anything of hooks
         outcome = Outcome.ERROR
     return Verdict(outcome=outcome, reason=account(report), observation=observation)
 
@@ -54,7 +52,11 @@ def verdict_of_search(report: HuntReport) -> Verdict:
 def tally(report: HuntReport) -> str:
     left_out = sum(each.programs for each in report.left_out)
     findings = len(_findings(report))
-    return f"{report.ran:,} programs ran, {left_out:,} left out as known, {findings} finding{'s' * (findings != 1)}"
+    text = f"{report.ran:,} programs ran, {left_out:,} left out as known, {findings} finding{'s' * (findings != 1)}"
+    hook_free = [finding for finding in report.findings if not finding.fails_the_run]
+    if hook_free:
+        text += f", {_hook_free_failures(report):,} failed without any hook (the first: {hook_free[0].observed})"
+    return text
 
 
 def account(report: HuntReport) -> str:
@@ -71,7 +73,11 @@ def account(report: HuntReport) -> str:
 
 
 def _findings(report: HuntReport) -> list[Finding]:
-    return [finding for finding in report.findings if finding.standing is Standing.NEW]
+    return [finding for finding in report.findings if finding.fails_the_run]
+
+
+def _hook_free_failures(report: HuntReport) -> int:
+    return sum(finding.count for finding in report.findings if not finding.fails_the_run)
 
 
 def _left_out(entry: LeftOut) -> str:

@@ -22,7 +22,7 @@ _OPERATIONS = {
 }
 _NEED_BRACKETS = {"scale", "shift", "add", "multiply", "matmul", "bend"}
 _TAKE_ONE_TERM = {"relu", "custom"}
-_STANDARD_MODULES = ("concurrent.futures", "contextlib", "copy", "io", "pickle", "tempfile")
+_STANDARD_MODULES = ("concurrent.futures", "contextlib", "copy", "io", "os", "pickle", "tempfile")
 
 
 @dataclass(frozen=True)
@@ -37,18 +37,21 @@ class Source:
 
     standard_modules: Sequence[str]
     imports: Sequence[str]
+    settings: Sequence[str]
     definitions: Sequence[Sequence[str]]
     """The lines of each class and hook."""
     steps: Sequence[str | Check]
+    clean_up: Sequence[str]
+    """What only a process that goes on to another program needs."""
 
     def text(self) -> str:
         """The program, which hands each observed value to a function `check`."""
-        lines = [*(f"import {name}" for name in self.standard_modules), *self.imports]
+        lines = [*(f"import {name}" for name in self.standard_modules), *self.imports, *self.settings]
         for definition in self.definitions:
             lines += definition
         for step in self.steps:
             lines.append(f"check({step.label!r}, {step.expression})" if isinstance(step, Check) else step)
-        return "\n".join(lines) + "\n"
+        return "\n".join([*lines, *self.clean_up]) + "\n"
 
 
 def write(program: Program, dialect: Dialect) -> Source:
@@ -79,6 +82,7 @@ class _Writer:
         self.hook: HookFunction | None = None
         """The hook whose body is being written."""
         self.check_number = 0
+        self.global_handles: list[str] = []
 
     def source(self) -> Source:
         definitions = [self._class(module) for module in self.program.classes]
@@ -95,13 +99,15 @@ class _Writer:
 
         lines = [line for definition in definitions for line in definition]
         lines += [step for step in steps if isinstance(step, str)]
-        text = "\n".join(lines)
+        text = "\n".join([*self.dialect.settings(), *lines])
         further = [line for needle, line in self.dialect.imports_for.items() if needle in text]
         return Source(
             standard_modules=[name for name in _STANDARD_MODULES if f"{name}." in text],
             imports=[self.dialect.imports, *further],
+            settings=self.dialect.settings(),
             definitions=definitions,
             steps=steps,
+            clean_up=[*(f"{handle}.remove()" for handle in self.global_handles), *self.dialect.clean_up()],
         )
 
     def _template(self, name: str, **fields: object) -> list[str]:
@@ -229,8 +235,12 @@ class _Writer:
         arguments = ", ".join([hook.name, *(f"{name}=True" for name, chosen in options.items() if chosen)])
         template = self.dialect.registrations[hook.kind if statement.target else f"global {hook.kind}"]
         line = template.format(target=statement.target, second_target=statement.second_target, hook=arguments)
-        if statement.handle:
-            line = f"{statement.handle} = {line}"
+        handle = statement.handle
+        if statement.target is None:
+            handle = handle or f"global_handle{len(self.global_handles) + 1}"
+            self.global_handles.append(handle)
+        if handle:
+            line = f"{handle} = {line}"
         # A framework with no such test lets any tensor be hooked.
         if statement.guarded and "needs_gradient" in self.dialect.statements:
             return [f"if {self._template('needs_gradient', tensor=statement.target)[0]}:", f"    {line}"]

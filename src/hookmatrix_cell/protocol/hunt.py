@@ -14,7 +14,7 @@ SEARCH = "search"
 
 
 class Standing(str, enum.Enum):
-    """What a group of failures turned out to be. Only `new` fails the run."""
+    """What a group of failures turned out to be. All but `needs-no-hook` fail the run."""
 
     NEW = "new"
     NEEDS_NO_HOOK = "needs-no-hook"
@@ -39,6 +39,12 @@ class Finding:
     number: int
     """The place, in the seed's sequence, of the first program that failed so."""
     count: int = 1
+    note: str = ""
+    """For a failure that did not replay, what happened when it was tried again."""
+
+    @property
+    def fails_the_run(self) -> bool:
+        return self.standing is not Standing.NEEDS_NO_HOOK
 
     @classmethod
     def from_fields(cls, fields: Mapping[str, Any]) -> Finding:

@@ -53,6 +53,9 @@ def test_the_seed_alone_decides_the_sequence():
 @pytest.mark.parametrize(("framework", "mode"), MODES)
 def test_most_programs_are_valid_and_can_be_written(framework, mode):
     dialect = DIALECTS[framework](mode, "cpu")
+    if not dialect.can_be_searched:
+        assert (framework, mode) == ("jittor", "fused")
+        return
     programs = list(valid(dialect, 60))
 
     assert len(programs) > 30

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from hookmatrix_cell.programs import triage, trials, wording
+from hookmatrix_cell.programs import processes, triage, trials, wording
 from hookmatrix_cell.programs.dialects import DIALECTS
 from hookmatrix_cell.programs.execution import Execution
 from hookmatrix_cell.programs.reference.prediction import predict
@@ -37,11 +37,12 @@ class StandIn:
     longest_wait = 1.0
     peak_megabytes = 0.0
 
-    def run(self, texts, mode):
+    def run(self, texts, dialect):
         executions = []
         for text in texts:
             executions.append(self._run(text))
-            if executions[-1].signal or executions[-1].hung:
+            if executions[-1].was_cut_short:
+                self.restart()
                 break
         self.runs += len(executions)
         return executions
@@ -49,7 +50,7 @@ class StandIn:
     def _run(self, text):
         if re.search(self.pattern, text):
             return self.failure
-        return Execution(checks=self.right_values[text], compiled_runs=self.compiles)
+        return Execution(checks=self.right_values[text], compiled=self.compiles)
 
     def restart(self):
         pass
@@ -69,7 +70,7 @@ def hunt(monkeypatch):
             return source
 
         monkeypatch.setattr(trials, "write", write)
-        monkeypatch.setattr(triage, "replay_status", lambda *_: (replay, ""))
+        monkeypatch.setattr(processes, "run_script", lambda *_: (replay, ""))
         eager, bench = (
             Bench(dialect=DIALECTS["torch"](each, "cpu"), worker=worker, triggers=triggers) for each in ("eager", mode)
         )
@@ -153,11 +154,83 @@ def test_a_hook_is_not_blamed_for_what_fails_without_it(hunt, pattern):
     assert wording.verdict_of_search(report).outcome is Outcome.PASS
 
 
-@pytest.mark.parametrize("status", [0, 2])
-def test_a_failure_that_does_not_replay_is_listed_apart(hunt, status):
-    report = hunt(StandIn("prepend"), replay=status, programs=40)
+FAILURES = [
+    (Execution(), Outcome.FAIL, "= nothing"),
+    (Execution(exception="Planted", message="it broke"), Outcome.FAIL, "Planted: it broke"),
+    (Execution(signal="SIGSEGV"), Outcome.CRASH, "dies of SIGSEGV"),
+    (Execution(hung=True), Outcome.TIMEOUT, "hangs"),
+]
 
-    assert [finding.standing for finding in report.findings] == [Standing.NOT_REPLAYED]
+
+@pytest.mark.parametrize("status", [0, 2])
+@pytest.mark.parametrize(("failure", "outcome", "seen"), FAILURES)
+def test_a_failure_is_red_though_its_script_does_not_show_it(hunt, status, failure, outcome, seen):
+    report = hunt(StandIn("prepend", failure), replay=status, programs=25)
+
+    (finding,) = report.findings
+    assert finding.standing is Standing.NOT_REPLAYED
+    assert f"exited with {status}" in finding.script
+    assert seen in finding.script
+    assert wording.verdict_of_finding(finding).outcome is outcome
+    assert wording.verdict_of_search(report).outcome is Outcome.FAIL
+
+
+class FailsAtTheTenthHook(StandIn):
+    hooks = 0
+
+    def _run(self, text):
+        self.hooks += "register_" in text
+        if self.hooks == 10:
+            self.hooks = 0
+            return self.failure
+        return super()._run(text)
+
+    def restart(self):
+        self.hooks = 0
+
+
+@pytest.mark.parametrize(("failure", "outcome", "seen"), FAILURES)
+def test_a_failure_is_red_though_it_does_not_come_again(hunt, failure, outcome, seen):
+    report = hunt(FailsAtTheTenthHook(failure=failure), programs=40)
+
+    (finding,) = report.findings
+    verdict = wording.verdict_of_finding(finding)
+    assert verdict.outcome is outcome
+    assert seen in verdict.reason
+    assert "did not fail again" in verdict.reason
+    assert wording.verdict_of_search(report).outcome is Outcome.FAIL
+
+
+class SpoiltByATensorHook(StandIn):
+    is_spoilt = False
+
+    def _run(self, text):
+        if self.is_spoilt:
+            return self.failure
+        self.is_spoilt = ".register_hook(" in text
+        return super()._run(text)
+
+    def restart(self):
+        self.is_spoilt = False
+
+
+@pytest.mark.parametrize("failure", [failure for failure, _, _ in FAILURES])
+def test_a_twin_counts_only_in_a_process_that_no_hook_has_spoilt(hunt, failure):
+    report = hunt(SpoiltByATensorHook(failure=failure), programs=40)
+
+    assert {finding.standing for finding in report.findings} == {Standing.NOT_REPLAYED}
+    assert wording.verdict_of_search(report).outcome is Outcome.FAIL
+
+
+def test_a_search_in_which_every_program_fails_without_hooks_is_an_error(hunt):
+    class OnlyTheControlWorks(StandIn):
+        def _run(self, text):
+            return self.failure if self.runs else super()._run(text)
+
+    verdict = wording.verdict_of_search(hunt(OnlyTheControlWorks(), programs=5))
+
+    assert verdict.outcome is Outcome.ERROR
+    assert "failed without any hook (the first: Planted: it broke)" in verdict.reason.splitlines()[0]
 
 
 def test_a_failure_that_needs_no_compiler_is_reported_in_eager_mode(hunt):

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import abc
-import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from hookmatrix_cell.adapters import Adapter
 from hookmatrix_cell.programs.model import Call, Compile, HookFunction, ModuleClass, Pass
 from hookmatrix_cell.programs.reference.interpreter import Setting
 from hookmatrix_cell.protocol.frameworks import EAGER, FRAMEWORKS
@@ -103,17 +101,34 @@ class Dialect(abc.ABC):
         return lines
 
     @property
+    def is_eager(self) -> bool:
+        return self.mode == EAGER
+
+    @property
+    def can_be_searched(self) -> bool:
+        return True
+
+    @property
+    def batch_size(self) -> int:
+        """How many programs go to the worker at once. For quick ones, taking turns would take much of the time."""
+        return 64 if self.is_eager else 1
+
+    @property
+    def needs_a_process_for_each_program(self) -> bool:
+        return False
+
+    @property
     def saves(self) -> bool:
         return self.mode in FRAMEWORKS[self.framework].saved
 
     @property
     def needs_source_file(self) -> bool:
-        return self.mode != EAGER or self.eager_mode_reads_source
+        return not self.is_eager or self.eager_mode_reads_source
 
     @property
     def features(self) -> frozenset[str]:
         features = self.eager_features | {"weight_gradients"}
-        if self.mode != EAGER:
+        if not self.is_eager:
             features = (features - EAGER_FEATURES) | self.compiler_features()
         if self.saves:
             features -= LIVE_FEATURES
@@ -125,7 +140,7 @@ class Dialect(abc.ABC):
     @property
     def setting(self) -> Setting:
         return Setting(
-            compiles=self.mode != EAGER,
+            compiles=not self.is_eager,
             saves=self.saves,
             stores_gradients="stored_gradients" in self.eager_features,
             linear_is_transposed=self.linear_is_transposed,
@@ -138,8 +153,16 @@ class Dialect(abc.ABC):
     @abc.abstractmethod
     def input(self, values: Any, *, needs_gradient: bool) -> str: ...
 
-    def set_up(self) -> list[str]:
-        """What a script must do in place of the adapter: choose the device, and set the mode's options."""
+    def device_selection(self) -> list[str]:
+        """What a script must do in place of the adapter."""
+        return []
+
+    def settings(self) -> list[str]:
+        """The lines that make the documented settings which the mode needs, in the worker and in a script."""
+        return []
+
+    def clean_up(self) -> list[str]:
+        """The lines that make the process ready for the next program, through public names only."""
         return []
 
     def signature(self, hook: HookFunction, target: ModuleClass | None) -> str:
@@ -163,9 +186,12 @@ class Dialect(abc.ABC):
     def differentiation(self, step: Pass, body: list[str], loss: str) -> WrittenPass:
         """The body of a pass that has a loss, and its backward pass."""
 
-    def watch(self, adapter: Adapter) -> contextlib.AbstractContextManager[Any]:
-        """Within the adapter's session, count each run of a compiled graph, and undo what a program leaves behind."""
-        return contextlib.nullcontext()
+    def count_graphs(self, package: Any, variables: Sequence[Any]) -> int:
+        """A number that grows when a program compiles or loads a graph. `variables` holds the program's own.
+
+        It only reads what the framework has recorded.
+        """
+        return 0
 
 
 def indented(lines: Sequence[str]) -> list[str]:

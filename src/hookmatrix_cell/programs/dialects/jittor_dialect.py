@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from hookmatrix_cell.adapters import Adapter
 from hookmatrix_cell.programs.dialects import base
 from hookmatrix_cell.programs.dialects.base import Dialect, WrittenPass
 from hookmatrix_cell.programs.model import Pass
@@ -72,8 +70,16 @@ class JittorDialect(Dialect):
         tensor = self.tensor(values)
         return tensor if needs_gradient else f"{tensor}.stop_grad()"
 
-    def set_up(self) -> list[str]:
-        lines = ["jt.flags.no_fuse = 1  # or each new program waits for a kernel of its own"]
+    @property
+    def can_be_searched(self) -> bool:
+        # With fusion, each new program would wait seconds for kernels of its own.
+        return self.is_eager
+
+    def settings(self) -> list[str]:
+        return ["jt.flags.no_fuse = 1  # or each new program waits for a kernel of its own"]
+
+    def device_selection(self) -> list[str]:
+        lines = []
         if self.device == "npu":
             lines.append("jt.flags.use_acl = 1")
         if self.device != "cpu":
@@ -93,7 +99,3 @@ class JittorDialect(Dialect):
             backward.append(f"grads = jt.grad(grads[0].sum(), [{wanted}])")
         gradients = [f"grads[{index}]" for index in range(len(step.gradients))]
         return WrittenPass(lines=[*body, *backward], outputs=step.outputs, gradients=gradients)
-
-    def watch(self, adapter: Adapter) -> contextlib.AbstractContextManager[Any]:
-        scope: contextlib.AbstractContextManager[Any] = adapter.package.flag_scope(no_fuse=1)
-        return scope

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-from collections.abc import Iterator, Mapping
+import sys
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
-from unittest import mock
 
-from hookmatrix_cell.adapters import Adapter
 from hookmatrix_cell.programs.dialects import base
 from hookmatrix_cell.programs.dialects.base import Dialect, WrittenPass
 from hookmatrix_cell.programs.model import INPUTS, Call, Compile, Pass
@@ -104,8 +102,11 @@ class MindSporeDialect(Dialect):
         # A new tensor stays on the host until an operator needs it.
         return tensor if self.device == "cpu" else f'{tensor}.move_to("{_TARGETS.get(self.device, self.device)}")'
 
-    def set_up(self) -> list[str]:
+    def device_selection(self) -> list[str]:
         return [] if self.device == "cpu" else [f'ms.set_device("{_TARGETS.get(self.device, self.device)}")']
+
+    def clean_up(self) -> list[str]:
+        return ["ms.set_context(mode=ms.PYNATIVE_MODE)"] if self.setting.compiles_whole_pass else []
 
     def compilation(self, step: Compile, call: Call, name: str) -> list[str]:
         if self.mode == "graph":
@@ -151,27 +152,13 @@ class MindSporeDialect(Dialect):
             gradients=[gradients[operand] for operand in step.gradients],
         )
 
-    @contextlib.contextmanager
-    def watch(self, adapter: Adapter) -> Iterator[None]:
-        ms = adapter.package
-        # The program itself switches to graph mode, when it compiles.
-        ms.set_context(mode=ms.PYNATIVE_MODE)
-        if self.mode != "bytecode":
-            yield
-            return
-        original = ms.jit
-        functions = []
-
-        def jit(**options: Any) -> Any:
-            def decorate(function: Any) -> Any:
-                functions.append(function)
-                return original(function, **options)
-
-            return decorate
-
-        with mock.patch.object(ms, "jit", jit):
-            yield
-        for function in functions:
-            record = ms._c_expression.get_code_extra(function) or {}
-            if record.get("stat") == "GRAPH_CALLABLE" and record["compile_count_"] > 0:
-                adapter.compiled_runs += 1
+    def count_graphs(self, package: Any, variables: Sequence[Any]) -> int:
+        if self.is_eager:
+            return 0
+        if self.mode == "bytecode":
+            functions = [each.__wrapped__ for each in variables if hasattr(each, "__wrapped_by_jit__")]
+            records = [package._c_expression.get_code_extra(function) or {} for function in functions]
+            return sum(record["compile_count_"] for record in records if record.get("stat") == "GRAPH_CALLABLE")
+        of_functions = len(sys.modules[package.jit.__module__].ms_compile_cache)
+        of_cells = sum(len(each.compile_cache) for each in variables if isinstance(each, package.nn.Cell))
+        return of_functions + of_cells

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-from collections.abc import Iterator, Mapping
+import importlib
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
-from unittest import mock
 
-from hookmatrix_cell.adapters import Adapter
-from hookmatrix_cell.adapters.observing import counted
 from hookmatrix_cell.programs.dialects import base
 from hookmatrix_cell.programs.dialects.base import Dialect, WrittenPass
 from hookmatrix_cell.programs.model import Call, Compile, Pass
@@ -102,13 +99,22 @@ class PaddleDialect(Dialect):
             return f"paddle.to_tensor({values}, stop_gradient=False)"
         return self.tensor(values)
 
-    def set_up(self) -> list[str]:
-        lines = []
-        if self.device != "cpu":
-            lines.append(f'paddle.set_device("{"gpu" if self.device == "cuda" else self.device}")')
+    @property
+    def needs_a_process_for_each_program(self) -> bool:
+        # Paddle caches by a program's address, which a later program may be given, and has no public way to forget.
+        return not self.is_eager
+
+    def device_selection(self) -> list[str]:
+        if self.device == "cpu":
+            return []
+        if self.device == "cuda":
+            return ['os.environ["NVIDIA_TF32_OVERRIDE"] = "0"', 'paddle.set_device("gpu")']
+        return [f'paddle.set_device("{self.device}")']
+
+    def settings(self) -> list[str]:
         if self.mode == "sot":
-            lines.append("paddle.jit.sot.utils.envs.ENV_MIN_GRAPH_SIZE.set(0)  # or a small model is not compiled")
-        return lines
+            return ['os.environ["MIN_GRAPH_SIZE"] = "0"  # or a small model is not compiled']
+        return []
 
     def compilation(self, step: Compile, call: Call, name: str) -> list[str]:
         if self.saves:
@@ -128,14 +134,15 @@ class PaddleDialect(Dialect):
         backward, gradients = base.backward_pass(step, "paddle.grad")
         return WrittenPass(lines=[*body, f"loss = {loss}", *backward], outputs=step.outputs, gradients=gradients)
 
-    @contextlib.contextmanager
-    def watch(self, adapter: Adapter) -> Iterator[None]:
-        from hookmatrix_cell.adapters.paddle_adapter import _forget_failed_traces
-
-        _forget_failed_traces()
-        if not self.saves:
-            yield
-            return
-        jit = adapter.package.jit
-        with mock.patch.object(jit, "load", counted(adapter, jit.load)):
-            yield
+    def count_graphs(self, package: Any, variables: Sequence[Any]) -> int:
+        if self.is_eager:
+            return 0
+        if self.saves:
+            # Paddle has such a class for each format of its files.
+            return sum(type(each).__name__.endswith("TranslatedLayer") for each in variables)
+        if self.mode == "sot":
+            graphs = importlib.import_module("paddle.jit.sot.symbolic.compile_cache").CompileSIRCache().cache.values()
+            return sum(graph.partial_program is not None for graph in graphs)
+        functions = [*variables, *(each.forward for each in variables if isinstance(each, package.nn.Layer))]
+        static_function = package.jit.dy2static.program_translator.StaticFunction
+        return sum(each.get_traced_count() for each in functions if isinstance(each, static_function))

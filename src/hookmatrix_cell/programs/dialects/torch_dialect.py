@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
-from unittest import mock
 
-from hookmatrix_cell.adapters import Adapter
-from hookmatrix_cell.adapters.observing import counted
 from hookmatrix_cell.programs.dialects import base
 from hookmatrix_cell.programs.dialects.base import Dialect, WrittenPass
 from hookmatrix_cell.programs.model import INPUTS, Call, Compile, HookFunction, ModuleClass, Pass
 from hookmatrix_cell.programs.reference.interpreter import Setting
-from hookmatrix_cell.protocol.frameworks import EAGER
 
 _CUSTOM_GRADIENT = """\
 class Custom(torch.autograd.Function):
@@ -30,7 +25,7 @@ _COMPILED_AUTOGRAD = 'with torch._dynamo.compiled_autograd._enable(torch.compile
 
 class TorchDialect(Dialect):
     framework = "torch"
-    modules_to_preload = ("torch", "torch._dynamo")
+    modules_to_preload = ("torch", "torch._dynamo", "torch._functorch.aot_autograd")
     imports = "import torch"
     imports_for: ClassVar[Mapping[str, str]] = {
         "checkpoint(": "from torch.utils.checkpoint import checkpoint",
@@ -145,8 +140,17 @@ class TorchDialect(Dialect):
             return super().features - {"custom"}  # TorchScript has no way to save a Python function
         return super().features
 
-    def set_up(self) -> list[str]:
+    def device_selection(self) -> list[str]:
         return ["import torch_npu"] if self.device == "npu" else []
+
+    @property
+    def batch_size(self) -> int:
+        return 64 if self.mode in {"eager", "script", "trace"} else 1
+
+    def clean_up(self) -> list[str]:
+        if self.is_eager or self.mode in {"script", "trace"}:
+            return []
+        return ["torch.compiler.reset()"]
 
     def signature(self, hook: HookFunction, target: ModuleClass | None) -> str:
         if self.mode != "script" or hook.kind not in {"forward_pre", "forward"}:
@@ -210,39 +214,11 @@ class TorchDialect(Dialect):
             backward = [_COMPILED_AUTOGRAD.format(self._backend), *base.indented(backward)]
         return WrittenPass(lines=[*body, f"loss = {loss}", *backward], outputs=step.outputs, gradients=gradients)
 
-    @contextlib.contextmanager
-    def watch(self, adapter: Adapter) -> Iterator[None]:
-        from hookmatrix_cell.adapters.torch_adapter import _keep_headers_in_the_cache
-
-        torch = adapter.package
-        if self.mode == "inductor":
-            _keep_headers_in_the_cache()
-        with contextlib.ExitStack() as stack:
-            for name, registry in vars(torch.nn.modules.module).items():
-                if name.startswith("_global_") and isinstance(registry, dict):
-                    stack.callback(registry.clear)
-            if self.saves:
-                owner = torch.export if self.mode == "export" else torch.jit
-                stack.enter_context(mock.patch.object(owner, "load", counted(adapter, owner.load)))
-            elif self.mode != EAGER:
-                stack.enter_context(mock.patch.object(torch, "compile", _counting_compile(adapter)))
-            if self.like == "compiled_autograd":
-                # The adapter's session has switched it on, and the source must do so by itself.
-                stack.enter_context(torch._dynamo.compiled_autograd._disable())
-            yield
-
-
-def _counting_compile(adapter: Adapter) -> Any:
-    """`torch.compile`, with the named back end wrapped so that each run of a graph is counted."""
-    torch = adapter.package
-    original = torch.compile
-    # torch shares compiled code between models only if they name the very same back end.
-    backends: dict[str, Any] = {}
-
-    def compile_counting(*args: Any, backend: Any = "inductor", **options: Any) -> Any:
-        def counting(graph: Any, inputs: Any) -> Any:
-            return counted(adapter, torch._dynamo.lookup_backend(backend)(graph, inputs))
-
-        return original(*args, backend=backends.setdefault(backend, counting), **options)
-
-    return compile_counting
+    def count_graphs(self, package: Any, variables: Sequence[Any]) -> int:
+        if self.is_eager:
+            return 0
+        if self.saves:
+            return sum(isinstance(each, package.jit.ScriptModule | package.fx.GraphModule) for each in variables)
+        if package._dynamo.config.suppress_errors:
+            return 0  # the graph that holds the hook may have failed unseen
+        return int(package._dynamo.utils.counters["stats"]["unique_graphs"])
