@@ -18,9 +18,10 @@ from typing import Any
 
 import requests
 import urllib3
+from docker import DockerClient, from_env
+from docker.errors import APIError, DockerException, NotFound
 
 from hookmatrix.engines.base import NoEngineError
-from hookmatrix.engines.containers.sdk import APIError, DockerClient, DockerException, NotFound, from_env
 from hookmatrix.engines.containers.spec import ContainerSpec
 from hookmatrix.errors import CellError
 from hookmatrix.system.platforms import Platform

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from docker.errors import NotFound
+
 from hookmatrix.engines.base import GRACE_SECONDS, TERMINAL, EngineInfo, Environment, Exit, Launch, Streams
 from hookmatrix.engines.containers import transfer
 from hookmatrix.engines.containers.connection import Connection
@@ -20,7 +22,6 @@ from hookmatrix.engines.containers.images import Images
 from hookmatrix.engines.containers.ownership import Owner
 from hookmatrix.engines.containers.planner import ContainerPlanner
 from hookmatrix.engines.containers.recipe import OUR_IMAGE, Recipe
-from hookmatrix.engines.containers.sdk import NotFound
 from hookmatrix.engines.containers.spec import PYTHON, ROOT, ContainerSpec
 from hookmatrix.engines.containers.sweeper import sweeper_if_needed
 from hookmatrix.engines.saved_caches import saved_caches

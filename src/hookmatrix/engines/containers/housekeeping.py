@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from docker.errors import NotFound
+
 from hookmatrix.engines.containers.connection import Connection
 from hookmatrix.engines.containers.names import BUILD_LABEL, VOLUME_PREFIX, image_name, overlay_id, use_lock
 from hookmatrix.engines.containers.ownership import OWNER, Owner
 from hookmatrix.engines.containers.recipe import LOCAL_REGISTRY, PREFIX
-from hookmatrix.engines.containers.sdk import NotFound
 from hookmatrix.engines.leftover import Leftover
 from hookmatrix.errors import CellError
 from hookmatrix.matrix.cell import Cell

@@ -12,13 +12,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from docker.errors import NotFound
+
 from hookmatrix.engines.base import Build, Environment
 from hookmatrix.engines.containers.connection import Connection
 from hookmatrix.engines.containers.names import BUILD_LABEL, VOLUME_PREFIX, base_names, image_name, overlay_id, use_lock
 from hookmatrix.engines.containers.ownership import Owner
 from hookmatrix.engines.containers.planner import ContainerPlanner
 from hookmatrix.engines.containers.recipe import LOCAL_REGISTRY, PREFIX, Recipe
-from hookmatrix.engines.containers.sdk import NotFound
 from hookmatrix.engines.overlays import KEPT_OVERLAYS
 from hookmatrix.errors import CellError, UsageError
 from hookmatrix.matrix.cell import Cell

@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from docker.errors import NotFound
+
 from hookmatrix.engines.base import MOST_LOG_BYTES
-from hookmatrix.engines.containers.sdk import NotFound
 from hookmatrix.engines.containers.spec import CACHE, ROOT, UID, USER
 from hookmatrix.payload.contents import HOME, LOGS, Payload, tar_entry
 
