@@ -10,12 +10,14 @@ import contextlib
 import fcntl
 import os
 import stat
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from hookmatrix.errors import CellError
 
 _ANYONE_MAY_WRITE = 0o666
+_SET_MODE_SECONDS = 0.2
 
 
 def shared_folder(named: Path | None) -> Path:
@@ -125,5 +127,9 @@ def _open_existing(path: Path) -> int:
     try:
         return os.open(path, os.O_RDWR | os.O_NOFOLLOW)
     except PermissionError:
-        # Older releases made read-only lock files, which serve on a local disk.
-        return os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
+        # Another user may have made the file just now, and not yet set its mode.
+        time.sleep(_SET_MODE_SECONDS)
+    try:
+        return os.open(path, os.O_RDWR | os.O_NOFOLLOW)
+    except PermissionError:
+        raise CellError(f"cannot write to the lock {path}; have its owner remove it, or make it writable") from None

@@ -8,6 +8,7 @@ import pytest
 
 from hookmatrix.devices.base import Card
 from hookmatrix.devices.lease import lease
+from hookmatrix.errors import CellError
 from hookmatrix.reports import folder
 from hookmatrix.run.progress import progress
 from hookmatrix.system import redaction
@@ -41,6 +42,22 @@ def test_every_lock_works_under_the_rule_of_nfs(nfs, tmp_path):
         assert is_held(tmp_path / "a.lock")
     assert not is_held(tmp_path / "a.lock")
     assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == ["a.lock"]
+
+
+def test_a_lock_that_cannot_be_written_is_an_error_that_names_it(tmp_path, monkeypatch):
+    path = tmp_path / "a.lock"
+    path.touch()
+    real_open = os.open
+
+    # A file's mode would not stop root.
+    def read_only(file, flags, *rest):
+        if file == path and flags & os.O_RDWR:
+            raise PermissionError
+        return real_open(file, flags, *rest)
+
+    monkeypatch.setattr(os, "open", read_only)
+    with pytest.raises(CellError, match=r"a\.lock; have its owner remove it"), locked(path):
+        pass
 
 
 def test_a_lock_whose_file_is_removed_after_use_still_keeps_others_out(tmp_path):
