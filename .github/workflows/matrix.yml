@@ -110,6 +110,8 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
+      - name: Drop what a commit left
+        run: rm -rf .hookmatrix
       - name: Get hookmatrix
         id: tool
         if: inputs.tool != ''
@@ -119,18 +121,29 @@ jobs:
           ref: ${{ steps.source.outputs.ref }}
           path: .hookmatrix/tool
           persist-credentials: false
+      - name: Get the wheels
+        # The plan holds their hashes.
+        if: inputs.wheel-artifact != ''
+        uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          name: ${{ inputs.wheel-artifact }}
+          path: .hookmatrix/wheels
       - name: List the jobs
         id: list
         env:
           CELLS: ${{ inputs.cells }}
           DEVICES: ${{ steps.origin.outputs.devices }}
+          HOOKMATRIX_SUITE: ${{ inputs.suite }}
+          WHEELS: ${{ inputs.wheel-artifact && '.hookmatrix/wheels' || '' }}
+          INSTALL: ${{ inputs.install }}
+          NEWEST: ${{ inputs.newest }}
+          PYTEST_ARGS: ${{ inputs.pytest-args }}
         run: |
           if [[ ! -f $TOOL_DIR/scripts/hookmatrix ]]; then
             echo "::error title=hookmatrix::The checkout is not hookmatrix; name it in the input tool, as OWNER/REPO@REF."
             exit 2
           fi
-          read -ra cells <<<"${CELLS//[,[:space:]]/ }"
-          jobs=$("$TOOL_DIR/scripts/hookmatrix" list --github --devices "$DEVICES" "${cells[@]}")
+          jobs=$(python3 "$TOOL_DIR/.github/scripts/plan.py")
           echo "jobs=$jobs" | tee -a "$GITHUB_OUTPUT"
 
   cells:

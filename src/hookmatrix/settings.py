@@ -144,6 +144,15 @@ class Settings:
         return cls(**values)
 
 
+def output_folder(flags: Mapping[str, Any]) -> Path | None:
+    """The setting `out` alone, whatever is wrong with the others. None if it is wrong itself."""
+    name = variable("out")
+    try:
+        return Settings.read({"out": flags.get("out")}, {name: os.environ.get(name, "")}).out
+    except UsageError:
+        return None
+
+
 def _split(text: str) -> list[str]:
     """Several values in one variable: one path, one value a line, or words as a shell would split them."""
     if os.path.exists(text):  # noqa: PTH110  (Path.exists raises on an overlong name)

@@ -73,9 +73,9 @@ def in_a_copy(green, tmp_path, monkeypatch):
     return enter
 
 
-def make_plan(flags=FLAGS):
+def make_plan(flags=FLAGS, pytest_args=()):
     with contextlib.redirect_stdout(io.StringIO()) as plan:
-        assert main(["list", "--json", *as_words(flags)]) == 0
+        assert main(["list", "--json", *as_words(flags), "--", *pytest_args]) == 0
     Path("plan.json").write_text(plan.getvalue())
 
 
@@ -174,11 +174,52 @@ def examples(count):
     return settings(max_examples=count, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
 
 
-def test_unchanged_it_is_green_also_if_only_the_runs_were_given_the_flags(in_a_copy):
+def test_unchanged_it_is_green_also_if_merge_is_not_given_the_flags(in_a_copy):
     for flags in (FLAGS, {}):
         in_a_copy()
-        make_plan(flags)
+        make_plan()
         assert is_green(flags)
+
+
+@examples(10)
+@given(left_out=st.sets(st.sampled_from(["--install", "--seed", "--base-image"]), min_size=1))
+def test_a_plan_that_leaves_a_flag_out_asks_for_its_default(in_a_copy, left_out):
+    in_a_copy()
+    make_plan({flag: value for flag, value in FLAGS.items() if flag not in left_out})
+    assert not is_green({})
+
+
+@pytest.mark.parametrize(
+    "more", ["--case-timeout=7", "--cell-timeout=7", "--engine=host", "--platform=linux/arm64", "--suite=harness"]
+)
+def test_a_plan_with_a_flag_that_the_runs_lacked(in_a_copy, more):
+    in_a_copy()
+    make_plan(FLAGS | dict([more.split("=")]))
+    assert not is_green({})
+
+
+@examples(3)
+@given(word=WORD)
+def test_a_plan_with_other_arguments_for_pytest(in_a_copy, word):
+    in_a_copy()
+    make_plan(pytest_args=["-k", word])
+    assert not is_green({})
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"hunt_minutes": 1}, {"pytest_args": ["-k", "it"]}, {"pytest_args": ["-x"]}, {"only": ["test_it.py::test_it[0]"]}],
+    ids=str,
+)
+@examples(2)
+@given(folders=st.sampled_from([[WHOLE], SHARDS]))
+def test_a_hunt_or_a_narrower_run_in_place_of_a_planned_one(in_a_copy, change, folders):
+    in_a_copy()
+    make_plan()
+    for folder in folders:
+        with editing(folder) as cell:
+            cell |= change
+    assert not is_green({})
 
 
 @pytest.mark.parametrize("change", ASKED)

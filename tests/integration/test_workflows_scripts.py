@@ -9,8 +9,14 @@ import threading
 
 import pytest
 
+from hookmatrix.matrix import load_cells
+from hookmatrix.matrix.selection import select
+from hookmatrix.results.request import asked_terms
+from hookmatrix.run.options import RunOptions
+from hookmatrix.run.preparation import prepare
 from hookmatrix.settings import Settings
 from support import ROOT
+from support.wheels import wheel
 
 SCRIPTS = ROOT / ".github/scripts"
 
@@ -18,7 +24,7 @@ SCRIPTS = ROOT / ".github/scripts"
 @pytest.fixture
 def run_cell(project):
     """run_cell.py, beside a nox that prints what it was given."""
-    script = project.write("tool/.github/scripts/run_cell.py", (SCRIPTS / "run_cell.py").read_text())
+    script = shutil.copytree(SCRIPTS, project.folder / "tool/.github/scripts") / "run_cell.py"
     project.write("tool/scripts/nox", "import json, os, sys; print(json.dumps([sys.argv[1:], dict(os.environ)]))")
     project.env |= dict.fromkeys(("INSTALL", "WHEELS", "PYTEST_ARGS"), "")
     project.env |= {"CELL": "torch_npu", "PACKAGES": "torch torch-npu", "NEWEST": "false"}
@@ -67,6 +73,35 @@ def test_newest_moves_the_framework_and_its_plug_in(run_cell):
 )
 def test_the_pinned_release_never_runs_in_place_of_what_was_asked_for(run_cell, env, message):
     assert message in run_cell(code=2, **env)
+
+
+@pytest.mark.parametrize("newest", ["false", "true"])
+def test_the_plan_asks_for_just_what_each_job_will_ask(run_cell, project, monkeypatch, newest):
+    project.write("tool/scripts/hookmatrix", "import runpy; runpy.run_module('hookmatrix', run_name='__main__')")
+    project.matrix(torch_npu={"env": {"MACHINE": "{arch}"}, "base_image": "images.example/cann:{arch}"})
+    project.suite("def test_it(): pass")
+    wheel(project.folder / "wheels", "mine")
+    project.env |= {
+        "INSTALL": "numpy<3",
+        "WHEELS": "wheels",
+        "NEWEST": newest,
+        "PYTEST_ARGS": "-k 'a or b' suite/test_it.py",
+    }
+    script = project.folder / "tool/.github/scripts/plan.py"
+
+    plan = project.run(program=(sys.executable, script), env={"CELLS": "paddle_cpu,\ntorch_npu", "DEVICES": "cpu,npu"})
+
+    monkeypatch.chdir(project.folder)
+    jobs = json.loads(plan)["include"]
+    assert {job["id"] for job in jobs} == {"paddle_cpu", "torch_npu"}
+    for job in jobs:
+        arguments, installs = run_cell(CELL=job["id"], PACKAGES=job["packages"])
+        settings = Settings(suite=project.folder / "suite", install=installs)
+        (choice,) = select(load_cells(settings), [job["id"]])
+        asked = asked_terms(prepare(choice, RunOptions(settings=settings, pytest_args=tuple(arguments[3:]))).pending)
+        assert job["terms"].items() <= asked.items()
+        assert (job["packages"] in job["terms"]["installs"]) == (newest == "true")
+        assert job["terms"]["pytest_arguments"] == "-k 'a or b' test_it.py"
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ import sys
 from collections.abc import Sequence
 
 from hookmatrix.cli.logins import own_arguments
+from hookmatrix.cli.opening import open_output_folder
 from hookmatrix.cli.parser import parse
 from hookmatrix.errors import ExitCode, HookmatrixError
 from hookmatrix.settings import Settings
@@ -21,8 +22,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     atexit.register(gc.freeze)  # spares Python a last search for garbage among all that was imported
-    options = parse(own_arguments() if arguments is None else arguments)
+    if arguments is None:
+        arguments = own_arguments()
     try:
+        open_output_folder(arguments)
+        options = parse(arguments)
         command = importlib.import_module(f"hookmatrix.cli.{options.command}")
         code = int(command.run(options, Settings.read(vars(options))))
         sys.stdout.flush()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import dataclasses
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -15,6 +16,7 @@ from hookmatrix.errors import ExitCode, UsageError, suggest
 from hookmatrix.matrix import load_cells
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.matrix.selection import Choice, Chosen, select
+from hookmatrix.run.options import RunOptions
 from hookmatrix.run.requests import planned_terms
 from hookmatrix.settings import Settings
 from hookmatrix.system.platforms import Platform
@@ -29,15 +31,18 @@ def run(options: argparse.Namespace, settings: Settings) -> ExitCode:
     plan = select(cells, options.cells)
     if options.devices is not None:
         plan = _on_devices(plan, re.findall(r"[^\s,]+", options.devices.lower()), cells)
+    asked = RunOptions(settings=settings, pytest_args=tuple(options.pytest_args))
     if options.github:
-        jobs = [job for choice in plan for job in _jobs(choice, settings)]
+        # Each job takes its engine from the matrix.
+        asked = dataclasses.replace(asked, settings=dataclasses.replace(settings, engine="auto"))
+        jobs = [job for choice in plan for job in _jobs(choice, asked)]
         if len(jobs) > MOST_JOBS:
             raise UsageError(
                 f"the plan has {len(jobs)} jobs and GitHub allows {MOST_JOBS}; choose fewer cells or shards"
             )
         print(json.dumps({"include": jobs}, separators=(",", ":")))
     elif options.json:
-        print(json.dumps([_describe(choice, settings) for choice in plan], indent=2))
+        print(json.dumps([_describe(choice, asked) for choice in plan], indent=2))
     else:
         width = max(len(choice.cell.id) for choice in plan)
         print("\n".join(f"{choice.cell.id:{width}}  {choice.cell.description}" for choice in plan))
@@ -61,14 +66,17 @@ def _on_devices(plan: Sequence[Choice], devices: Sequence[str], cells: Sequence[
     raise UsageError("the plan is empty: no selected cell is on one of --devices; select others or add a device")
 
 
-def _describe(choice: Choice, settings: Settings) -> dict[str, Any]:
+def _describe(choice: Choice, asked: RunOptions) -> dict[str, Any]:
     fields = ("id", "framework", "device", "version", "python", "experimental", "runner")
     described = {name: getattr(choice.cell, name) for name in fields}
-    return described | {"chosen": choice.chosen.value, "terms": planned_terms(choice.cell, settings)}
+    described |= {"chosen": choice.chosen.value, "terms": planned_terms(choice.cell, asked)}
+    if asked.settings.suite:
+        described["suite_was_given"] = True
+    return described
 
 
-def _jobs(choice: Choice, settings: Settings) -> Iterator[dict[str, Any]]:
-    cell = choice.cell
+def _jobs(choice: Choice, asked: RunOptions) -> Iterator[dict[str, Any]]:
+    cell, settings = choice.cell, asked.settings
     linux = [Platform.parse(name) for name in cell.platforms if name.startswith("linux/")]
     platform = settings.platform or next(iter(linux), Platform("linux", "amd64"))
     cell = cell.filled(arch=platform.machine)
@@ -76,7 +84,8 @@ def _jobs(choice: Choice, settings: Settings) -> Iterator[dict[str, Any]]:
         raise UsageError(f'{cell.id} has no runner labels; set "runner" in the matrix, such as [ubuntu-latest]')
     # The framework and its plug-ins: the packages that the matrix pins to the cell's version.
     pinned = [Requirement(text).name for text in cell.packages if f"=={cell.version}" in text.replace(" ", "")]
-    described = _describe(Choice(cell, choice.chosen), settings)
+    # A result records the cell before {arch} is filled in, so the terms must come from that one.
+    described = _describe(choice, asked) | {"runner": cell.runner}
     for index in range(1, cell.shards + 1):
         yield described | {
             "name": cell.id if cell.shards == 1 else f"{cell.id}.{index}-of-{cell.shards}",

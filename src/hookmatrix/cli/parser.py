@@ -15,7 +15,7 @@ from hookmatrix.settings import Settings, flag
 from hookmatrix.system.redaction import redact
 from hookmatrix_cell.protocol.hunt import DEFAULT_MINUTES
 
-_TAKE_PYTEST_ARGS = ("run", "hunt", "repro", "shell")
+_TAKE_PYTEST_ARGS = ("list", "run", "hunt", "repro", "shell")
 _MOST_MINUTES = 100_000
 _EPILOG = """\
 Each setting is also HOOKMATRIX_<NAME> in the environment.
@@ -59,7 +59,9 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
             added.add_argument("cells", nargs="*", metavar="CELL", help="names or globs (default: every cell)")
         return added
 
-    listing = command("list", "list the matrix's cells", cells=True)
+    listing = command(
+        "list", "list the matrix's cells, or plan a run; what follows -- is planned for pytest", cells=True
+    )
     form = listing.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="as a JSON list")
     form.add_argument("--github", action="store_true", help="as the job matrix of a GitHub workflow")
@@ -99,7 +101,7 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     shell = command("shell", "open a terminal in a cell, with the pytest command ready")
     shell.add_argument("cell", metavar="CELL")
 
-    diff = command("diff", "compare two results; exit 1 on a regression")
+    diff = command("diff", "compare two results; exit 1 on a regression or a vanished case")
     diff.add_argument("old", metavar="OLD", **results)
     diff.add_argument("new", metavar="NEW", **results)
     history = command("history", "show in which releases each difference holds")

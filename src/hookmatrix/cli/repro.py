@@ -16,6 +16,7 @@ from hookmatrix.repro.targets import Finding, Target, cells_named, choose, findi
 from hookmatrix.results.layout import RESULTS
 from hookmatrix.results.merging import read_results
 from hookmatrix.run.interactive import DEBUGGER_OPTIONS, open_terminal
+from hookmatrix.run.opening import withdraw_passes
 from hookmatrix.run.scheduler import run_cells
 from hookmatrix.settings import Settings
 from hookmatrix.system.cancellation import Cancellation
@@ -48,6 +49,8 @@ def run(options: argparse.Namespace, settings: Settings) -> int:
             names = ", ".join(target.recorded.id for target in targets)
             raise UsageError(f"a terminal opens in one cell; choose one of {for_terminal(names)} with --cell")
         return open_terminal(*asked.prepare(targets[0]), shell=options.shell)
+    repeated = {(target.recorded.cell_id, target.recorded.is_hunt) for target in targets}
+    withdraw_passes(asked.settings.out, lambda cell: (cell.cell_id, cell.is_hunt) in repeated)
     found = {finding for target in targets for finding in _reproduce(target, asked)}
     if Finding.SAME in found:
         return ExitCode.UNEXPECTED

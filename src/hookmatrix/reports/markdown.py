@@ -25,7 +25,7 @@ def summary(results: Results, repro: str) -> Iterator[bytes]:
     yield from _section(map(_row, cells), len(cells), "cells")
     if results.earlier:
         yield b"\nNot counted, from earlier runs:\n\n"
-        earlier = (f"- Cell {_text(entry.id)}{' (stale)' if entry.stale else ''}\n" for entry in results.earlier)
+        earlier = (f"- Cell {_text(wording.earlier(entry))}\n" for entry in results.earlier)
         yield from _section(earlier, len(results.earlier), "earlier results")
 
     broken = list(filter(has_own_problem, cells))

@@ -57,7 +57,7 @@ def print_results(results: Results, out: Path, *, with_commands: bool = True) ->
         for note in cell.notes:
             screen.print(for_terminal(f"Note: {cell.id} {note}"), style="yellow", soft_wrap=True)
     if results.earlier:
-        earlier = ", ".join(f"{entry.id} (stale)" if entry.stale else entry.id for entry in results.earlier)
+        earlier = ", ".join(map(wording.earlier, results.earlier))
         screen.print(for_terminal(f"Not counted, from earlier runs: {earlier}"), style="dim", soft_wrap=True)
     screen.print(f"\n{wording.conclusion(results)}.", style="bold red" if results.exit_code else "bold green", end=" ")
     screen.print(f"Report: {commands.near(out / layout.PAGE)}", soft_wrap=True)

@@ -10,7 +10,7 @@ from typing import Any
 
 from hookmatrix.errors import ExitCode
 from hookmatrix.results.causes import Category, Cause, causes_in
-from hookmatrix.results.model import CaseResult, CellResult, Results
+from hookmatrix.results.model import CaseResult, CellResult, Earlier, Results, Status
 from hookmatrix_cell.protocol.frameworks import FRAMEWORKS
 from hookmatrix_cell.protocol.outcomes import Outcome
 
@@ -83,6 +83,16 @@ def status(cell: CellResult) -> str:
     marks[f"shard {cell.shard}"] = bool(cell.shard)
     shown = ", ".join(mark for mark, holds in marks.items() if holds)
     return f"{cell.status.value} ({shown})" if shown else cell.status.value
+
+
+def earlier(entry: Earlier) -> str:
+    """An earlier run's result, with what a reader should know of it."""
+    marks = []
+    if entry.status in (Status.FAILED, Status.ERROR):
+        marks.append(entry.status.value)
+    if entry.stale:
+        marks.append("stale")
+    return f"{entry.id} ({', '.join(marks)})" if marks else entry.id
 
 
 def retries(case: CaseResult) -> str:

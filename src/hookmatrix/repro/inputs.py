@@ -32,7 +32,7 @@ def local_cell(recorded: CellResult, device: str, settings: Settings) -> Cell:
         cells = load_cells(dataclasses.replace(settings, matrix=matrix))
         alike = [cell for cell in cells if (cell.framework, cell.device) == (recorded.framework, device)]
         if alike:
-            return next((cell for cell in alike if cell.id == recorded.id), alike[0])
+            return next((cell for cell in alike if cell.id == recorded.cell_id), alike[0])
     raise UsageError(f"no matrix here has {recorded.framework} on {device}; name the run's own with --matrix")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import json
 from typing import Any
@@ -10,6 +11,7 @@ import pydantic_core
 from pydantic import TypeAdapter, ValidationError
 
 from hookmatrix.errors import UsageError
+from hookmatrix.results.migration import migrated
 from hookmatrix.results.model import SCHEMA, CaseResult, CellResult, Results
 
 MAX_BYTES = 1 << 30
@@ -50,4 +52,4 @@ def decode(data: bytes, name: str) -> Results:
         place = ".".join(map(str, first["loc"]))
         cause = f"{place}: {first['msg']}" if place else first["msg"]
         raise UnreadableError(f"{name} is not a whole results file ({cause})") from None
-    return results
+    return dataclasses.replace(results, cells=[migrated(cell) for cell in results.cells])

@@ -25,12 +25,16 @@ class Gathered:
     cells: list[CellResult]
     from_elsewhere: list[str]
     """The cells that have no file of their own in the output folder."""
+    modified: float
+    """When the newest of the files was last written."""
 
 
 @dataclass(frozen=True)
 class _File:
     path: PurePath
     load: Callable[[], bytes]
+    holder: Path
+    """The file on the disk: itself, or its archive."""
     named: bool = False
     """The user named it, rather than a folder that holds it."""
 
@@ -65,7 +69,8 @@ def gather(paths: Sequence[Path], out: Path | None = None, *, keep_stale: bool =
             listings.append(dataclasses.replace(results, cells=own))
     for listing in listings:
         cells = with_lost_cells(cells, listing, keep_stale=keep_stale)
-    return Gathered(cells, sorted({cell.id for cell in cells} - in_out))
+    modified = max((file.holder.stat().st_mtime for file in files if file.holder.exists()), default=0)
+    return Gathered(cells, sorted({cell.id for cell in cells} - in_out), modified)
 
 
 def _result_files(paths: Sequence[Path]) -> list[_File]:
@@ -107,7 +112,7 @@ def _files(path: Path) -> Iterator[_File]:
             raise UsageError(f"{path} is not a whole zip archive; download it again") from None
         for member in members:
             if _is_result(PurePath(member).name) and VENDOR_LOGS not in member.split("/"):
-                yield _File(PurePath(path, member.lstrip("/")), functools.partial(_unzip, path, member))
+                yield _File(PurePath(path, member.lstrip("/")), functools.partial(_unzip, path, member), path)
     else:
         yield dataclasses.replace(_on_disk(path), named=True)
 
@@ -122,7 +127,7 @@ def _on_disk(path: Path) -> _File:
             raise UnreadableError(f"{path} is larger than {MAX_BYTES >> 30} GiB")
         return path.read_bytes()
 
-    return _File(path, load)
+    return _File(path, load, path)
 
 
 def _unzip(path: Path, member: str) -> bytes:

@@ -101,8 +101,10 @@ def why_left_out(cell: CellResult) -> str | None:
         return f"its status is {cell.status.value}"
     if not cell.framework or not cell.framework_version:
         return "it does not say which framework and version ran"
-    if cell.hunt_minutes is not None:
+    if cell.is_hunt:
         return "it is a hunt"
+    if cell.is_side_result:
+        return "a later run of its cell is there too"
     return None
 
 

@@ -7,6 +7,8 @@ import re
 from pathlib import Path
 
 RESULTS = "results.json"
+EARLIER_RESULTS = "results.earlier.json"
+"""What results.json held before a run began that has left no result."""
 JUNIT = "junit.xml"
 PAGE = "index.html"
 SUMMARY = "summary.md"
@@ -15,8 +17,8 @@ VENDOR_LOGS = "vendor-logs"
 FINDINGS = "findings"
 LOCK = ".hookmatrix.lock"
 
-_MERGED = (RESULTS, JUNIT, PAGE, SUMMARY)
-_OF_A_CELL = (RESULTS, JUNIT, LOG, VENDOR_LOGS, FINDINGS)
+_MERGED = (RESULTS, EARLIER_RESULTS, JUNIT, PAGE, SUMMARY)
+_OF_A_CELL = (RESULTS, EARLIER_RESULTS, JUNIT, LOG, VENDOR_LOGS, FINDINGS)
 _START_OF_RESULTS = re.compile(rb'\{"schema":\d+,"merged":(true|false)')
 _DRAFT = re.compile(r"\..+\.[0-9a-f]{8}\.draft")
 

@@ -5,13 +5,17 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Sequence
 
-from hookmatrix.results.model import CellResult, Results, Status
+from hookmatrix.results.model import UNFINISHED_RUN, CellResult, Results, Status
+from hookmatrix.results.replacing import may_replace
 from hookmatrix.results.verdict import as_stale
 
 
 def with_lost_cells(found: Sequence[CellResult], merged: Results, *, keep_stale: bool) -> list[CellResult]:
     """The results that were found in the cells' own files, held against what the merged file lists."""
     listed = {cell.id: cell for cell in merged.cells}
+    unfinished = listed.get(UNFINISHED_RUN)
+    if unfinished and any((cell.started or "") > (unfinished.started or "") for cell in found):
+        del listed[UNFINISHED_RUN]
     for earlier in merged.earlier:
         if earlier.status is not Status.NOT_RUN:
             cell = CellResult(id=earlier.id, framework="", device="", status=earlier.status, started=earlier.started)
@@ -39,6 +43,9 @@ def _are_no_answer(own: Sequence[CellResult], entry: CellResult) -> bool:
         return True
     if not entry.run:
         return False
+    # For example a hunt, or a run of fewer cases. Shards may be whole once they are joined.
+    if entry.unexpected and not any(cell.shard or may_replace(cell, entry) for cell in own):
+        return True
     # An earlier run's files are there, for example, if a run was killed before it had replaced them.
     return all(cell.run != entry.run and (cell.started or "") <= (entry.started or "") for cell in own)
 
@@ -49,5 +56,5 @@ def _as_listed(own: Sequence[CellResult], entry: CellResult, keep_stale: bool) -
         return list(own)
     cells = [dataclasses.replace(cell, chosen=entry.chosen, experimental=entry.experimental) for cell in own]
     if entry.stale and keep_stale:
-        return [as_stale(cell, "an earlier merge found it so") for cell in cells]
+        return [cell if cell.stale else as_stale(cell, "an earlier merge found it so") for cell in cells]
     return cells

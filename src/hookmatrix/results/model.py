@@ -17,6 +17,10 @@ from hookmatrix_cell.protocol.job import label
 from hookmatrix_cell.protocol.outcomes import Kind, Outcome
 
 SCHEMA = 1
+SIDE_MARK = "~"
+"""Follows the cell's name in the id of a side result: one that is kept beside the cell's own, such as a hunt's."""
+UNFINISHED_RUN = "(run)"
+"""The id of the entry in merged results which says that a run ended before it began a cell."""
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 ShardText = Annotated[str, Field(pattern=r"^[1-9][0-9]{0,2}/[1-9][0-9]{0,2}$")]
 
@@ -199,6 +203,19 @@ class CellResult:
     """Pieces of code, each stored once under a hash of its text."""
     cases: list[CaseResult] = field(default_factory=list)
 
+    @property
+    def cell_id(self) -> str:
+        """The name of the cell that ran, also for a side result."""
+        return self.id.partition(SIDE_MARK)[0]
+
+    @property
+    def is_side_result(self) -> bool:
+        return bool(self.framework) and SIDE_MARK in self.id
+
+    @property
+    def is_hunt(self) -> bool:
+        return self.hunt_minutes is not None
+
     def text_of(self, keys: Sequence[str]) -> str:
         """The code that a case's `source` or `calls` names."""
         return "\n\n".join(self.sources[key] for key in keys if key in self.sources)
@@ -220,7 +237,7 @@ class CellResult:
     @property
     def searches(self) -> list[CaseResult]:
         """In a hunt, the case that gives each mode's account."""
-        return [case for case in self.cases if self.hunt_minutes is not None and case.topic == SEARCH]
+        return [case for case in self.cases if self.is_hunt and case.topic == SEARCH]
 
     @property
     def failed_controls(self) -> list[list[CaseResult]]:

@@ -13,6 +13,9 @@ from hookmatrix.matrix.selection import Chosen, strongest
 from hookmatrix.results.codec import adapter
 from hookmatrix.results.request import Request
 
+_DEFAULT_TERMS = {"installs": "none", "seed": "0", "pytest_arguments": "none", "selected_cases": "none"}
+"""What a plan asks for if it does not say."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class _Entry:
@@ -24,6 +27,7 @@ class _Entry:
     experimental: bool = False
     chosen: Chosen = Chosen.DEFAULT
     terms: dict[str, str] = field(default_factory=dict)
+    suite_was_given: bool = False
 
 
 def read_plan(path: Path) -> list[Request]:
@@ -52,5 +56,6 @@ def _request(entry: _Entry) -> Request:
         experimental=entry.experimental,
         # A planned cell has to run, as one does that was chosen by its device.
         chosen=strongest(entry.chosen, Chosen.DEVICE),
-        terms=entry.terms | {name: value for name, value in versions.items() if value},
+        terms=_DEFAULT_TERMS | entry.terms | {name: value for name, value in versions.items() if value},
+        suite_was_given=entry.suite_was_given,
     )

@@ -24,6 +24,8 @@ class Request:
     chosen: Chosen = Chosen.DEFAULT
     experimental: bool = False
     terms: Terms = field(default_factory=dict)
+    suite_was_given: bool = False
+    """Whether --suite chose the suite, so that the matrix's does not apply."""
 
     @classmethod
     def of(cls, result: CellResult) -> Request:
@@ -69,9 +71,6 @@ def asked_terms(result: CellResult) -> dict[str, str]:
     # A hunt reads the hook suite's expectations and runs none of its cases, so it must never pass for that suite.
     if result.hunt_minutes is not None:
         terms["suite"] = f"a hunt of {result.hunt_minutes:g} minutes, steered by {terms['suite']}"
-    # For a request that holds the hook suite to a version, but leaves open whether it is the suite that runs.
-    if suite is None or suite.builtin:
-        terms["hook_suite"] = terms["suite"]
     return _as_text(terms)
 
 
@@ -95,8 +94,7 @@ def environment_terms(result: CellResult) -> dict[str, str]:
 def differences(old: Terms, new: Terms) -> Iterator[str]:
     """A line for each term that both have, and with different values."""
     for name, value in old.items():
-        said_already = name == "hook_suite" and "suite" in old
-        if new.get(name, value) != value and not said_already:
+        if new.get(name, value) != value:
             yield f"{name.replace('_', ' ')}: {value} -> {new[name]}"
 
 

@@ -46,8 +46,16 @@ def join(parts: Sequence[CellResult]) -> CellResult:
             )
             break
 
+    first = (ran or parts)[0]
+    collected = [label for part in parts for label in part.collected]
+    if first.collected_total is not None and not lost and len(ran) == count:
+        # Each shard has been held against its own share already.
+        first = dataclasses.replace(first, collected_total=len(collected))
+    latest = max(parts, key=lambda part: part.started or "")
     return dataclasses.replace(
-        (ran or parts)[0],
+        first,
+        run=latest.run,
+        started=latest.started,
         status=max(statuses, key=_BY_GRAVITY.index),
         reason="\n".join(reasons) or None,
         chosen=strongest(*(part.chosen for part in parts)),
@@ -55,7 +63,7 @@ def join(parts: Sequence[CellResult]) -> CellResult:
         partial=bool(lost) or any(part.partial for part in parts),
         stale=any(part.stale for part in parts),
         timings=_total_timings(parts),
-        collected=[label for part in parts for label in part.collected],
+        collected=collected,
         causes={name: cause for part in parts for name, cause in part.causes.items()},
         sources={key: text for part in parts for key, text in part.sources.items()},
         cases=_all_cases(parts),

@@ -18,7 +18,7 @@ from hookmatrix.results.request import Request, asked_terms, differences
 from hookmatrix_cell.protocol.outcomes import DESELECTED, Outcome
 
 NO_RESULT = "planned, but no result came"
-_EVIDENCE = ("definition", "suite", "python", "packages", "computed_on", "collected_hash", "collected_total")
+_EVIDENCE = ("definition", "harness", "suite", "python", "packages", "computed_on", "collected_hash", "collected_total")
 _NAME_SUFFIX = re.compile(r"(?:-(?P<version>(?!py).+?))?(?:-py(?P<python>[\d.]+))?")
 
 
@@ -34,7 +34,7 @@ def compare(request: Request, result: CellResult | None) -> CellResult:
         return _by_cases(result)
 
     named = {name: value for name in ("framework", "device") if (value := getattr(request, name))}
-    changed = list(differences({**named, **request.terms}, asked_terms(result)))
+    changed = list(differences({**named, **request.terms}, _recorded_terms(result)))
     if changed:
         return as_stale(result, f"it is not what is asked now (asked -> recorded: {'; '.join(changed)})")
 
@@ -48,6 +48,12 @@ def compare(request: Request, result: CellResult | None) -> CellResult:
 def as_stale(result: CellResult, cause: str) -> CellResult:
     reason = f"this result ({result.status.value}) is stale: {cause}; run {result.id} again"
     return dataclasses.replace(result, stale=True, status=Status.MISSING, reason=reason)
+
+
+def _recorded_terms(result: CellResult) -> dict[str, str]:
+    # A cell that never got to an engine is red already, and for a better reason.
+    where = {"engine": result.engine, "platform": result.platform}
+    return asked_terms(result) | {name: value for name, value in where.items() if value}
 
 
 def _missing(request: Request, reason: str) -> CellResult:
@@ -102,14 +108,15 @@ def _lost_cases(result: CellResult) -> str | None:
 def _wrong_thing_ran(result: CellResult) -> Iterator[str]:
     if result.definition and not result.framework_version:
         yield "the preflight did not run, so nothing shows that the framework or the device was used"
-    # A result without a harness hash is from a release that recorded less.
-    lacking = [name for name in _EVIDENCE if result.harness and not getattr(result, name)]
-    if lacking and result.status is Status.PASSED:
+    # Another program may write a result that has only cases. One that says what was asked must also show what ran.
+    says_what_was_asked = result.definition or result.harness
+    lacking = [name for name in _EVIDENCE if not getattr(result, name)]
+    if says_what_was_asked and lacking and result.status is Status.PASSED:
         yield f"the result does not record {', '.join(lacking)}, so nothing shows what ran; run the cell again"
     device_type = (result.definition and result.definition.device_type) or result.device
     if result.computed_on not in (None, device_type) and result.status is Status.PASSED:
         yield f"the framework computed on {result.computed_on}, not on {device_type}"
-    if result.harness and result.installs and not result.installed:
+    if result.installs and not result.installed:
         yield "nothing that --install names was in the interpreter that ran the tests; check its markers and `source`"
     for other in _other_versions(result):
         if not other.allowed:
@@ -145,7 +152,7 @@ class _OtherVersion:
 
 def _other_versions(result: CellResult) -> Iterator[_OtherVersion]:
     """A version in the cell's name must hold. One from the matrix alone gives way to a pod or a ready-made image."""
-    suffix = _NAME_SUFFIX.fullmatch(result.id.removeprefix(f"{result.framework}_{result.device}"))
+    suffix = _NAME_SUFFIX.fullmatch(result.cell_id.removeprefix(f"{result.framework}_{result.device}"))
     named = suffix.groupdict() if suffix else {}
     definition = result.definition
     built_by_us = _built_by_us(result)
@@ -162,15 +169,14 @@ def _other_versions(result: CellResult) -> Iterator[_OtherVersion]:
 
 
 def _built_by_us(result: CellResult) -> bool:
-    if result.definition is None or result.definition.ready_made is None or result.engine == "host":
+    if result.definition is None or result.engine == "host":
         return False
     return result.engine == "venv" or not result.definition.ready_made
 
 
 def _framework_was_named(result: CellResult) -> bool:
-    if result.installed is None:  # an older release, which did not record which packages were installed
-        return bool(result.installs)
-    return any(result.framework in modules for modules in result.installed.values())
+    installed = result.installed or {}
+    return any(result.framework in modules for modules in installed.values())
 
 
 def is_release(ran: str, asked: str) -> bool:

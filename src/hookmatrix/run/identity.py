@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import os
 import time
 from dataclasses import dataclass
@@ -14,6 +15,11 @@ class RunId:
 
     def __str__(self) -> str:
         return f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime(self.began))}-{self.token}"
+
+    @property
+    def started(self) -> str:
+        """When the run began, in the form that a result has."""
+        return datetime.datetime.fromtimestamp(self.began, datetime.timezone.utc).isoformat(timespec="seconds")
 
     @classmethod
     def new(cls) -> RunId:

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from hookmatrix.errors import UsageError
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.reports import folder
-from hookmatrix.results.codec import UnreadableError, decode
+from hookmatrix.results import stored
 from hookmatrix.results.layout import RESULTS
-from hookmatrix.results.merging import checked
 from hookmatrix.results.model import CellResult, Earlier, Results, Status
+from hookmatrix.run import places
 from hookmatrix.run.options import RunOptions
 from hookmatrix.run.requests import as_of_now
 
@@ -34,25 +34,31 @@ class Ledger:
         self.pending = pending
         self.matrix = matrix
         self.own: dict[str, CellResult] = {}
+        self._names: dict[str, str] = {}
+        """For each cell, the name that its result has in the folder."""
         self._ended: set[str] = set()
         self._read_at: dict[str, int] = {}
 
     def begin(self) -> None:
         """Mark each planned cell as missing, unless this run or a later one has written it already."""
         with folder.exclusive(self.out):
-            old = [cell for cell in self.pending if self._predates_run(self.out / cell.id / RESULTS)]
+            places.save_merged_failures(self.out)
+            self._names = {cell.id: places.name_for(self.out, cell) for cell in self.pending}
+            self.pending = [self._renamed(cell) for cell in self.pending]
+            old = [cell for cell in self.pending if self._predates_run(self.out / cell.id)]
             if old:
                 folder.write_merged(self.out, self.results())
             for cell in old:
-                folder.write_cell(self.out, cell, "", {})
+                places.write(self.out, cell, "", {})
 
     def enter(self, cells: Sequence[CellFiles]) -> None:
         """Write these cells' files, and the merged reports with them."""
         with folder.exclusive(self.out):
             for files in cells:
-                self.own[files.result.id] = files.result
-                self._note(files.result)
-                folder.write_cell(self.out, *files)
+                result = self._renamed(files.result)
+                self.own[result.id] = result
+                self._note(result)
+                places.write(self.out, result, files.log, files.vendor_logs)
             folder.write_merged(self.out, self.results())
 
     def results(self) -> Results:
@@ -60,41 +66,39 @@ class Ledger:
         earlier = []
         for path in sorted(self.out.glob(f"*/{RESULTS}")):
             name = path.parent.name
-            stored = None if name in self.own else _read(path)
-            if stored is None:
+            held = None if name in self.own else stored.read_cell(path.parent)
+            if held is None:
                 continue
             if name not in planned:
-                stale = as_of_now(stored, self.matrix, self.settings).stale
-                earlier.append(Earlier(id=stored.id, status=stored.status, started=stored.started, stale=stale))
-            elif stored.run == str(self.run_id):
-                planned[name] = stored
+                stale = as_of_now(held, self.matrix, self.settings).stale
+                earlier.append(Earlier(id=held.id, status=held.status, started=held.started, stale=stale))
+            elif held.run == str(self.run_id):
+                planned[name] = held
         return Results(merged=True, earlier=earlier, cells=list((planned | self.own).values()))
 
     def has_ended(self, cell: str) -> bool:
         """Whether this process, or another of the same run, has written the cell's last result."""
-        if cell not in self.own and cell not in self._ended:
-            path = self.out / cell / RESULTS
+        name = self._names.get(cell, cell)
+        if name not in self.own and name not in self._ended:
             with contextlib.suppress(OSError):
-                written = path.stat().st_mtime_ns
-                if self._read_at.get(cell) != written:
-                    self._read_at[cell] = written
-                    self._note(_read(path))
-        return cell in self._ended
+                written = (self.out / name / RESULTS).stat().st_mtime_ns
+                if self._read_at.get(name) != written:
+                    self._read_at[name] = written
+                    self._note(stored.read_cell(self.out / name))
+        return name in self._ended
+
+    def _renamed(self, result: CellResult) -> CellResult:
+        return dataclasses.replace(result, id=self._names[result.id])
 
     def _note(self, result: CellResult | None) -> None:
         if result and result.run == str(self.run_id) and result.status is not Status.MISSING:
             self._ended.add(result.id)
 
-    def _predates_run(self, path: Path) -> bool:
-        stored = _read(path)
-        if stored is None:
+    def _predates_run(self, cell_folder: Path) -> bool:
+        held = stored.read_cell(cell_folder)
+        if held is None:
             return True
-        return stored.run != str(self.run_id) and path.stat().st_mtime < self.run_id.began
-
-
-def _read(path: Path) -> CellResult | None:
-    with contextlib.suppress(OSError, UnreadableError, UsageError):
-        results = decode(path.read_bytes(), str(path))
-        if len(results.cells) == 1 and not results.merged:
-            return checked(results.cells[0])
-    return None
+        if held.run == str(self.run_id):
+            return False
+        # By the time in the result, since this run's own start may have rewritten the file.
+        return (held.started or "") <= self.run_id.started

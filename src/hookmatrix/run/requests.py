@@ -22,53 +22,94 @@ from hookmatrix.system import resources
 from hookmatrix.system.files import tree_hash
 
 _FROM_FILES = ("matrix_entry", "expectations", "extra_cases", "harness", "suite")
-# Each of these can be given to the run alone, so it is left open unless it is given here too.
-_FROM_SETTINGS = {"base_image": "base_image", "chip": "chip", "installs": "install", "seed": "seed"}
+# A command that only reads results need not repeat the run's flags. It holds a result to those that it is given.
+_FROM_FLAGS = {
+    "base_image": "base_image",
+    "chip": "chip",
+    "installs": "install",
+    "seed": "seed",
+    "case_timeout": "case_timeout",
+    "cell_timeout": "cell_timeout",
+}
+# No flag changes these, so the hash of the matrix's entry binds them. A workflow's plan must be short.
+_IN_MATRIX_ENTRY = (
+    "framework",
+    "device",
+    "version",
+    "python",
+    "variables",
+    "modes",
+    "card_count",
+    "memory",
+    "cpus",
+    "shm",
+)
 
 
-def current_terms(cell: Cell, settings: Settings) -> dict[str, str]:
-    """Raise UsageError if the cell's files cannot be read."""
-    terms = asked_terms(prepare(Choice(cell), RunOptions(settings=settings)).pending)
-    given = [term for term, setting in _FROM_SETTINGS.items() if getattr(settings, setting)]
-    return {name: terms[name] for name in (*_FROM_FILES, *given)}
-
-
-def planned_terms(cell: Cell, settings: Settings) -> dict[str, str]:
-    """The terms for a plan, which is often made before the suite is chosen or a wheel is built."""
-    try:
-        terms = current_terms(cell, settings)
-    except UsageError:
-        return {"matrix_entry": cell.entry_hash, "harness": harness_hash()}
-    if cell.suite is None:
-        terms["hook_suite"] = terms.pop("suite")
+def planned_terms(cell: Cell, options: RunOptions) -> dict[str, str]:
+    """All that a run with these options asks of the cell, defaults included. Raise UsageError for bad input."""
+    asked = asked_terms(prepare(Choice(cell), options).pending)
+    terms = {name: value for name, value in asked.items() if name not in _IN_MATRIX_ENTRY}
+    # The defaults of these two mean: whichever the machine has.
+    if options.settings.engine != "auto":
+        terms["engine"] = options.settings.engine
+    if options.settings.platform:
+        terms["platform"] = str(options.settings.platform)
     return terms
 
 
 def as_of_now(result: CellResult, matrix: Sequence[Cell], settings: Settings) -> CellResult:
     """A stored result, held against the matrix and the settings as they are."""
-    if not result.framework or result.status is Status.NOT_RUN:
+    # A side result does not answer for its cell, so it can only add failures.
+    if not result.framework or result.status is Status.NOT_RUN or result.is_side_result:
         return result
     cell = _cell_of(result, matrix)
     if cell is None:
         return as_stale(result, "the matrix no longer has this cell")
     try:
-        terms = current_terms(cell, settings)
+        terms = _current_terms(cell, settings, _FROM_FILES)
     except UsageError as error:
         return as_stale(result, f"its files can no longer be read ({error})")
-    return compare(dataclasses.replace(Request.of(result), terms=terms), result)
+    return _held_to(terms, result)
 
 
-def against_files_at_hand(result: CellResult, matrix: Sequence[Cell], settings: Settings) -> CellResult:
+def against_files_at_hand(
+    result: CellResult, planned: Request, matrix: Sequence[Cell], settings: Settings
+) -> CellResult:
     """A planned result, held against as much of its sources as the merging machine has."""
     if result.definition is None or result.suite is None or result.stale:
         return result
-    terms = {"harness": harness_hash(), "hook_suite": tree_hash(suite_files(resources.HOOK_SUITE))}
-    if result.suite.path:
-        with contextlib.suppress(UsageError):
-            terms["suite"] = tree_hash(suite_files(Path(result.suite.path)))
+    suite = Path(result.suite.path) if result.suite.path else resources.HOOK_SUITE
+    terms = {"harness": harness_hash()}
+    with contextlib.suppress(UsageError):
+        terms["suite"] = tree_hash(suite_files(suite))
+
     cell = _cell_of(result, matrix)
-    if cell is not None:
-        terms |= planned_terms(cell, settings)
+    if cell is None:
+        return _held_to(terms, result)
+
+    if planned.suite_was_given and not settings.suite:
+        cell = dataclasses.replace(cell, suite=suite)
+    from_files: Sequence[str] = ()
+    # The built-in matrix may only be standing in for the user's own, which need not be on this machine.
+    if settings.matrix or Path("matrix.yaml").exists():
+        from_files = _FROM_FILES
+        terms["matrix_entry"] = cell.entry_hash
+    elif settings.suite:
+        from_files = ("suite",)
+    with contextlib.suppress(UsageError):
+        terms |= _current_terms(cell, settings, from_files)
+    return _held_to(terms, result)
+
+
+def _current_terms(cell: Cell, settings: Settings, from_files: Sequence[str]) -> dict[str, str]:
+    """Those terms, and the terms of the flags that were given. Raise UsageError if a file cannot be read."""
+    terms = asked_terms(prepare(Choice(cell), RunOptions(settings=settings)).pending)
+    given = [term for term, setting in _FROM_FLAGS.items() if getattr(settings, setting)]
+    return {name: terms[name] for name in (*from_files, *given)}
+
+
+def _held_to(terms: dict[str, str], result: CellResult) -> CellResult:
     return compare(dataclasses.replace(Request.of(result), terms=terms), result)
 
 

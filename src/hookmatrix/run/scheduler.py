@@ -51,7 +51,7 @@ def run_cells(
     With `only`, this process runs that one cell, and other processes run the rest.
     """
     settings = options.settings
-    # Bad input stops the run here, before it has touched an earlier run's results.
+    # Bad input stops the run here, before it has replaced an earlier run's files.
     debugger = DEBUGGER_OPTIONS.intersection(options.pytest_args)
     if debugger:
         raise UsageError(f"{min(debugger)} needs a terminal; give it to `hookmatrix shell CELL` or `hookmatrix repro`")

@@ -8,7 +8,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,6 +28,7 @@ class Invocation:
     tags: list[str] | None
     keywords: str | None
     jobs: str
+    only_lists: bool = False
     parent: int | None = None
     """In a child of `nox -j`, the process that started it."""
 
@@ -49,14 +50,32 @@ class Invocation:
         parser.add_argument("-k", "--keywords")
         parser.add_argument("-j", "--parallel", dest="jobs", default=os.environ.get("NOX_PARALLEL") or "1")
         # These take no value, and can stand joined to one of the above, as in -xs.
-        for switch in ("-l", "-x", "-r", "-R", "-v", "-N", "-ts"):
+        parser.add_argument("-l", "--list", "--list-sessions", "-h", "--help", dest="only_lists", action="store_true")
+        parser.add_argument("--usage", nargs="*")
+        for switch in ("-x", "-r", "-R", "-v", "-N", "-ts"):
             parser.add_argument(switch, action="store_true")
         if "--" in arguments:
             arguments = arguments[: arguments.index("--")]
         given = parser.parse_known_args(arguments)[0]
         if given.names is None and os.environ.get("NOXSESSION"):
             given.names = os.environ["NOXSESSION"].split(",")
-        return cls(run=run, names=given.names, tags=given.tags, keywords=given.keywords, jobs=given.jobs, parent=parent)
+        return cls(
+            run=run,
+            names=given.names,
+            tags=given.tags,
+            keywords=given.keywords,
+            jobs=given.jobs,
+            only_lists=given.only_lists or given.usage is not None,
+            parent=parent,
+        )
+
+    @property
+    def starts_a_run(self) -> bool:
+        """Whether this is the first process of a nox that will run sessions."""
+        # A shell's completion imports the noxfile too, and so may any other program.
+        program = Path(sys.argv[0])
+        is_nox = "nox" in (program.name, program.parent.name) and "_ARGCOMPLETE" not in os.environ
+        return is_nox and self.parent is None and not self.only_lists
 
     @property
     def starts_children(self) -> bool:
@@ -68,14 +87,24 @@ class Invocation:
             return False
         return all(name.partition("(")[0] in sessions for name in self.names)
 
-    def selects(self, cell: Cell) -> bool:
-        """A copy of nox's rules, which a test holds against nox itself."""
-        tags = [cell.framework, cell.device]
+    def is_only_for(self, others: Mapping[str, Sequence[str]], cells: Sequence[Cell] | None) -> bool:
+        """Whether the user chose some of these other sessions, given with their tags, and no cell."""
         if self.tags is None and not self.keywords:
-            return self.names is None or cell.id in self.names
+            return self.names_only(others)
+        if cells is None or any(map(self.selects, cells)):
+            return False
+        return any(self.selects_session(name, tags) for name, tags in others.items())
+
+    def selects(self, cell: Cell) -> bool:
+        return self.selects_session(cell.id, [cell.framework, cell.device])
+
+    def selects_session(self, name: str, tags: Sequence[str]) -> bool:
+        """A copy of nox's rules, which a test holds against nox itself."""
+        if self.tags is None and not self.keywords:
+            return self.names is None or name in self.names
         if self.tags is not None and not set(self.tags).intersection(tags):
             return False
-        return not self.keywords or bool(nox.manifest.keyword_match(self.keywords, [cell.id, *tags]))
+        return not self.keywords or bool(nox.manifest.keyword_match(self.keywords, [name, *tags]))
 
     def plan(self, cells: Sequence[Cell], running: str) -> list[Choice]:
         """The cells of the whole run. The one that is `running` is among them, however nox came to it."""

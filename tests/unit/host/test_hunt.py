@@ -105,7 +105,8 @@ def test_repro_replays_the_findings_and_not_the_search():
 
 
 @pytest.mark.parametrize("minutes", ["0", "-1", "nan", "inf", "soon"])
-def test_a_bad_time_is_refused(capsys, minutes):
+def test_a_bad_time_is_refused(tmp_path, monkeypatch, capsys, minutes):
+    monkeypatch.chdir(tmp_path)
     with pytest.raises(SystemExit) as exit_info:
         main(["hunt", f"--minutes={minutes}"])
 

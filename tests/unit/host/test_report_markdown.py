@@ -50,7 +50,7 @@ def test_green_run_says_what_did_not_run():
         *("torch_cpu", "passed", "2.13.0", "1 pass; modes not run: trace", "tests 3.0s"),
         *("torch_npu", "not-run", "", "no such device", ""),
         "Not counted, from earlier runs:",
-        "Cell paddle_cpu (stale)",
+        "Cell paddle_cpu (failed, stale)",
     ]
 
 

@@ -53,7 +53,7 @@ def test_a_bad_value_names_its_variable(name, value, message):
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [("run --engin venv", 'did you mean "--engine"'), ("run -k x", "go after --"), ("list -- -k x", "runs no tests")],
+    [("run --engin venv", 'did you mean "--engine"'), ("run -k x", "go after --"), ("build -- -k x", "runs no tests")],
 )
 def test_a_bad_argument_exits_2_with_a_hint(arguments, message, capsys):
     with pytest.raises(SystemExit, match="2"):

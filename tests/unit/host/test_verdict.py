@@ -11,19 +11,28 @@ from hookmatrix.reports import folder, github
 from hookmatrix.reports.bug_report import bug_report
 from hookmatrix.reports.terminal import print_results
 from hookmatrix.results.merging import checked, merge
-from hookmatrix.results.model import Definition, InstallRecord
+from hookmatrix.results.model import Definition, InstallRecord, SuiteRecord
 from hookmatrix.results.verdict import is_release
 from hookmatrix.run.transcript import Transcript
 from hookmatrix_cell.protocol import events
 from support.project import Project
 from support.results import case, cell
 
-INSTALL = {"installs": [InstallRecord(kind="requirement", spec="x")], "harness": None}
+INSTALL = {"installs": [InstallRecord(kind="requirement", spec="x")]}
 
 
 def ran(name, version, python="3.11.7", *, asked="3.2.2", ready_made=False, **fields):
     definition = Definition(hash="h", version=asked, python="3.11", ready_made=ready_made)
-    return cell(name, case("a"), definition=definition, framework_version=version, python=python, **fields)
+    evidence = {
+        "harness": "h",
+        "suite": SuiteRecord(hash="h", builtin=True),
+        "packages": {"numpy": "1"},
+        "computed_on": "cpu",
+        "collected": ["a@eager"],
+        "collected_hash": "h",
+        "collected_total": 1,
+    }
+    return cell(name, case("a"), definition=definition, framework_version=version, python=python, **evidence | fields)
 
 
 @pytest.mark.parametrize(
@@ -119,8 +128,8 @@ def test_a_failed_control_is_reported_once(tmp_path, capsys):
     ],
 )
 def test_shards_that_differ_are_refused_and_the_difference_is_named(change, named):
-    first = ran("paddle_cpu", "3.2.2", shard="1/2", packages={"numpy": "1"})
-    second = dataclasses.replace(first, shard="2/2", cases=[case("b")])
+    first = ran("paddle_cpu", "3.2.2", shard="1/2", collected_total=2)
+    second = dataclasses.replace(first, shard="2/2", cases=[case("b")], collected=["b@eager"])
     assert merge([first, second]).exit_code == 0
 
     (joined,) = merge([first, dataclasses.replace(second, **change)]).cells
