@@ -6,7 +6,7 @@ import argparse
 
 from hookmatrix.errors import ExitCode
 from hookmatrix.reports import changes
-from hookmatrix.results.comparison import Sort, compare_runs
+from hookmatrix.results.comparison import compare_runs
 from hookmatrix.results.merging import read_results
 from hookmatrix.settings import Settings
 from hookmatrix.system.redaction import redact
@@ -17,4 +17,4 @@ _FORMATS = {"text": changes.as_text, "markdown": changes.as_markdown, "json": ch
 def run(options: argparse.Namespace, settings: Settings) -> ExitCode:
     comparison = compare_runs(read_results(options.old), read_results(options.new))
     print(redact(_FORMATS[options.format](comparison)))
-    return ExitCode.UNEXPECTED if comparison.of_sort(Sort.REGRESSION) else ExitCode.OK
+    return ExitCode.UNEXPECTED if comparison.is_worse else ExitCode.OK

@@ -11,7 +11,7 @@ from typing import Any
 from hookmatrix.errors import UsageError
 from hookmatrix.results.causes import Category, Cause, CauseIndex
 from hookmatrix.results.model import CaseResult, CellResult, Results, Status
-from hookmatrix_cell.protocol.outcomes import Kind, Outcome, with_one_memory_signal
+from hookmatrix_cell.protocol.outcomes import DESELECTED, Kind, Outcome, with_one_memory_signal
 
 # `fixed` fails a run, but only because the framework now does better than its expectation says.
 _WORKING, _LACKING, _BROKEN = 2, 1, 0
@@ -54,6 +54,11 @@ class Comparison:
     changes: list[Change]
     packages: list[Moved]
 
+    @property
+    def is_worse(self) -> bool:
+        """A case that no longer runs can hide any regression."""
+        return any(change.sort in (Sort.REGRESSION, Sort.VANISHED) for change in self.changes)
+
     def of_sort(self, sort: Sort) -> list[Change]:
         return [change for change in self.changes if change.sort is sort]
 
@@ -61,6 +66,8 @@ class Comparison:
 def compare_runs(old: Results, new: Results) -> Comparison:
     """Cells are paired by name. Two results of one cell each are paired whatever their names."""
     before, after = ({cell.id: cell for cell in results.cells} for results in (old, new))
+    # A side result is no cell of the matrix, so a later run need not have it.
+    before = {name: cell for name, cell in before.items() if name in after or not cell.is_side_result} or before
     if len(before) == len(after) == 1:
         before = dict(zip(after, before.values(), strict=True))
     if not before.keys() & after.keys():
@@ -111,7 +118,7 @@ def _ran(cell: CellResult | None) -> bool:
 def _sort_cell(old: CellResult | None, new: CellResult | None) -> Sort | None:
     if new is None:
         never_ran = old is not None and old.status is Status.NOT_RUN
-        return Sort.VANISHED if never_ran else Sort.REGRESSION
+        return Sort.CHANGED if never_ran else Sort.REGRESSION
     if old is None:
         return Sort.REGRESSION if new.exit_code else Sort.NEW
     if _ran(old) and _ran(new):
@@ -120,6 +127,8 @@ def _sort_cell(old: CellResult | None, new: CellResult | None) -> Sort | None:
         return Sort.FIX
     if _ran(old) or new.exit_code > old.exit_code:
         return Sort.REGRESSION
+    if old.cases and not new.cases:
+        return Sort.VANISHED
     return None if old.status is new.status else Sort.CHANGED
 
 
@@ -168,6 +177,8 @@ def _sort(old: CaseResult | None, new: CaseResult | None) -> Sort | None:
         return Sort.REGRESSION if _rank(new) == _BROKEN else Sort.NEW
     if _rank(new) < _rank(old):
         return Sort.REGRESSION
+    if old.outcome.executed and new.outcome is Outcome.SKIPPED and new.reason == DESELECTED:
+        return Sort.VANISHED
     if _rank(new) > _rank(old):
         return Sort.CHANGED if new.outcome is Outcome.SKIPPED else Sort.FIX
     if (old.outcome, old.kind) != (new.outcome, new.kind):

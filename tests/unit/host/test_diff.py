@@ -4,7 +4,7 @@ import pytest
 
 from hookmatrix.cli import main
 from hookmatrix.results.model import Status
-from hookmatrix_cell.protocol.outcomes import Kind
+from hookmatrix_cell.protocol.outcomes import DESELECTED, Kind
 from support.results import case, cell, store
 
 
@@ -45,7 +45,33 @@ def test_a_change_of_outcome_is_sorted(diff, old, new, sort):
         name: [change["id"] for change in changes] for name, changes in report.items() if changes and name != "schema"
     }
     assert listed == ({sort: ["it"]} if sort else {})
-    assert code == (sort == "regressions")
+    assert code == (sort in ("regressions", "vanished"))
+
+
+A, B = case("a"), case("b", "fail")
+
+
+@pytest.mark.parametrize(
+    "new",
+    [
+        [cell("torch_cpu", A, case("a", mode="export")), cell("paddle_cpu", A, status=Status.ERROR)],
+        [cell("torch_cpu", A, B), cell("paddle_cpu", A, status=Status.ERROR)],
+        [cell("torch_cpu", A, B, case("a", mode="export"))],
+        [cell("torch_cpu", A, B, case("a", mode="export")), cell("paddle_cpu", status=Status.ERROR)],
+        [
+            cell("torch_cpu", A, case("b", "skipped", reason=DESELECTED), case("a", mode="export")),
+            cell("paddle_cpu", A, status=Status.ERROR),
+        ],
+    ],
+    ids=["a failing case", "a mode", "a cell", "all cases of a cell in error", "a deselected case"],
+)
+def test_whatever_has_vanished_fails_the_comparison(diff, new):
+    old = [cell("torch_cpu", A, B, case("a", mode="export")), cell("paddle_cpu", A, status=Status.ERROR)]
+    assert diff(old, new)[0] == 1
+
+
+def test_a_side_result_that_a_later_run_lacks_is_no_loss(diff):
+    assert diff([cell("torch_cpu", A), cell("torch_cpu~run-1", B)], [cell("torch_cpu", A)])[0] == 0
 
 
 @pytest.mark.parametrize(("signal", "changes"), [("SIGBUS", 0), ("SIGABRT", 1)])
