@@ -38,16 +38,6 @@ class Execution:
 def run_source(adapter: Adapter, dialect: Dialect, text: str, file: Path) -> Execution:
     """Run the source as a module of its own. The adapter serves only to read tensors."""
     execution = Execution()
-    try:
-        run_into(execution, adapter, dialect, text, file)
-    except Exception as error:
-        execution.exception = type(error).__name__
-        execution.message = str(error)
-    return execution
-
-
-def run_into(execution: Execution, adapter: Adapter, dialect: Dialect, text: str, file: Path) -> None:
-    """As `run_source`, but an exception of the program's goes on to the caller."""
 
     def values_of(observed: Any) -> Any:
         if isinstance(observed, list):
@@ -65,8 +55,7 @@ def run_into(execution: Execution, adapter: Adapter, dialect: Dialect, text: str
         execution.checks[label] = values_of(observed)
 
     # Compilers read a function's source and pickle looks for its module, so both must really exist.
-    if dialect.needs_source_file:
-        file.write_text(text, encoding="utf-8")
+    file.write_text(text, encoding="utf-8")
     module = sys.modules[file.stem] = types.ModuleType(file.stem)
     vars(module).update(__file__=str(file), check=check)
     graphs_before = dialect.count_graphs(adapter.package, [])
@@ -74,10 +63,11 @@ def run_into(execution: Execution, adapter: Adapter, dialect: Dialect, text: str
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             exec(compile(text, str(file), "exec", dont_inherit=True), vars(module))
-        graphs = dialect.count_graphs(adapter.package, list(vars(module).values()))
-        execution.compiled = graphs > graphs_before
-    finally:
-        del sys.modules[file.stem]
-        linecache.cache.pop(str(file), None)
-        if dialect.needs_source_file:
-            file.unlink()
+    except Exception as error:
+        execution.exception = type(error).__name__
+        execution.message = str(error)
+    execution.compiled = dialect.count_graphs(adapter.package, list(vars(module).values())) > graphs_before
+    del sys.modules[file.stem]
+    linecache.cache.pop(str(file), None)
+    file.unlink()
+    return execution

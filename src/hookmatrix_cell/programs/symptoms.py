@@ -53,7 +53,7 @@ def symptom_of(program: Program, prediction: Prediction, execution: Execution) -
     if execution.signal:
         return Symptom(kind="crashes", message=f"the process dies of {execution.signal}")
 
-    checks = comparable_checks(program, prediction, execution)
+    checks = _comparable_checks(program, prediction, execution)
     for label, expected in prediction.checks.items():
         if label not in checks and execution.exception:
             break
@@ -68,7 +68,7 @@ def symptom_of(program: Program, prediction: Prediction, execution: Execution) -
     return None
 
 
-def comparable_checks(program: Program, prediction: Prediction, execution: Execution) -> dict[str, Any]:
+def _comparable_checks(program: Program, prediction: Prediction, execution: Execution) -> dict[str, Any]:
     """The observed values on which the reference has an opinion, in the form in which it gives them."""
     kinds = {hook.log: hook.kind for hook in program.hooks}
     checks = {}

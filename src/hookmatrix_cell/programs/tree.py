@@ -116,20 +116,3 @@ def layers(program: Program) -> dict[str, Layer]:
 def state_key(path: str) -> str:
     """The key of a module's weight in the model's state dict: `a.0.weight` for `net.a[0]`."""
     return f"{path}.weight".replace("[", ".").replace("]", "").removeprefix("net.")
-
-
-def as_python(value: Any) -> str:
-    """The expression that makes a program, or a part of one, without the fields that have their default."""
-    if isinstance(value, tuple):
-        items = ", ".join(as_python(item) for item in value)
-        return f"({items},)" if len(value) == 1 else f"({items})"
-    if not dataclasses.is_dataclass(value):
-        return repr(value)
-    arguments = []
-    for field in dataclasses.fields(value):
-        item = getattr(value, field.name)
-        if field.default is dataclasses.MISSING:
-            arguments.append(as_python(item))
-        elif item != field.default:
-            arguments.append(f"{field.name}={as_python(item)}")
-    return f"{type(value).__name__}({', '.join(arguments)})"

@@ -6,7 +6,7 @@ import functools
 import hashlib
 from dataclasses import dataclass
 
-from hookmatrix_cell.programs import processes, tree, twins
+from hookmatrix_cell.programs import processes, twins
 from hookmatrix_cell.programs.model import HOOK_PARAMETERS, Program
 from hookmatrix_cell.programs.reference.run import NoOpinion
 from hookmatrix_cell.programs.scripts import script_of
@@ -184,9 +184,8 @@ class Triage:
 
     def _add_group(self, failure: Failure, bench: Bench, standing: Standing, number: int, note: str = "") -> Finding:
         hooks = list(dict.fromkeys(failure.prediction.traits))
-        program = tree.as_python(failure.program)
         kinds = sorted({kind for traits in hooks for kind in traits if kind in HOOK_PARAMETERS})
-        digest = hashlib.sha256(f"{standing.value} {bench.dialect.mode} {program}".encode()).hexdigest()[:6]
+        digest = hashlib.sha256(f"{standing.value} {bench.dialect.mode} {failure.program}".encode()).hexdigest()[:6]
         script = self._script(failure, bench)
         if note:
             script = f"# Program {number} of the hunt went wrong as below. {note}\n{script}"
@@ -198,7 +197,6 @@ class Triage:
             expected=failure.symptom.what_was_expected,
             observed=failure.symptom.what_came,
             script=script,
-            program=program,
             traits=tuple(" ".join(sorted(traits)) for traits in hooks),
             number=number,
             note=note,

@@ -32,8 +32,6 @@ class Finding:
     expected: str
     observed: str
     script: str
-    program: str
-    """The program as a Python expression, from which a case can be made."""
     traits: tuple[str, ...]
     """The traits of each hook, from which a trigger can be made."""
     number: int

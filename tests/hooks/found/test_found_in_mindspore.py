@@ -1,507 +1,507 @@
-"""What hunts have found in MindSpore. Each program runs as source in MindSpore's own API."""
+"""What hunts have found in MindSpore, in MindSpore's own API.
+
+Each hook is a function of this file with plain parameters, since the compilers read its source.
+"""
+
+import numpy as np
+from found_support import ONES, OTHER_W, W, X, first_without_hooks
 
 from hookmatrix_cell.adapters.lookup import look_up
 from hookmatrix_cell.marks import compiled_too, in_every_mode, needs_no_hook, not_in, only_on
-from hookmatrix_cell.programs.cases import expect_program
-from hookmatrix_cell.programs.model import (
-    Call,
-    Change,
-    Child,
-    Compile,
-    Create,
-    HookFunction,
-    Input,
-    Layer,
-    Let,
-    ModuleClass,
-    Op,
-    Pass,
-    Program,
-    Record,
-    Register,
-    Remove,
-    Tap,
-    With,
-)
 
 pytestmark = only_on("mindspore")
 
 
-def test_forward_hook_on_a_module_with_its_own_gradient(fw):
+def identity():
+    from mindspore import nn
+
+    class Identity(nn.Cell):
+        def construct(self, x):
+            return x
+
+    return Identity()
+
+
+def scaling(factor):
+    from mindspore import nn
+
+    class Scale(nn.Cell):
+        def construct(self, x):
+            return x * factor
+
+    return Scale()
+
+
+def weighted(weight):
+    import mindspore as ms
+
+    class Weighted(ms.nn.Cell):
+        def construct(self, x):
+            return x * self.weight
+
+    net = Weighted()
+    net.weight = ms.Parameter(weight)
+    return net
+
+
+def with_its_own_gradient():
+    from mindspore import nn
+
+    class Custom(nn.Cell):
+        def construct(self, x):
+            return x * 3
+
+        def bprop(self, x, output, grad):
+            return (grad * 5,)
+
+    return Custom()
+
+
+def holding(child):
+    from mindspore import nn
+
+    class Parent(nn.Cell):
+        def construct(self, x):
+            return self.child(x)
+
+    parent = Parent()
+    parent.child = child
+    return parent
+
+
+def input_gradient(fw, net):
+    """Of the sum of the model's output for X, in the case's mode."""
+    import mindspore as ms
+
+    with fw.program(net) as compiled:
+
+        def loss(x):
+            return compiled(x).sum()
+
+        return ms.grad(loss)(fw.tensor(X))
+
+
+def weight_gradient(fw, net, weight):
+    import mindspore as ms
+
+    with fw.program(net) as compiled:
+
+        def loss(x):
+            return compiled(x).sum()
+
+        (gradient,) = ms.grad(loss, None, [weight])(fw.tensor(X))
+    return gradient
+
+
+def double_plus_sign(grad):
+    """It turns 1 into 3, and keeps None and zero."""
+    return None if grad is None else grad * 2 + grad.sign()
+
+
+def observe_before(cell, values):
+    return None
+
+
+def observe_after(cell, inputs, outputs):
+    return None
+
+
+def add_the_weight(cell, args):
+    return (args[0] + cell.weight,)
+
+
+@first_without_hooks
+def test_forward_hook_on_a_module_with_its_own_gradient(fw, hooked):
     """What a forward hook computes is differentiated, also on a module that defines its own gradient."""
-    program = Program(
-        hooks=(HookFunction("hook1", "forward", returns=(Op("scale", ("output",)),)),),
-        steps=(
-            Create("net", Layer("Custom")),
-            Register("hook1", "net"),
-            Pass((Input("x"),), (Let("y1", Call("net", ("x",))),), loss=("y1",), method="grad", gradients=("x",)),
-        ),
-    )
+    net = with_its_own_gradient()
+    if hooked:
+        net.register_forward_hook(lambda cell, args, output: output * 2)
 
-    expect_program(fw, program)
+    fw.expect("gradient of x at check 1", input_gradient(fw, net), 10 * ONES if hooked else 5 * ONES)
 
 
 @compiled_too
 @needs_no_hook
-def test_observing_hook_on_a_compiled_module_with_its_own_gradient(fw):
+@first_without_hooks
+def test_observing_hook_on_a_compiled_module_with_its_own_gradient(fw, hooked):
     """An observing pre-hook does not keep a module that defines its own gradient from being compiled."""
-    program = Program(
-        hooks=(HookFunction("hook1", "forward_pre"),),
-        steps=(
-            Create("net", Layer("Custom")),
-            Register("hook1", "net"),
-            Compile("net"),
-            Pass(
-                (Input("x"),),
-                (Let("y1", Call("net", ("x",), route="compiled")),),
-                loss=("y1",),
-                method="grad",
-                gradients=("x",),
-            ),
-        ),
-    )
+    net = with_its_own_gradient()
+    if hooked:
+        net.register_forward_pre_hook(observe_before)
 
-    expect_program(fw, program)
+    fw.expect("gradient of x at check 1", input_gradient(fw, net), 5 * ONES)
 
 
 @compiled_too
-def test_tensor_hook_on_a_result_that_is_returned_twice(fw):
+@first_without_hooks
+def test_tensor_hook_on_a_result_that_is_returned_twice(fw, hooked):
     """A hook on a tensor that a model returns twice sees the gradient of both."""
-    program = Program(
-        classes=(ModuleClass("Block1", ("v1", "v1"), body=(Let("v1", Op("scale", ("x",))),)),),
-        hooks=(HookFunction("hook1", "tensor", returns=(Op("bend", ("grad",)),)),),
-        steps=(
-            Create("net", Layer("Block1")),
-            Compile("net"),
-            Pass(
-                (Input("x"),),
-                (Let("y1", Call("net", ("x",), route="compiled")), Register("hook1", "y1[0]")),
-                loss=("y1[1]",),
-                method="grad",
-                gradients=("x",),
-            ),
-        ),
-    )
+    import mindspore as ms
 
-    expect_program(fw, program)
+    class Net(ms.nn.Cell):
+        def construct(self, x):
+            output = x * 2
+            return output, output
+
+    with fw.program(Net()) as compiled:
+
+        def loss(x):
+            outputs = compiled(x)
+            if hooked:
+                outputs[0].register_hook(double_plus_sign)
+            return outputs[1].sum()
+
+        gradient = ms.grad(loss)(fw.tensor(X))
+
+    fw.expect("gradient of x at check 1", gradient, 6 * ONES if hooked else 2 * ONES)
 
 
 @compiled_too
 @needs_no_hook
-def test_hook_may_remove_itself_in_a_compiled_model(fw):
+@first_without_hooks
+def test_hook_may_remove_itself_in_a_compiled_model(fw, hooked):
     """A pre-hook may remove itself, also in a compiled model."""
-    program = Program(
-        classes=(ModuleClass("Block1", ("x",)),),
-        hooks=(HookFunction("hook1", "forward_pre", body=(Remove("handle1"),)),),
-        steps=(
-            Create("net", Layer("Block1")),
-            Register("hook1", "net", handle="handle1"),
-            Compile("net"),
-            Pass((Input("x"),), (Let("y1", Call("net", ("x",), route="compiled")),), outputs=("y1",)),
-        ),
-    )
 
-    expect_program(fw, program)
+    def remove_itself(cell, args):
+        handle.remove()
+
+    net = identity()
+    if hooked:
+        handle = net.register_forward_pre_hook(remove_itself)
+
+    with fw.program(net) as compiled:
+        fw.expect("y1 at check 1", compiled(fw.tensor(X)), X)
 
 
 @compiled_too
 @needs_no_hook
-def test_backward_hook_on_a_compiled_call_with_a_keyword(fw):
+@first_without_hooks
+def test_backward_hook_on_a_compiled_call_with_a_keyword(fw, hooked):
     """A backward hook returns one gradient for each positional input, also in a compiled model."""
-    program = Program(
-        classes=(ModuleClass("Block1", ("x",), parameters=("x", "z")),),
-        hooks=(HookFunction("hook1", "backward", returns=("grad_input[0]",)),),
-        steps=(
-            Create("net", Layer("Block1")),
-            Register("hook1", "net"),
-            Compile("net"),
-            Pass(
-                (Input("x"), Input("z")),
-                (Let("y1", Call("net", ("z", "x"), keyword=True, route="compiled")),),
-                loss=("y1",),
-                method="grad",
-                gradients=("z",),
-            ),
-        ),
-    )
+    import mindspore as ms
 
-    expect_program(fw, program)
+    class First(ms.nn.Cell):
+        def construct(self, x, z):
+            return x
+
+    def one_gradient(cell, grad_input, grad_output):
+        return (grad_input[0],)
+
+    net = First()
+    if hooked:
+        net.register_backward_hook(one_gradient)
+    with fw.program(net) as compiled:
+
+        def loss(x, z):
+            return compiled(z, z=x).sum()
+
+        gradient = ms.grad(loss, 1)(fw.tensor(X), fw.tensor(X))
+
+    fw.expect("gradient of z at check 1", gradient, ONES)
 
 
 @compiled_too
-def test_gradient_operator_keeps_its_side_effects(fw):
+@first_without_hooks
+def test_gradient_operator_keeps_its_side_effects(fw, hooked):
     """The hook of an in-graph operator can append to a Python list."""
-    program = Program(
-        classes=(ModuleClass("Block1", (Tap("hook1", "x"),)),),
-        hooks=(HookFunction("hook1", "operator", returns=("grad",), body=(Record("grad"),)),),
-        steps=(
-            Create("net", Layer("Block1")),
-            Compile("net"),
-            Pass(
-                (Input("x"),),
-                (Let("y1", Call("net", ("x",), route="compiled")),),
-                loss=("y1",),
-                method="grad",
-                gradients=("x",),
-            ),
-        ),
-    )
+    import mindspore as ms
 
-    expect_program(fw, program)
+    seen = []
+
+    def record(grad):
+        seen.append(None if grad is None else grad * 1)
+        return grad
+
+    class Net(ms.nn.Cell):
+        def construct(self, x):
+            return ms.ops.InsertGradientOf(record)(x)
+
+    fw.expect("gradient of x at check 1", input_gradient(fw, Net() if hooked else identity()), ONES)
+    fw.expect("seen_by_hook1", seen, [ONES] if hooked else [])
 
 
 @compiled_too
 @needs_no_hook
-def test_pre_hook_may_hook_the_input_that_it_returns(fw):
+@first_without_hooks
+def test_pre_hook_may_hook_the_input_that_it_returns(fw, hooked):
     """A pre-hook may put an observing hook on its input and return that input."""
-    program = Program(
-        hooks=(
-            HookFunction("hook1", "tensor"),
-            HookFunction("hook2", "forward_pre", returns=("args[0]",), body=(Register("hook1", "args[0]"),)),
-        ),
-        steps=(
-            Create("net", Layer("ReLU")),
-            Register("hook2", "net"),
-            Compile("net"),
-            Pass((Input("x"),), (Let("y1", Call("net", ("x",), route="compiled")),), outputs=("y1",)),
-        ),
-    )
+    from mindspore import nn
 
-    expect_program(fw, program)
+    def observe_gradient(grad):
+        return None
+
+    def hook_the_input(cell, args):
+        args[0].register_hook(observe_gradient)
+        return (args[0],)
+
+    net = nn.ReLU()
+    if hooked:
+        net.register_forward_pre_hook(hook_the_input)
+
+    with fw.program(net) as compiled:
+        fw.expect("y1 at check 1", compiled(fw.tensor(X)), np.maximum(X, 0))
 
 
 @compiled_too
 @needs_no_hook
-def test_backward_pre_hook_on_a_compiled_module_with_an_unused_output(fw):
+@first_without_hooks
+def test_backward_pre_hook_on_a_compiled_module_with_an_unused_output(fw, hooked):
     """For an output that nothing uses, a backward pre-hook receives None or a tensor."""
-    program = Program(
-        classes=(
-            ModuleClass("Block1", ("x", "x"), weight=1),
-            ModuleClass(
-                "Block2",
-                ("y1[1]", "y1[1]"),
-                body=(Let("y1", Call("self.a", ("x",))),),
-                children=(Child("a", Layer("Block1")),),
-            ),
-        ),
-        hooks=(HookFunction("hook1", "backward_pre", returns=(Op("bend", ("grad_output[0]",)), "grad_output[1]")),),
-        steps=(
-            Create("net", Layer("Block2")),
-            Register("hook1", "net.a"),
-            Compile("net"),
-            Pass(
-                (Input("x"),),
-                (Let("y2", Call("net", ("x",), route="compiled")),),
-                loss=("y2[1]",),
-                method="grad",
-                gradients=("net.a.weight",),
-            ),
-        ),
-    )
+    import mindspore as ms
 
-    expect_program(fw, program)
+    class Twice(ms.nn.Cell):
+        def construct(self, x):
+            return x, x
+
+    class Net(ms.nn.Cell):
+        def construct(self, x):
+            return self.child(x)[1]
+
+    def change_the_unused(cell, grad_output):
+        return double_plus_sign(grad_output[0]), grad_output[1]
+
+    net = Net()
+    net.child = Twice()
+    net.child.weight = ms.Parameter(fw.tensor(OTHER_W))
+    if hooked:
+        net.child.register_backward_pre_hook(change_the_unused)
+
+    fw.expect("gradient of net.a.weight at check 1", weight_gradient(fw, net, net.child.weight), 0 * ONES)
 
 
 @compiled_too
-def test_tensor_hook_that_a_forward_hook_adds(fw):
+@first_without_hooks
+def test_tensor_hook_that_a_forward_hook_adds(fw, hooked):
     """A hook that a forward hook puts on the module's output changes the gradient."""
-    program = Program(
-        classes=(ModuleClass("Block1", (Op("scale", ("x",), constant=3.0),)),),
-        hooks=(
-            HookFunction("hook1", "tensor", returns=(Op("bend", ("grad",)),)),
-            HookFunction("hook2", "forward", body=(Register("hook1", "output"),)),
-        ),
-        steps=(
-            Create("net", Layer("Block1")),
-            Register("hook2", "net"),
-            Compile("net"),
-            Pass(
-                (Input("x"),),
-                (Let("y1", Call("net", ("x",), route="compiled")),),
-                loss=("y1",),
-                method="grad",
-                gradients=("x",),
-            ),
-        ),
-    )
 
-    expect_program(fw, program)
+    def hook_the_output(cell, args, output):
+        output.register_hook(double_plus_sign)
+
+    net = scaling(3)
+    if hooked:
+        net.register_forward_hook(hook_the_output)
+
+    fw.expect("gradient of x at check 1", input_gradient(fw, net), 9 * ONES if hooked else 3 * ONES)
 
 
 @compiled_too
 @not_in("ast", "bytecode")
 @needs_no_hook
-def test_saved_tensor_hooks_in_a_compiled_pass(fw):
+@first_without_hooks
+def test_saved_tensor_hooks_in_a_compiled_pass(fw, hooked):
     """Saved-tensor hooks may be switched on inside a function that is differentiated in graph mode."""
-    look_up(fw.adapter.package, "saved_tensors_hooks")
-    program = Program(
-        (
-            Create("net", Layer("ReLU")),
-            Compile("net"),
-            Pass(
-                (Input("x"),),
-                (With("saved_tensors", (Let("y1", Call("net", ("x",), route="compiled")),)),),
-                loss=("y1",),
-                method="grad",
-                gradients=("x",),
-            ),
-        )
-    )
+    import mindspore as ms
 
-    expect_program(fw, program)
+    if hooked:
+        look_up(ms, "saved_tensors_hooks")
+    with fw.program(ms.nn.ReLU()) as compiled:
+
+        def loss(x):
+            return compiled(x).sum()
+
+        def loss_under_hooks(x):
+            with ms.saved_tensors_hooks(lambda tensor: tensor.asnumpy(), ms.Tensor):
+                output = compiled(x)
+            return output.sum()
+
+        gradient = ms.grad(loss_under_hooks if hooked else loss)(fw.tensor(X))
+
+    fw.expect("gradient of x at check 1", gradient, ONES * (X > 0))
 
 
 @needs_no_hook
-def test_change_in_place_after_an_observing_backward_hook(fw):
+@first_without_hooks
+def test_change_in_place_after_an_observing_backward_hook(fw, hooked):
     """The output of a module with an observing backward hook may be changed in place."""
-    program = Program(
-        classes=(ModuleClass("Block1", (Op("scale", ("x",)),)),),
-        hooks=(HookFunction("hook1", "backward"),),
-        steps=(
-            Create("net", Layer("Block1")),
-            Register("hook1", "net"),
-            Pass(
-                (Input("x"),),
-                (Let("y1", Call("net", ("x",))), Change("y1")),
-                loss=("y1",),
-                method="grad",
-                gradients=("x",),
-            ),
-        ),
-    )
+    import mindspore as ms
 
-    expect_program(fw, program)
+    net = scaling(2)
+    if hooked:
+        net.register_backward_hook(observe_after)
+
+    def loss(x):
+        output = net(x)
+        output.copy_(output * 2)
+        return output.sum()
+
+    fw.expect("gradient of x at check 1", ms.grad(loss)(fw.tensor(X)), 4 * ONES)
 
 
 @needs_no_hook
-def test_forward_hook_may_add_another(fw):
+@first_without_hooks
+def test_forward_hook_may_add_another(fw, hooked):
     """A forward hook may register another forward hook on its own module."""
-    program = Program(
-        hooks=(HookFunction("hook1", "forward"), HookFunction("hook2", "forward", body=(Register("hook1", "module"),))),
-        steps=(
-            Create("net", Layer("ReLU")),
-            Register("hook2", "net"),
-            Pass((Input("x"),), (Let("y1", Call("net", ("x",))),)),
-            Pass((Input("x"),), (Let("y2", Call("net", ("x",))),), outputs=("y2",)),
-        ),
-    )
+    from mindspore import nn
 
-    expect_program(fw, program)
+    def add_a_hook(cell, args, output):
+        cell.register_forward_hook(observe_after)
+
+    net = nn.ReLU()
+    if hooked:
+        net.register_forward_hook(add_a_hook)
+    net(fw.tensor(X))
+
+    fw.expect("y2 at check 2", net(fw.tensor(X)), np.maximum(X, 0))
 
 
 @in_every_mode
 @not_in("ast", "bytecode", "graph")
-def test_pre_hook_of_an_exported_child_may_use_its_weight(fw):
+@first_without_hooks
+def test_pre_hook_of_an_exported_child_may_use_its_weight(fw, hooked):
     """A pre-hook that computes with its module's weight holds in an exported model."""
-    program = Program(
-        classes=(
-            ModuleClass("Block1", (Op("multiply", ("x", "self.weight")),), weight=0),
-            ModuleClass("Block2", (Call("self.a", ("x",)),), children=(Child("a", Layer("Block1")),)),
-        ),
-        hooks=(HookFunction("hook1", "forward_pre", returns=(Op("add", ("args[0]", "module.weight")),)),),
-        steps=(
-            Create("net", Layer("Block2")),
-            Register("hook1", "net.a"),
-            Compile("net"),
-            Pass((Input("x"),), (Let("y1", Call("net", ("x",), route="compiled")),), outputs=("y1",)),
-        ),
-    )
+    net = holding(weighted(fw.tensor(W)))
+    if hooked:
+        net.child.register_forward_pre_hook(add_the_weight)
 
-    expect_program(fw, program)
+    with fw.program(net, X) as loaded:
+        fw.expect("y1 at check 1", loaded(fw.tensor(X)), (X + W) * W if hooked else X * W)
 
 
 @compiled_too
 @not_in("bytecode")
 @needs_no_hook
-def test_hook_may_add_a_hook_in_a_compiled_model(fw):
+@first_without_hooks
+def test_hook_may_add_a_hook_in_a_compiled_model(fw, hooked):
     """A forward hook may add a pre-hook, also in a compiled model."""
-    program = Program(
-        classes=(ModuleClass("Block1", ("x",)),),
-        hooks=(
-            HookFunction("hook1", "forward_pre"),
-            HookFunction("hook2", "forward", body=(Register("hook1", "module"),)),
-        ),
-        steps=(
-            Create("net", Layer("Block1")),
-            Register("hook2", "net"),
-            Compile("net"),
-            Pass((Input("x"),), (Let("y1", Call("net", ("x",), route="compiled")),), outputs=("y1",)),
-        ),
-    )
 
-    expect_program(fw, program)
+    def add_a_hook(cell, args, output):
+        cell.register_forward_pre_hook(observe_before)
+
+    net = identity()
+    if hooked:
+        net.register_forward_hook(add_a_hook)
+
+    with fw.program(net) as compiled:
+        fw.expect("y1 at check 1", compiled(fw.tensor(X)), X)
 
 
 @compiled_too
 @not_in("bytecode")
-def test_pre_hook_of_a_compiled_module_may_use_its_weight(fw):
+@first_without_hooks
+def test_pre_hook_of_a_compiled_module_may_use_its_weight(fw, hooked):
     """A pre-hook that computes with its module's weight holds in a compiled model."""
-    program = Program(
-        classes=(ModuleClass("Block1", (Op("multiply", ("x", "self.weight")),), weight=1),),
-        hooks=(HookFunction("hook1", "forward_pre", returns=(Op("add", ("args[0]", "module.weight")),)),),
-        steps=(
-            Create("net", Layer("Block1")),
-            Register("hook1", "net"),
-            Compile("net"),
-            Pass(
-                (Input("x"),),
-                (Let("y1", Call("net", ("x",), route="compiled")),),
-                loss=("y1",),
-                method="grad",
-                gradients=("net.weight",),
-            ),
-        ),
-    )
+    net = weighted(fw.tensor(OTHER_W))
+    if hooked:
+        net.register_forward_pre_hook(add_the_weight)
 
-    expect_program(fw, program)
+    gradient = weight_gradient(fw, net, net.weight)
+    fw.expect("gradient of net.weight at check 1", gradient, X + 2 * OTHER_W if hooked else X)
 
 
 @in_every_mode
 @not_in("bytecode")
-def test_pre_hook_of_a_compiled_child_may_change_its_input_in_place(fw):
+@first_without_hooks
+def test_pre_hook_of_a_compiled_child_may_change_its_input_in_place(fw, hooked):
     """A pre-hook's change in place to the input holds in a compiled or exported model."""
-    program = Program(
-        classes=(
-            ModuleClass("Block1", (Op("scale", ("x",)),)),
-            ModuleClass("Block2", (Call("self.a", ("x",)),), children=(Child("a", Layer("Block1")),)),
-        ),
-        hooks=(HookFunction("hook1", "forward_pre", returns=("args[0]",), body=(Change("args[0]"),)),),
-        steps=(
-            Create("net", Layer("Block2")),
-            Register("hook1", "net.a"),
-            Compile("net"),
-            Pass((Input("x"),), (Let("y1", Call("net", (Op("scale", ("x",)),), route="compiled")),), outputs=("y1",)),
-        ),
-    )
 
-    expect_program(fw, program)
+    def double_in_place(cell, args):
+        args[0].copy_(args[0] * 2)
+        return (args[0],)
+
+    net = holding(scaling(2))
+    if hooked:
+        net.child.register_forward_pre_hook(double_in_place)
+
+    with fw.program(net, X) as compiled:
+        fw.expect("y1 at check 1", compiled(fw.tensor(X) * 2), 8 * X if hooked else 4 * X)
 
 
 @compiled_too
 @not_in("ast", "bytecode")
-def test_backward_hook_on_a_module_with_its_own_gradient_in_a_compiled_pass(fw):
+@first_without_hooks
+def test_backward_hook_on_a_module_with_its_own_gradient_in_a_compiled_pass(fw, hooked):
     """A backward hook replaces the gradient that a module defines for itself, also in a compiled pass."""
-    program = Program(
-        hooks=(HookFunction("hook1", "backward", returns=(Op("bend", ("grad_input[0]",)),)),),
-        steps=(
-            Create("net", Layer("Custom")),
-            Register("hook1", "net"),
-            Compile("net"),
-            Pass(
-                (Input("x"),),
-                (Let("y1", Call("net", ("x",), route="compiled")),),
-                loss=("y1",),
-                method="grad",
-                gradients=("x",),
-            ),
-        ),
-    )
 
-    expect_program(fw, program)
+    def change_gradient(cell, grad_input, grad_output):
+        return (double_plus_sign(grad_input[0]),)
+
+    net = with_its_own_gradient()
+    if hooked:
+        net.register_backward_hook(change_gradient)
+
+    fw.expect("gradient of x at check 1", input_gradient(fw, net), 11 * ONES if hooked else 5 * ONES)
 
 
 @compiled_too
 @not_in("ast", "bytecode")
-def test_backward_pre_hook_on_a_module_with_its_own_gradient_in_a_compiled_pass(fw):
+@first_without_hooks
+def test_backward_pre_hook_on_a_module_with_its_own_gradient_in_a_compiled_pass(fw, hooked):
     """A backward pre-hook applies before the gradient that a module defines for itself, also in a compiled pass."""
-    program = Program(
-        hooks=(HookFunction("hook1", "backward_pre", returns=(Op("bend", ("grad_output[0]",)),)),),
-        steps=(
-            Create("net", Layer("Custom")),
-            Register("hook1", "net"),
-            Compile("net"),
-            Pass(
-                (Input("x"),),
-                (Let("y1", Call("net", ("x",), route="compiled")),),
-                loss=("y1",),
-                method="grad",
-                gradients=("x",),
-            ),
-        ),
-    )
 
-    expect_program(fw, program)
+    def change_gradient(cell, grad_output):
+        return (double_plus_sign(grad_output[0]),)
+
+    net = with_its_own_gradient()
+    if hooked:
+        net.register_backward_pre_hook(change_gradient)
+
+    fw.expect("gradient of x at check 1", input_gradient(fw, net), 15 * ONES if hooked else 5 * ONES)
 
 
 @compiled_too
 @not_in("bytecode")
-def test_weight_hook_applies_once_beside_a_backward_pre_hook(fw):
+@first_without_hooks
+def test_weight_hook_applies_once_beside_a_backward_pre_hook(fw, hooked):
     """A hook on a weight applies once, though its module has an observing backward pre-hook."""
-    program = Program(
-        classes=(ModuleClass("Block1", (Op("multiply", ("x", "self.weight")),), weight=0),),
-        hooks=(
-            HookFunction("hook1", "tensor", returns=(Op("bend", ("grad",)),)),
-            HookFunction("hook2", "backward_pre"),
-        ),
-        steps=(
-            Create("net", Layer("Block1")),
-            Register("hook1", "net.weight"),
-            Register("hook2", "net"),
-            Compile("net"),
-            Pass(
-                (Input("x"),),
-                (Let("y1", Call("net", ("x",), route="compiled")),),
-                loss=("y1",),
-                method="grad",
-                gradients=("net.weight",),
-            ),
-        ),
-    )
+    net = weighted(fw.tensor(W))
+    if hooked:
+        net.weight.register_hook(double_plus_sign)
+        net.register_backward_pre_hook(observe_before)
 
-    expect_program(fw, program)
+    gradient = weight_gradient(fw, net, net.weight)
+    fw.expect("gradient of net.weight at check 1", gradient, 2 * X + np.sign(X) if hooked else X)
 
 
 @compiled_too
 @not_in("bytecode")
-def test_pre_hook_may_call_a_module_with_its_own_gradient_again(fw):
+@first_without_hooks
+def test_pre_hook_may_call_a_module_with_its_own_gradient_again(fw, hooked):
     """A pre-hook that calls a module of the model again gives the right weight gradient beside a backward pre-hook."""
-    program = Program(
-        classes=(
-            ModuleClass("Block1", (Op("multiply", ("x", "self.weight")),), weight=0),
-            ModuleClass("Block2", (Call("self.a", (Op("custom", ("x",)),)),), children=(Child("a", Layer("Block1")),)),
-        ),
-        hooks=(
-            HookFunction("hook1", "backward_pre"),
-            HookFunction("hook2", "forward_pre", returns=(Op("custom", ("args[0]",)),)),
-        ),
-        steps=(
-            Create("net", Layer("Block2")),
-            Register("hook1", "net.a"),
-            Register("hook2", "net.a"),
-            Compile("net"),
-            Pass(
-                (Input("x"),),
-                (Let("y1", Call("net", ("x",), route="compiled")),),
-                loss=("y1",),
-                method="grad",
-                gradients=("net.a.weight",),
-            ),
-        ),
-    )
+    from mindspore import nn
 
-    expect_program(fw, program)
+    custom = with_its_own_gradient()
+
+    class Net(nn.Cell):
+        def construct(self, x):
+            return self.child(custom(x))
+
+    def call_again(cell, args):
+        return (custom(args[0]),)
+
+    net = Net()
+    net.child = weighted(fw.tensor(W))
+    if hooked:
+        net.child.register_backward_pre_hook(observe_before)
+        net.child.register_forward_pre_hook(call_again)
+
+    gradient = weight_gradient(fw, net, net.child.weight)
+    fw.expect("gradient of net.a.weight at check 1", gradient, 9 * X if hooked else 3 * X)
 
 
 @compiled_too
 @not_in("bytecode")
 @needs_no_hook
-def test_backward_hook_on_a_compiled_module_with_an_unused_input(fw):
+@first_without_hooks
+def test_backward_hook_on_a_compiled_module_with_an_unused_input(fw, hooked):
     """A backward hook gets a tensor or None for an unused input, also in a compiled model."""
-    program = Program(
-        classes=(ModuleClass("Block1", ("z",), parameters=("x", "z"), weight=0),),
-        hooks=(HookFunction("hook1", "backward", returns=(Op("bend", ("grad_input[0]",)), "grad_input[1]")),),
-        steps=(
-            Create("net", Layer("Block1")),
-            Register("hook1", "net"),
-            Compile("net"),
-            Pass(
-                (Input("x"), Input("z")),
-                (Let("y1", Call("net", ("z", "x"), route="compiled")),),
-                loss=("y1",),
-                method="grad",
-                gradients=("net.weight",),
-            ),
-        ),
-    )
+    import mindspore as ms
 
-    expect_program(fw, program)
+    class Second(ms.nn.Cell):
+        def construct(self, first, second):
+            return second
+
+    def change_the_unused(cell, grad_input, grad_output):
+        return double_plus_sign(grad_input[0]), grad_input[1]
+
+    net = Second()
+    net.weight = ms.Parameter(fw.tensor(W))
+    if hooked:
+        net.register_backward_hook(change_the_unused)
+    with fw.program(net) as compiled:
+
+        def loss(x, z):
+            return compiled(z, x).sum()
+
+        (gradient,) = ms.grad(loss, None, [net.weight])(fw.tensor(X), fw.tensor(X))
+
+    fw.expect("gradient of net.weight at check 1", gradient, 0 * ONES)

@@ -1,258 +1,262 @@
-"""What hunts have found in Paddle. Each program runs as source in Paddle's own API."""
+"""What hunts have found in Paddle, in Paddle's own API."""
+
+import contextlib
+
+import numpy as np
+from found_support import ONES, OTHER_W, W, X, double_plus_sign, first_without_hooks, observe
 
 from hookmatrix_cell.marks import compiled_too, in_every_mode, needs_no_hook, not_in, only_on
-from hookmatrix_cell.programs.cases import expect_program
-from hookmatrix_cell.programs.model import (
-    Call,
-    Child,
-    Compile,
-    Create,
-    HookFunction,
-    Input,
-    Layer,
-    Let,
-    ModuleClass,
-    Op,
-    Pass,
-    Program,
-    Register,
-    Remove,
-    With,
-)
 
 pytestmark = only_on("paddle")
 
 
-def test_leaf_hook_applies_to_a_functional_gradient(fw):
+def identity():
+    from paddle import nn
+
+    class Identity(nn.Layer):
+        def forward(self, x):
+            return x
+
+    return Identity()
+
+
+def doubling():
+    from paddle import nn
+
+    class Double(nn.Layer):
+        def forward(self, x):
+            return x * 2
+
+    return Double()
+
+
+def custom_function():
+    import paddle
+
+    class Custom(paddle.autograd.PyLayer):
+        @staticmethod
+        def forward(ctx, x):
+            return x * 3
+
+        @staticmethod
+        def backward(ctx, grad):
+            return grad * 5
+
+    return Custom
+
+
+def saving_to_numpy(hooked):
+    import paddle
+
+    if not hooked:
+        return contextlib.nullcontext()
+    return paddle.autograd.saved_tensors_hooks(lambda tensor: tensor.numpy(), paddle.to_tensor)
+
+
+@first_without_hooks
+def test_leaf_hook_applies_to_a_functional_gradient(fw, hooked):
     """A hook on an input changes the gradient that the functional API returns for it."""
-    program = Program(
-        hooks=(HookFunction("hook1", "tensor", returns=(Op("bend", ("grad",)),)),),
-        steps=(Pass((Input("x"),), (Register("hook1", "x"),), loss=("x",), method="grad", gradients=("x",)),),
-    )
+    import paddle
 
-    expect_program(fw, program)
+    x = fw.variable(X)
+    if hooked:
+        x.register_hook(double_plus_sign)
+    (gradient,) = paddle.grad(x.sum(), [x], allow_unused=True)
+
+    fw.expect("gradient of x at check 1", gradient, 3 * ONES if hooked else ONES)
 
 
 @needs_no_hook
-def test_saved_tensor_hooks_around_a_recomputation(fw):
+@first_without_hooks
+def test_saved_tensor_hooks_around_a_recomputation(fw, hooked):
     """Saved-tensor hooks may be active while a child is recomputed."""
-    program = Program(
-        classes=(
-            ModuleClass("Block1", ("x",)),
-            ModuleClass(
-                "Block2", (Call("self.a", ("x",), route="recompute"),), children=(Child("a", Layer("Block1")),)
-            ),
-        ),
-        steps=(
-            Create("net", Layer("Block2")),
-            Pass((Input("x"),), (With("saved_tensors", (Let("y1", Call("net", ("x",))),)),), outputs=("y1",)),
-        ),
-    )
+    from paddle.distributed.fleet.utils import recompute
 
-    expect_program(fw, program)
+    x = fw.variable(X)
+    with saving_to_numpy(hooked):
+        output = recompute(identity(), x, use_reentrant=False, preserve_rng_state=False)
+
+    fw.expect("y1 at check 1", output, X)
 
 
 @needs_no_hook
-def test_saved_tensor_hooks_around_a_reentrant_recomputation(fw):
+@first_without_hooks
+def test_saved_tensor_hooks_around_a_reentrant_recomputation(fw, hooked):
     """Hooks that move saved tensors to NumPy and back leave the gradient of a recomputed child as it is."""
-    program = Program(
-        classes=(
-            ModuleClass(
-                "Block1", (Call("self.b", ("x",), route="reentrant"),), children=(Child("b", Layer("Linear")),)
-            ),
-        ),
-        steps=(
-            Create("net", Layer("Block1")),
-            Pass(
-                (Input("x"),),
-                (With("saved_tensors", (Let("y1", Call("net", ("x",))),)),),
-                loss=("y1",),
-                gradients=("x",),
-            ),
-        ),
-    )
+    from paddle import nn
+    from paddle.distributed.fleet.utils import recompute
 
-    expect_program(fw, program)
+    layer = nn.Linear(2, 2, bias_attr=False)
+    layer.weight.set_value(W)
+    x = fw.variable(X)
+    with saving_to_numpy(hooked):
+        output = recompute(layer, x, use_reentrant=True, preserve_rng_state=False)
+    output.sum().backward()
+
+    fw.expect("gradient of x at check 1", x.grad, ONES @ W.T)
 
 
 @needs_no_hook
-def test_saved_tensor_hooks_on_a_transposed_tensor(fw):
+@first_without_hooks
+def test_saved_tensor_hooks_on_a_transposed_tensor(fw, hooked):
     """Hooks that move saved tensors to NumPy and back keep the layout of a transposed tensor."""
-    program = Program(
-        classes=(
-            ModuleClass("Block1", (Op("multiply", ("x", "self.weight")),), weight=1),
-            ModuleClass(
-                "Block2", (Call("self.a", (Op("transpose", ("x",)),)),), children=(Child("a", Layer("Block1")),)
-            ),
-        ),
-        steps=(
-            Create("net", Layer("Block2")),
-            Pass(
-                (Input("x"),),
-                (With("saved_tensors", (Let("y1", Call("net", ("x",))),)),),
-                loss=("y1",),
-                gradients=("net.a.weight",),
-            ),
-        ),
-    )
+    x = fw.variable(X)
+    weight = fw.variable(OTHER_W)
+    with saving_to_numpy(hooked):
+        output = x.transpose([1, 0]) * weight
+    output.sum().backward()
 
-    expect_program(fw, program)
+    fw.expect("gradient of net.a.weight at check 1", weight.grad, X.T)
 
 
 @needs_no_hook
-def test_hook_may_add_a_hook_of_its_own_kind(fw):
+@first_without_hooks
+def test_hook_may_add_a_hook_of_its_own_kind(fw, hooked):
     """A pre-hook may register another pre-hook on its own module."""
-    program = Program(
-        hooks=(
-            HookFunction("hook1", "forward_pre"),
-            HookFunction("hook2", "forward_pre", body=(Register("hook1", "module"),)),
-        ),
-        steps=(
-            Create("net", Layer("ReLU")),
-            Register("hook2", "net"),
-            Pass((Input("x"),), (Let("y1", Call("net", ("x",))),)),
-            Pass((Input("x"),), (Let("y2", Call("net", ("x",))),), outputs=("y2",)),
-        ),
-    )
+    from paddle import nn
 
-    expect_program(fw, program)
+    def add_a_hook(layer, args):
+        layer.register_forward_pre_hook(observe)
+
+    net = nn.ReLU()
+    if hooked:
+        net.register_forward_pre_hook(add_a_hook)
+    net(fw.variable(X))
+
+    fw.expect("y2 at check 2", net(fw.variable(X)), np.maximum(X, 0))
 
 
-def test_tensor_hook_on_the_result_of_a_custom_function(fw):
+@first_without_hooks
+def test_tensor_hook_on_the_result_of_a_custom_function(fw, hooked):
     """A hook on the result of a custom gradient function changes the gradient."""
-    program = Program(
-        hooks=(HookFunction("hook1", "tensor", returns=(Op("bend", ("grad",)),)),),
-        steps=(
-            Pass(
-                (Input("x"),),
-                (Let("v1", Op("custom", ("x",))), Register("hook1", "v1")),
-                loss=("v1",),
-                gradients=("x",),
-            ),
-        ),
-    )
+    x = fw.variable(X)
+    output = custom_function().apply(x)
+    if hooked:
+        output.register_hook(double_plus_sign)
+    output.sum().backward()
 
-    expect_program(fw, program)
+    fw.expect("gradient of x at check 1", x.grad, 15 * ONES if hooked else 5 * ONES)
 
 
-def test_tensor_hook_on_the_result_of_a_recomputation(fw):
+@first_without_hooks
+def test_tensor_hook_on_the_result_of_a_recomputation(fw, hooked):
     """A hook on the result of a reentrant recomputation changes the gradient."""
-    program = Program(
-        classes=(
-            ModuleClass("Block1", (Op("scale", ("x",)),)),
-            ModuleClass(
-                "Block2", (Call("self.a", ("x",), route="reentrant"),), children=(Child("a", Layer("Block1")),)
-            ),
-        ),
-        hooks=(HookFunction("hook1", "tensor", returns=(Op("bend", ("grad",)),)),),
-        steps=(
-            Create("net", Layer("Block2")),
-            Pass(
-                (Input("x"),), (Let("y1", Call("net", ("x",))), Register("hook1", "y1")), loss=("y1",), gradients=("x",)
-            ),
-        ),
-    )
+    from paddle.distributed.fleet.utils import recompute
 
-    expect_program(fw, program)
+    x = fw.variable(X)
+    output = recompute(doubling(), x, use_reentrant=True, preserve_rng_state=False)
+    if hooked:
+        output.register_hook(double_plus_sign)
+    output.sum().backward()
+
+    fw.expect("gradient of x at check 1", x.grad, 6 * ONES if hooked else 2 * ONES)
 
 
 @compiled_too
 @not_in("sot")
-def test_tensor_hook_on_an_input_that_the_model_returns(fw):
+@first_without_hooks
+def test_tensor_hook_on_an_input_that_the_model_returns(fw, hooked):
     """A model that returns its input returns that very tensor, so a hook on the result sees every use of the input."""
-    program = Program(
-        hooks=(HookFunction("hook1", "tensor", returns=(Op("bend", ("grad",)),)),),
-        steps=(
-            Create("net", Layer("Identity")),
-            Compile("net"),
-            Pass(
-                (Input("x"),),
-                (Let("y1", Call("net", ("x",), route="compiled")), Register("hook1", "y1")),
-                loss=("x",),
-                gradients=("x",),
-            ),
-        ),
-    )
+    from paddle import nn
 
-    expect_program(fw, program)
+    x = fw.variable(X)
+    with fw.program(nn.Identity()) as compiled:
+        output = compiled(x)
+    if hooked:
+        output.register_hook(double_plus_sign)
+    x.sum().backward()
+
+    fw.expect("gradient of x at check 1", x.grad, 3 * ONES if hooked else ONES)
 
 
 @compiled_too
-def test_tensor_hook_on_a_result_that_the_program_also_uses(fw):
+@first_without_hooks
+def test_tensor_hook_on_a_result_that_the_program_also_uses(fw, hooked):
     """A hook on one of a model's results sees the gradient from that tensor's use inside the model."""
-    program = Program(
-        classes=(
-            ModuleClass("Block1", (Op("scale", ("v1",)), "v1"), body=(Let("v1", Op("scale", ("x",), constant=3.0)),)),
-        ),
-        hooks=(HookFunction("hook1", "tensor", returns=(Op("bend", ("grad",)),)),),
-        steps=(
-            Create("net", Layer("Block1")),
-            Compile("net"),
-            Pass(
-                (Input("x"),),
-                (Let("y1", Call("net", ("x",), route="compiled")), Register("hook1", "y1[1]")),
-                loss=("y1[0]",),
-                gradients=("x",),
-            ),
-        ),
-    )
+    from paddle import nn
 
-    expect_program(fw, program)
+    class Net(nn.Layer):
+        def forward(self, x):
+            inner = x * 3
+            return inner * 2, inner
+
+    x = fw.variable(X)
+    with fw.program(Net()) as compiled:
+        output, inner = compiled(x)
+    if hooked:
+        inner.register_hook(double_plus_sign)
+    output.sum().backward()
+
+    fw.expect("gradient of x at check 1", x.grad, 15 * ONES if hooked else 6 * ONES)
 
 
 @compiled_too
 @not_in("sot")
-def test_forward_hook_may_call_a_custom_function_in_a_compiled_model(fw):
+@first_without_hooks
+def test_forward_hook_may_call_a_custom_function_in_a_compiled_model(fw, hooked):
     """A forward hook may apply a custom gradient function, as a module's own code may."""
-    program = Program(
-        classes=(
-            ModuleClass("Block1", (Op("scale", ("x",)),)),
-            ModuleClass("Block2", (Call("self.a", ("x",)),), children=(Child("a", Layer("Block1")),)),
-        ),
-        hooks=(HookFunction("hook1", "forward", returns=(Op("custom", ("output",)),)),),
-        steps=(
-            Create("net", Layer("Block2")),
-            Register("hook1", "net.a"),
-            Compile("net", through_function=True),
-            Pass((Input("x"),), (Let("y1", Call("net", ("x",), route="compiled")),), loss=("y1",), gradients=("x",)),
-        ),
-    )
+    from paddle import nn
 
-    expect_program(fw, program)
+    class Net(nn.Layer):
+        def forward(self, x):
+            return self.child(x)
+
+    custom = custom_function()
+
+    def apply_custom(layer, args, output):
+        return custom.apply(output)
+
+    net = Net()
+    net.child = doubling()
+    if hooked:
+        net.child.register_forward_post_hook(apply_custom)
+    x = fw.variable(X)
+    with fw.program(net) as compiled:
+        compiled(x).sum().backward()
+
+    fw.expect("gradient of x at check 1", x.grad, 10 * ONES if hooked else 2 * ONES)
 
 
 @compiled_too
-def test_hook_that_removed_itself_is_gone_in_the_next_compiled_call(fw):
+@first_without_hooks
+def test_hook_that_removed_itself_is_gone_in_the_next_compiled_call(fw, hooked):
     """A forward hook that removes itself applies to one call only, also in a compiled model."""
-    program = Program(
-        classes=(ModuleClass("Block1", ("x",)),),
-        hooks=(HookFunction("hook1", "forward", returns=(Op("scale", ("output",)),), body=(Remove("handle1"),)),),
-        steps=(
-            Create("net", Layer("Block1")),
-            Register("hook1", "net", handle="handle1"),
-            Compile("net", through_function=True),
-            Pass((Input("x"),), (Let("y1", Call("net", ("x",), route="compiled")),), outputs=("y1",)),
-            Pass((Input("x"),), (Let("y2", Call("net", ("x",), route="compiled")),), loss=("y2",), gradients=("x",)),
-        ),
-    )
+    from paddle import nn
 
-    expect_program(fw, program)
+    class Net(nn.Layer):
+        def forward(self, x):
+            return self.child(x) + 0  # so that each call has something to compile
+
+    def double_once(layer, args, output):
+        handle.remove()
+        return output * 2
+
+    net = Net()
+    net.child = identity()
+    if hooked:
+        handle = net.child.register_forward_post_hook(double_once)
+    x = fw.variable(X)
+    with fw.program(net) as compiled:
+        fw.expect("y1 at check 1", compiled(fw.variable(X)), 2 * X if hooked else X)
+        compiled(x).sum().backward()
+
+    fw.expect("gradient of x at check 2", x.grad, ONES)
 
 
 @in_every_mode
 @not_in("sot", "ast")
 @needs_no_hook
-def test_pre_hook_with_kwargs_on_a_saved_model(fw):
+@first_without_hooks
+def test_pre_hook_with_kwargs_on_a_saved_model(fw, hooked):
     """An observing pre-hook that asks for keywords does not keep its module from being saved."""
-    program = Program(
-        classes=(ModuleClass("Block1", ("x",)),),
-        hooks=(HookFunction("hook1", "forward_pre", with_kwargs=True),),
-        steps=(
-            Create("net", Layer("Block1")),
-            Register("hook1", "net"),
-            Compile("net"),
-            Pass((Input("x"),), (Let("y1", Call("net", ("x",), route="compiled")),), outputs=("y1",)),
-        ),
-    )
 
-    expect_program(fw, program)
+    def with_keywords(layer, args, kwargs):
+        return None
+
+    net = identity()
+    if hooked:
+        net.register_forward_pre_hook(with_keywords, with_kwargs=True)
+
+    x = fw.variable(X)
+    with fw.program(net, x) as loaded:
+        fw.expect("y1 at check 1", loaded(x), X)

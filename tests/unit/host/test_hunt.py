@@ -29,7 +29,6 @@ FINDING = Finding(
     expected="y = 1",
     observed="y = 2",
     script="# Expected: y = 1\nraise SystemExit(1)\n",
-    program="Program(())",
     traits=("tensor",),
     number=7,
 )
@@ -93,6 +92,13 @@ def test_the_reports_give_the_script_and_count_programs(tmp_path):
     assert "1,200 programs, 1 finding, 1 listed apart" in summary
     assert "raise SystemExit(1)" in (tmp_path / "junit.xml").read_text()
     assert json.loads((tmp_path / "results.json").read_text())["cells"][0]["hunt_minutes"] == 1
+
+
+def test_a_stored_finding_that_holds_its_program_still_replays():
+    stored = dataclasses.replace(FOUND, observation=FOUND.observation | {"program": "Program(())"})
+    (target,) = choose([result(stored, search("fail"), status=Status.FAILED)], None)
+
+    assert findings_to_replay(target, isolated=True, consent=Consent(False)) == (FINDING,)
 
 
 def test_repro_replays_the_findings_and_not_the_search():

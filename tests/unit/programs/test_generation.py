@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from hookmatrix_cell.programs import model, tree
+from hookmatrix_cell.programs import model
 from hookmatrix_cell.programs.dialects import DIALECTS
 from hookmatrix_cell.programs.generation import numbered_program
 from hookmatrix_cell.programs.reference.prediction import predict
@@ -82,11 +82,6 @@ def test_most_programs_for_saving_have_only_hooks_that_are_saved_and_some_have_o
     losing = sum(any(each <= traits for each in lost for traits in prediction.traits) for _, prediction in programs)
 
     assert 0.1 < losing / len(programs) < 0.4
-
-
-def test_a_program_survives_being_written_as_python():
-    for program, _ in valid(DIALECTS["torch"]("aot_eager", "cpu"), 40):
-        assert eval(tree.as_python(program), vars(model).copy()) == program
 
 
 @pytest.mark.parametrize(

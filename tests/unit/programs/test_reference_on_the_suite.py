@@ -1,20 +1,17 @@
 """The reference against the hook suite's own cases, and each trigger against the cases of its entry."""
 
 import fnmatch
+import functools
 import json
 import os
-import runpy
+import re
 import subprocess
 import sys
-import types
 from pathlib import Path
-from unittest import mock
 
 import pytest
 
-from hookmatrix_cell.programs import cases
 from hookmatrix_cell.programs.dialects import DIALECTS
-from hookmatrix_cell.programs.reference.prediction import predict
 from hookmatrix_cell.protocol.frameworks import EAGER, FRAMEWORKS
 from hookmatrix_cell.verdicts import expectations
 from support import ROOT
@@ -45,28 +42,6 @@ def on_the_reference(tmp_path_factory):
     return json.loads(output.read_text())
 
 
-def unmarked(function):
-    return function
-
-
-@pytest.fixture(scope="module")
-def found_programs():
-    """The program of each case that a hunt found, by the case's id."""
-    programs = {}
-    # This pytest does not know the suite's marks, and they do not matter here.
-    marks = types.SimpleNamespace(compiled_too=unmarked, in_every_mode=unmarked, needs_no_hook=unmarked)
-    marks.only_on = marks.not_in = marks.needs = lambda *names: unmarked
-    with (
-        mock.patch.dict(sys.modules, {"hookmatrix_cell.marks": marks}),
-        mock.patch.object(cases, "expect_program", lambda fw, program: programs.update({fw.id: program})),
-    ):
-        for path in (SUITE / "found").glob("test_*.py"):
-            for name, function in runpy.run_path(path).items():
-                if name.startswith("test_"):
-                    function(types.SimpleNamespace(id=name.removeprefix("test_"), adapter=mock.Mock()))
-    return programs
-
-
 def test_the_reference_passes_every_case_that_it_can_run(on_the_reference):
     patterns = [pattern for patterns in NOT_MODELLED.values() for pattern in patterns]
     wrong = {label: result["outcome"] for label, result in on_the_reference.items() if "wrong:" in result["outcome"]}
@@ -80,9 +55,19 @@ def test_the_reference_passes_every_case_that_it_can_run(on_the_reference):
     assert sum(result["outcome"] == "pass" for result in on_the_reference.values()) >= 400
 
 
-def traits_of(case, framework, mode, on_the_reference, found_programs):
-    if case in found_programs:
-        return predict(found_programs[case], DIALECTS[framework](mode, "cpu").setting).traits
+@functools.cache
+def found_cases():
+    """They use the frameworks' own APIs, so the reference cannot run them."""
+    text = "".join(path.read_text() for path in (SUITE / "found").glob("test_*.py"))
+    return set(re.findall(r"^def test_(\w+)", text, re.MULTILINE))
+
+
+def entries_with_triggers(framework):
+    files = [expectations.read(path) for path in SUITE.rglob(f"expectations/{framework}.toml")]
+    return [entry for file in files for entry in file.entries if entry.triggers]
+
+
+def traits_of(case, framework, mode, on_the_reference):
     like = EAGER
     if DIALECTS[framework](mode, "cpu").setting.compiles:
         like = "export" if mode in FRAMEWORKS[framework].saved else "aot_eager"
@@ -90,16 +75,15 @@ def traits_of(case, framework, mode, on_the_reference, found_programs):
 
 
 @pytest.mark.parametrize("framework", DIALECTS)
-def test_each_trigger_matches_a_case_of_its_own_entry(framework, on_the_reference, found_programs):
-    files = [expectations.read(path) for path in SUITE.rglob(f"expectations/{framework}.toml")]
-    entries = [entry for file in files for entry in file.entries if entry.triggers]
+def test_each_trigger_matches_a_case_of_its_own_entry(framework, on_the_reference):
+    entries = [entry for entry in entries_with_triggers(framework) if found_cases().isdisjoint(entry.scope.cases)]
     unmatched = []
     for entry in entries:
         for mode in entry.scope.modes or [EAGER]:
             hooks = [
                 set(traits)
                 for case in entry.scope.cases or entry.scope.features
-                for traits in traits_of(case, framework, mode, on_the_reference, found_programs)
+                for traits in traits_of(case, framework, mode, on_the_reference)
             ]
             for trigger in entry.triggers:
                 # The control of an option only looks it up, and registers no hook.
@@ -112,9 +96,8 @@ def test_each_trigger_matches_a_case_of_its_own_entry(framework, on_the_referenc
     assert unmatched == []
 
 
-def test_each_found_case_has_an_entry_with_a_trigger(found_programs):
-    files = [expectations.read(path) for path in (SUITE / "found/expectations").glob("*.toml")]
-    steered = {case for file in files for entry in file.entries if entry.triggers for case in entry.scope.cases}
+def test_each_found_case_has_an_entry_with_a_trigger():
+    steered = {case for name in DIALECTS for entry in entries_with_triggers(name) for case in entry.scope.cases}
 
-    assert found_programs
-    assert steered == set(found_programs)
+    assert found_cases()
+    assert found_cases() - steered == set()

@@ -79,7 +79,6 @@ class Dialect(abc.ABC):
     custom_gradient: ClassVar[str]
     """The definition of the `custom` operation."""
     linear_is_transposed: ClassVar[bool] = True
-    eager_mode_reads_source: ClassVar[bool] = True
 
     def __init__(self, mode: str, device: str, *, like: str | None = None, setup: Sequence[str] = ()) -> None:
         self.mode = mode
@@ -120,10 +119,6 @@ class Dialect(abc.ABC):
     @property
     def saves(self) -> bool:
         return self.mode in FRAMEWORKS[self.framework].saved
-
-    @property
-    def needs_source_file(self) -> bool:
-        return not self.is_eager or self.eager_mode_reads_source
 
     @property
     def features(self) -> frozenset[str]:

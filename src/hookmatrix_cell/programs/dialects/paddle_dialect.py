@@ -82,7 +82,6 @@ class PaddleDialect(Dialect):
     }
     custom_gradient = _CUSTOM_GRADIENT
     linear_is_transposed = False
-    eager_mode_reads_source = False
 
     def compiler_features(self) -> set[str]:
         return {"eager_calls", "graph_break"} if self.mode == "sot" else {"eager_calls"}
