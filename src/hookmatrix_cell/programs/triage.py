@@ -20,9 +20,8 @@ SHRINK_SECONDS = 300
 
 _INCIDENTAL_TRAITS = {
     *("records", "replaces", "returns_none", "by_backward", "by_grad", "functional_gradient", "on_callers_tensor"),
-    *("added_in_module", "on_built_in", "used_twice", "returns_its_input", "called_before", "on_input", "on_leaf"),
-    *("has_view", "compiled_module", "compiled_function", "on_compiled_input", "on_compiled_root"),
-    *("on_compiled_child", "repeated_output", "input_without_gradient", "output_without_gradient", "unused_input"),
+    *("called_before", "on_leaf", "has_view", "on_compiled_input", "on_compiled_root", "on_compiled_child"),
+    *("input_without_gradient", "unused_input"),
 }
 """One defect often shrinks to programs that differ in these."""
 

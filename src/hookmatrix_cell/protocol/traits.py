@@ -32,17 +32,14 @@ OF_THE_HOOK = {
     "returns_bare": "It is a pre-hook that returns a tensor, not a tuple.",
     "uses_weight": "It computes with its module's weight.",
     "records": "It appends to a Python list.",
-    "raises": "It raises an exception.",
     "changes_hooks": "It adds or removes a hook.",
     "added_by_hook": "Another hook registers it.",
-    "added_in_module": "It is put on a tensor during a module's call.",
     "added_after_use": "It is put on a tensor that an operation has already used.",
     "added_in_compiled_code": "Compiled code registers it.",
     "added_after_compiling": "It is registered after the model has run compiled.",
     "added_while_running": "It is registered while the hooks of its own list run.",
     "removed": "It is removed.",
     "removed_twice": "It is removed again.",
-    "removed_by_hook": "A hook removes it.",
     "removed_in_compiled_code": "Compiled code removes it.",
     "removed_after_compiling": "It is removed after the model has run compiled.",
     "removed_while_running": "It is removed while the hooks of its own list run.",
@@ -50,28 +47,21 @@ OF_THE_HOOK = {
 
 OF_ITS_MODULE = {
     "on_module": "It hangs on a module.",
-    "on_built_in": "The module is one of the framework's own.",
     "on_custom_module": "The module defines its own gradient.",
     "in_sequential": "The module is a member of a sequential container.",
-    "shared": "Two attributes hold the module.",
     "copied": "The module or weight is copied, or is a copy.",
     "called_before": "The module is called more than once.",
     "called_again": "The module is called more than once in one call of the model.",
     "keyword_call": "The module is called with a keyword argument.",
     "several_inputs": "The module takes two positional tensors.",
     "several_outputs": "The module gives two tensors.",
-    "repeated_output": "The module gives one tensor twice.",
     "list_output": "The module gives a list.",
     "dict_output": "The module gives a dict.",
-    "returns_its_input": "The module gives a tensor that it was given.",
     "input_without_gradient": "One of the module's inputs needs no gradient.",
-    "output_without_gradient": "One of the module's outputs needs no gradient.",
     "unused_input": "The module has a backward hook, and no gradient reaches one of its inputs.",
     "unused_output": "The module has a backward hook, and no gradient comes to one of its outputs.",
     "edge_changed_in_place": "The module has a backward hook, and an input or output is changed in place.",
-    "without_gradients": "The module is called while gradients are off.",
     "recomputed": "The module is called, or the tensor is hooked, in a recomputation.",
-    "reentrant": "The module is called in a reentrant recomputation.",
     "compiled": "The module is called in compiled code.",
     "on_compiled_root": "The module is the one that was compiled.",
     "on_compiled_child": "The module is held by the one that was compiled.",
@@ -84,25 +74,19 @@ OF_ITS_MODULE = {
 
 OF_ITS_TENSOR = {
     "on_leaf": "The tensor is an input or a weight.",
-    "on_input": "The tensor is an input of a pass.",
     "on_weight": "The tensor is a weight.",
     "on_view": "The tensor is a view.",
     "has_view": "A view is taken of the tensor.",
     "on_callers_tensor": "The tensor was made outside the function that hooks it.",
     "on_custom_output": "The tensor is the result of a custom gradient function.",
     "on_recomputed_output": "The tensor is the result of a recomputation.",
-    "used_twice": "Two operations use the tensor.",
-    "used_in_recomputation": "A recomputation uses the tensor.",
-    "changed_in_place": "The tensor or an alias is changed in place later.",
     "changed_directly": "The tensor itself is changed in place later.",
     "alias_changed_in_place": "The tensor has an alias, and one of the two is changed in place later.",
-    "after_in_place": "The tensor was changed in place earlier.",
     "after_alias_changed": "The tensor has an alias, and one of the two was changed in place earlier.",
     "made_in_compiled_code": "Compiled code computes the tensor.",
     "used_in_compiled_code": "Compiled code uses the tensor.",
     "on_compiled_input": "The tensor is an argument of the compiled model.",
     "on_compiled_output": "The compiled model returns the tensor.",
-    "view_is_compiled_output": "The compiled model returns a view of the tensor.",
 }
 
 OF_THE_PROGRAM = {
@@ -140,13 +124,17 @@ OF_THE_PROGRAM = {
     "functional_call": "A model is called through the functional API.",
     "deep_copy": "A model is deep-copied.",
     "pickle": "A model is pickled.",
-    "optimizer_step": "An optimiser takes a step.",
-    "state_loaded": "A state dict is loaded.",
-    "compiled_module": "A module is compiled directly.",
-    "compiled_function": "A function that calls a module is compiled.",
     "second_instance_compiled": "Two instances of one class run compiled.",
-    "also_run_eagerly": "A model is called eagerly after one was compiled.",
     "graph_break": "Compiled code has an explicit graph break.",
 }
 
 TRAITS = KINDS | OF_THE_HOOK | OF_ITS_MODULE | OF_ITS_TENSOR | OF_THE_PROGRAM
+
+RETIRED = (
+    *("added_in_module", "after_in_place", "also_run_eagerly", "changed_in_place", "compiled_function"),
+    *("compiled_module", "on_built_in", "on_input", "optimizer_step", "output_without_gradient", "raises"),
+    *("reentrant", "removed_by_hook", "repeated_output", "returns_its_input", "shared", "state_loaded"),
+    *("used_in_recomputation", "used_twice", "view_is_compiled_output", "without_gradients"),
+)
+"""Stored files may name these. No hook has them, so such a trigger leaves nothing out: without the word it would be
+wider than its author meant."""

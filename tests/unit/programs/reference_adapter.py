@@ -130,7 +130,6 @@ class ReferenceAdapter(Adapter):
             return x
 
         module = self.function(in_place if inplace else Tensor.relu)
-        module.traits.add("on_built_in")
         return module
 
     def sigmoid(self):
@@ -194,7 +193,6 @@ class ReferenceAdapter(Adapter):
         return handle
 
     def compile(self, module, mode, example, folder):
-        current().traits.add("compiled_module")
 
         def run(*args, **kwargs):
             self.compiled_runs += 1

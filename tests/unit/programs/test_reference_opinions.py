@@ -56,7 +56,7 @@ def test_hook_stays_with_the_value_from_before_an_in_place_change():
     prediction = one_pass(Let("y", Op("scale", ("x",), 5.0)), Register("bend", "y"), Change("y", 3.0), hooks=(BEND,))
 
     assert input_gradient(prediction) == 5 * (2 * 3 + 1)
-    assert {"tensor", "changed_in_place", "in_place"} <= prediction.traits[0]
+    assert {"tensor", "changed_directly", "in_place"} <= prediction.traits[0]
 
 
 def test_change_of_a_view_reaches_its_base():

@@ -318,3 +318,11 @@ def test_cancelling_an_entry_switches_its_trigger_off(tmp_path):
 def test_a_bad_trigger_is_refused(tmp_path, triggers, message):
     with pytest.raises(ExpectationError, match=message):
         read(tmp_path, f"{ENTRY}triggers = {triggers}")
+
+
+def test_a_stored_trigger_with_a_retired_trait_is_read_and_leaves_nothing_out(tmp_path, hunt):
+    layer = read(tmp_path, f'{ENTRY}triggers = ["forward on_built_in"]')
+    triggers = triggers_in_force([layer], mode="eager", stack=Stack(framework="torch"), version_of=lambda _: "2.0")
+
+    assert [trigger.text for trigger in triggers] == ["forward on_built_in"]
+    assert hunt(StandIn(), triggers=triggers, programs=40).left_out == ()

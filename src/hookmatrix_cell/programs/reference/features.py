@@ -26,8 +26,6 @@ def call_compiled(root: Module, *args: Any, **kwargs: Any) -> Any:
         output = root(*args, **kwargs)
     for tensor in tensors_in(output):
         tensor.note("on_compiled_output")
-        if tensor.base:
-            tensor.base.note("view_is_compiled_output")
 
     for module in root.modules():
         for kind in MODULE_HOOKS:

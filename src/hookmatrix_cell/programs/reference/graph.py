@@ -50,12 +50,8 @@ class Node:
         for value in filter(None, inputs):
             value.uses += 1
             value.accumulate_hooks.is_in_a_graph = True
-            if value.uses > 1:
-                value.traits.add("used_twice")
             if run.in_compiled_code:
                 value.traits.add("used_in_compiled_code")
-            if run.recomputation:
-                value.traits.add("used_in_recomputation")
 
 
 def backward(root: Value, seed: Any, *, wanted: Sequence[Value] | None, create_graph: bool) -> dict[Value, Any]:

@@ -29,11 +29,7 @@ class Hook:
         if run.recomputation:
             self.has_exact_calls = False
         with run.within(running_hook=self, frame=next(run.counter)):
-            try:
-                result = self.function(*arguments)
-            except KeyError:
-                self.traits.add("raises")
-                raise
+            result = self.function(*arguments)
         if result is not None:
             self.traits.add("replaces")
         return result
@@ -78,8 +74,8 @@ class HookList:
         """The traits of a hook that is now being `added` or `removed`."""
         run = current()
         traits = set()
-        if run.running_hook:
-            traits.add(f"{verb}_by_hook")
+        if run.running_hook and verb == "added":
+            traits.add("added_by_hook")
         if run.in_compiled_code:
             traits.add(f"{verb}_in_compiled_code")
         if self.was_compiled:

@@ -76,6 +76,8 @@ class Interpreter:
         self.logs: dict[str, list[Any]] = {hook.name: [] for hook in program.hooks if hook.records}
         self.unsure_logs: set[str] = set()
         self.compiled: set[str] = set()
+        self.has_changed_a_module = False
+        """Whether a module was compiled in place."""
         self.pass_has_a_loss = False
 
     # Expressions
@@ -122,11 +124,9 @@ class Interpreter:
             if call.module not in self.compiled:
                 raise InvalidProgram(f"{call.module} has not been compiled")
             return features.call_compiled(module, *args, **kwargs)
-        if self.compiled and scope is self.globals:
-            self.run.traits.add("also_run_eagerly")
-            changed_module = self.setting.compiles_in_place and "compiled_module" in self.run.traits
-            if changed_module or self.setting.compiles_whole_pass:
-                self.run.doubt("the module cannot be called eagerly any more")
+        is_always_compiled = self.has_changed_a_module or self.setting.compiles_whole_pass
+        if self.compiled and scope is self.globals and is_always_compiled:
+            self.run.doubt("the module cannot be called eagerly any more")
         return module(*args, **kwargs)
 
     # Modules and hooks
@@ -159,7 +159,8 @@ class Interpreter:
             "Sequential": lambda module, x: functools.reduce(lambda h, each: each(h), module.children.values(), x),
         }
         module = Module(layer.name, forwards[layer.name])
-        module.traits.add("on_custom_module" if layer.name == "Custom" else "on_built_in")
+        if layer.name == "Custom":
+            module.traits.add("on_custom_module")
         if layer.name == "Linear":
             module.weight = Tensor.leaf(model.WEIGHTS[0], "on_weight")
         if layer.name == "Sequential" and not layer.members:
@@ -291,8 +292,6 @@ class Interpreter:
         value = self._evaluate(store.value, scope)
         if self.look_up(store.target, scope) is None and value is not None:
             raise InvalidProgram(f"there is no {store.target} to replace")
-        if isinstance(value, Module):
-            value.traits.add("shared")
         if scope is self.globals and isinstance(store.value, str):
             self.run.traits.add("tied")
         elif self.run.running_hook:

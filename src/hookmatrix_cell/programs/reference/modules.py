@@ -56,16 +56,12 @@ class Module:
         run = current()
         with run.within(frame=next(run.counter)):
             output = self.forward(self, *args, **kwargs)
-        outputs = tensors_in(output)
-        holds = {
-            "several_outputs": len(outputs) > 1,
-            "repeated_output": len(set(outputs)) < len(outputs),
-            "list_output": isinstance(output, list),
-            "dict_output": isinstance(output, dict),
-            "returns_its_input": not set(outputs).isdisjoint(tensors_in(args)),
-            "output_without_gradient": any(tensor.value is None for tensor in outputs),
-        }
-        self.traits.update(trait for trait, true in holds.items() if true)
+        if len(tensors_in(output)) > 1:
+            self.traits.add("several_outputs")
+        if isinstance(output, list):
+            self.traits.add("list_output")
+        if isinstance(output, dict):
+            self.traits.add("dict_output")
         return output
 
     def _note_call(self, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
@@ -77,8 +73,6 @@ class Module:
             "keyword_call": bool(kwargs),
             "compiled": run.in_compiled_code,
             "recomputed": run.recomputation is not None,
-            "reentrant": run.recomputation is not None and run.recomputation.reentrant,
-            "without_gradients": not run.records_gradients,
             "input_without_gradient": any(tensor.value is None for tensor in tensors_in(args)),
         }
         self.traits.update(trait for trait, true in holds.items() if true)

@@ -86,7 +86,7 @@ class _TopLevel:
                 self._module(module)
                 if self.setting.compiles:
                     self.interpreter.compiled.add(module)
-                    self.run.traits.add("compiled_function" if through_function else "compiled_module")
+                    self.interpreter.has_changed_a_module |= self.setting.compiles_in_place and not through_function
             case model.Freeze(weight, frozen):
                 self.run.traits.add("freezing")
                 self.interpreter.tensor(weight, self.globals).is_frozen = frozen
@@ -100,13 +100,11 @@ class _TopLevel:
             case model.MakeOptimizer(module):
                 self.globals["optimizer"] = features.Optimizer(self._module(module).weights(), model.LEARNING_RATE)
             case model.Step():
-                self.run.traits.add("optimizer_step")
                 self.globals["optimizer"].step()
             case model.SaveState(module):
                 self._check_nothing_is_tied()
                 self.globals["saved"] = features.save_state(self._module(module), {})
             case model.LoadState(module):
-                self.run.traits.add("state_loaded")
                 # The saved tensors may share memory with the weights, so they are good for one use.
                 features.load_state(self._module(module), self.globals.pop("saved"))
             case model.Observe(operand):
@@ -137,7 +135,7 @@ class _TopLevel:
         before = set(scope)
         for given in step.inputs:
             values = model.INPUTS[given.values]
-            scope[given.name] = Tensor.leaf(values, "on_input", needs_gradient=given.needs_gradient)
+            scope[given.name] = Tensor.leaf(values, needs_gradient=given.needs_gradient)
         is_compiled = bool(self.setting.compiles_whole_pass and self.interpreter.compiled and step.loss)
         with self.run.within(in_compiled_code=is_compiled):
             self.interpreter.execute(step.body, scope)

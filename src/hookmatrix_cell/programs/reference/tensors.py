@@ -166,9 +166,7 @@ class Tensor:
         current().traits.add("in_place")
         if base.views:
             current().traits.add("alias_changed")
-        for member in family:
-            member.note("changed_in_place")
-            if base.views:
+            for member in family:
                 member.note("alias_changed_in_place")
         self.note("changed_directly")
         if self._value:  # a framework may have handed on the original, not a stand-in
@@ -180,7 +178,6 @@ class Tensor:
             rest = operation(base.data * mask.data, [base], lambda grad: (grad * mask,))
             new = rest + _scatter(new, self.places, base.data.shape)
         base.data, base._value = new.data, new._value
-        base.note("after_in_place")
         for view in base.views:
             fresh = _gather(base, view.places)
             view.data, view._value = fresh.data, fresh._value
@@ -198,8 +195,6 @@ class Tensor:
         hook = value.hooks.add(function)
         if value.uses:
             hook.traits.add("added_after_use")
-        if run.running_module is not None:
-            hook.traits.add("added_in_module")
         if value.frame != run.frame:
             hook.traits.add("on_callers_tensor")
         if run.recomputation:
