@@ -39,9 +39,9 @@ def first_finding(hunt, fault):
     run, replay = hunt.worker.run, processes.run_script
     variables = {"HOOKMATRIX_CAMPAIGN_FAULT": f"{hunt.framework} {fault.name}", "PYTHONPATH": os.pathsep.join(FOLDERS)}
 
-    def run_planted(texts, dialect):
+    def run_planted(texts, syntax):
         planting = f"import planted; planted.plant({hunt.framework!r}, {fault.name!r})\n"
-        return run([planting + text for text in texts], dialect)
+        return run([planting + text for text in texts], syntax)
 
     def replay_planted(*arguments):
         with mock.patch.dict(os.environ, variables):
@@ -49,7 +49,7 @@ def first_finding(hunt, fault):
 
     found = []
     deadline = time.monotonic() + SECONDS
-    search = Search(hunt.bench(fault.modes[0]), triage.Triage(hunt.bench("eager"), hunt.framework), hunt.job.seed)
+    search = Search(hunt.runner(fault.modes[0]), triage.Triage(hunt.runner("eager"), hunt.framework), hunt.job.seed)
     with mock.patch.object(hunt.worker, "run", run_planted), mock.patch.object(processes, "run_script", replay_planted):
         report = search.run(
             itertools.count(),

@@ -1,4 +1,4 @@
-"""Ways to make a program simpler. An edit may spoil the program: the reference then has no opinion on it."""
+"""Ways to make a program simpler. An edit may spoil the program: it then has no one right answer."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def tidied(program: Program) -> Program:
     def without_dangling(node: Any) -> Any:
         if isinstance(node, model.Pass):
             return replace(node, gradients=tuple(filter(exists, node.gradients)))
-        droppable = (model.Register, model.Store, model.Freeze, model.Observe, model.Touch, model.Compile)
+        droppable = (model.Register, model.Store, model.Freeze, model.Observe, model.NeutralChange, model.Compile)
         if isinstance(node, droppable) and not all(map(exists, tree.operands(node))):
             return []
         return node
@@ -60,7 +60,7 @@ def _used_hooks(program: Program) -> tuple[HookFunction, ...]:
     users: list[Any] = [program.steps, program.classes]
     for user in users:
         for node in tree.nodes(user):
-            if isinstance(node, model.Register | model.Tap) and node.hook not in used:
+            if isinstance(node, model.Register | model.HookOperator) and node.hook not in used:
                 used.add(node.hook)
                 users.append(definitions[node.hook])
     return tuple(hook for hook in program.hooks if hook.name in used)
@@ -249,11 +249,11 @@ def drop_parts(program: Program) -> Iterator[Program]:
 
 def simplify_operations(program: Program) -> Iterator[Program]:
     def alternatives(node: Any) -> Iterator[Any]:
-        if isinstance(node, model.Tap):
+        if isinstance(node, model.HookOperator):
             yield node.value
         if isinstance(node, Op):
             yield from node.operands
-            if node.kind not in {"scale", "bend"}:
+            if node.kind not in {"scale", "scale_plus_sign"}:
                 yield Op("scale", node.operands[:1])
 
     return _one_change(program, alternatives)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from hookmatrix_cell.adapters import Adapter
-from hookmatrix_cell.programs.dialects import Dialect
+from hookmatrix_cell.programs.dialects import Syntax
 
 
 @dataclass(kw_only=True)
@@ -35,7 +35,7 @@ class Execution:
         return bool(self.exception or self.signal or self.hung)
 
 
-def run_source(adapter: Adapter, dialect: Dialect, text: str, file: Path) -> Execution:
+def run_source(adapter: Adapter, syntax: Syntax, text: str, file: Path) -> Execution:
     """Run the source as a module of its own. The adapter serves only to read tensors."""
     execution = Execution()
 
@@ -58,7 +58,7 @@ def run_source(adapter: Adapter, dialect: Dialect, text: str, file: Path) -> Exe
     file.write_text(text, encoding="utf-8")
     module = sys.modules[file.stem] = types.ModuleType(file.stem)
     vars(module).update(__file__=str(file), check=check)
-    graphs_before = dialect.count_graphs(adapter.package, [])
+    graphs_before = syntax.count_graphs(adapter.package, [])
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -66,7 +66,7 @@ def run_source(adapter: Adapter, dialect: Dialect, text: str, file: Path) -> Exe
     except Exception as error:
         execution.exception = type(error).__name__
         execution.message = str(error)
-    execution.compiled = dialect.count_graphs(adapter.package, list(vars(module).values())) > graphs_before
+    execution.compiled = syntax.count_graphs(adapter.package, list(vars(module).values())) > graphs_before
     del sys.modules[file.stem]
     linecache.cache.pop(str(file), None)
     file.unlink()

@@ -11,11 +11,11 @@ import time
 from collections.abc import Callable, Sequence
 
 from hookmatrix_cell import adapters
-from hookmatrix_cell.programs.dialects import DIALECTS, Dialect
+from hookmatrix_cell.programs.dialects import SYNTAXES, Syntax
+from hookmatrix_cell.programs.mode_runner import HuntError, ModeRunner
 from hookmatrix_cell.programs.search import Search
 from hookmatrix_cell.programs.steering import triggers_in_force
 from hookmatrix_cell.programs.triage import Triage
-from hookmatrix_cell.programs.trials import Bench, HuntError
 from hookmatrix_cell.programs.worker import Worker, WorkerError
 from hookmatrix_cell.protocol.expectations import ExpectationFile
 from hookmatrix_cell.protocol.frameworks import EAGER
@@ -36,7 +36,7 @@ class Hunt:
         ignored_cases: Sequence[str] = (),
         most_programs: int | None = None,
     ) -> None:
-        if stack.framework not in DIALECTS:
+        if stack.framework not in SYNTAXES:
             raise HuntError(f"a hunt cannot write programs in the API of {stack.framework}; hunt in another cell")
         _check_ignored(ignored_cases, layers)
         self.job = job
@@ -65,14 +65,14 @@ class Hunt:
         end = now + (self._deadline - now) / searches_left
         if self._triage is None:
             versions = f"{self.framework} {self._version_of(self.framework)} and Python {platform.python_version()}"
-            self._triage = Triage(self.bench(EAGER), versions)
+            self._triage = Triage(self.runner(EAGER), versions)
 
         def is_done(drawn: int, ran: int) -> bool:
             if self.most_programs is not None and ran >= self.most_programs:
                 return True
             return time.monotonic() > end and (ran > 0 or drawn > _MOST_DRAWS_FOR_ONE_RUN)
 
-        search = Search(self.bench(mode), self._triage, self.job.seed)
+        search = Search(self.runner(mode), self._triage, self.job.seed)
         numbers = itertools.count(part, self.job.parts)
         try:
             return search.run(numbers, is_done=is_done, on_finding=on_finding, on_progress=on_progress)
@@ -85,13 +85,13 @@ class Hunt:
     def close(self) -> None:
         self.worker.close()
 
-    def dialect(self, mode: str) -> Dialect:
-        return DIALECTS[self.framework].on(self.stack, mode)
+    def syntax(self, mode: str) -> Syntax:
+        return SYNTAXES[self.framework].on(self.stack, mode)
 
-    def bench(self, mode: str) -> Bench:
+    def runner(self, mode: str) -> ModeRunner:
         triggers = triggers_in_force(self.layers, mode=mode, stack=self.stack, version_of=self._version_of)
         kept = [each for each in triggers if not any(_matches(each.cases, name) for name in self.ignored_cases)]
-        return Bench(dialect=self.dialect(mode), worker=self.worker, triggers=kept)
+        return ModeRunner(syntax=self.syntax(mode), worker=self.worker, triggers=kept)
 
     def _version_of(self, name: str) -> str | None:
         if name == self.framework:

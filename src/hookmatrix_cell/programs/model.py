@@ -22,7 +22,16 @@ STEP_HOOKS = ("step_pre", "step_post")
 GRADIENT_HOOKS = ("backward_pre", "backward", "tensor", "node_pre", "multi_grad", "accumulate", "operator")
 """The kinds of hook that run during a backward pass."""
 
-TOUCHES = ("train", "eval", "conversion", "buffer", "pruning", "parametrization", "set_grad", "optimizer_reload")
+NEUTRAL_CHANGES = (
+    "train",
+    "eval",
+    "conversion",
+    "buffer",
+    "pruning",
+    "parametrization",
+    "set_grad",
+    "optimizer_reload",
+)
 NEUTRAL_CONTEXTS = ("autocast", "anomaly_mode", "forward_mode")
 """Contexts that change nothing in a program's arithmetic."""
 
@@ -67,14 +76,14 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Tap:
+class HookOperator:
     """A value that passes through the framework's in-graph hook operator."""
 
     hook: str
     value: Expression
 
 
-Expression = str | Op | Call | Tap
+Expression = str | Op | Call | HookOperator
 
 # Statements, for any body
 
@@ -187,12 +196,12 @@ class Freeze:
 
 
 @dataclass(frozen=True)
-class Touch:
+class NeutralChange:
     """Do something to a module, or to the optimiser, that must change no value and leave the hooks as they are."""
 
     module: str
     how: str
-    """One of TOUCHES."""
+    """One of NEUTRAL_CHANGES."""
 
 
 @dataclass(frozen=True)
@@ -262,7 +271,7 @@ Statement = (
     | Copy
     | Compile
     | Freeze
-    | Touch
+    | NeutralChange
     | MakeOptimizer
     | Step
     | SaveState

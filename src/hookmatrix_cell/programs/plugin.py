@@ -18,7 +18,7 @@ import pytest
 from hookmatrix_cell.plugin import options
 from hookmatrix_cell.programs import processes, wording
 from hookmatrix_cell.programs.hunt import Hunt
-from hookmatrix_cell.programs.trials import HuntError
+from hookmatrix_cell.programs.mode_runner import HuntError
 from hookmatrix_cell.protocol import events
 from hookmatrix_cell.protocol.expectations import ExpectationError
 from hookmatrix_cell.protocol.frameworks import FRAMEWORKS
@@ -69,7 +69,7 @@ def pytest_collection_modifyitems(session: pytest.Session, config: pytest.Config
 
 def _modes_to_search(config: pytest.Config, hunt: Hunt) -> list[str]:
     offered = options.framework_of(config).modes
-    modes = [mode for mode in offered if hunt.dialect(mode).can_be_searched]
+    modes = [mode for mode in offered if hunt.syntax(mode).can_be_searched]
     for mode in config.option.hookmatrix_mode:
         if mode in offered and mode not in modes:
             raise pytest.UsageError(f"--mode: a hunt cannot search {mode} mode; choose among {', '.join(modes)}")

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 
 from hookmatrix_cell.programs import model
-from hookmatrix_cell.programs.dialects import Dialect
+from hookmatrix_cell.programs.dialects import Syntax
 from hookmatrix_cell.programs.model import Program
 from hookmatrix_cell.programs.reference.prediction import ZEROS
 from hookmatrix_cell.programs.symptoms import Symptom
@@ -23,16 +23,16 @@ _IN_A_CHILD = (
 )
 
 
-def script_of(program: Program, symptom: Symptom, dialect: Dialect, *, versions: str, hang_seconds: float) -> str:
-    source = write(program, dialect)
+def script_of(program: Program, symptom: Symptom, syntax: Syntax, *, versions: str, hang_seconds: float) -> str:
+    source = write(program, syntax)
     header = [
         f"# Expected: {symptom.what_was_expected}",
         f"# Got:      {symptom.what_came}",
-        f"# With {versions}, on {dialect.device} in {dialect.mode} mode. Exit status: 0 right, 1 wrong, 2 cannot tell.",
+        f"# With {versions}, on {syntax.device} in {syntax.mode} mode. Exit status: 0 right, 1 wrong, 2 cannot tell.",
     ]
     modules = {"os", "sys", "traceback", *source.standard_modules}
     before_imports = [_ON_ERROR.format(status=_status_after_an_error(symptom))]
-    after_imports = [*dialect.setup_steps(), *dialect.device_selection(), *source.settings]
+    after_imports = [*syntax.setup_steps(), *syntax.device_selection(), *source.settings]
     if symptom.kind == "crashes":
         modules.add("subprocess")
         before_imports += _IN_A_CHILD

@@ -11,16 +11,16 @@ from collections.abc import Callable, Iterator, Sequence
 from hookmatrix_cell.programs import model
 from hookmatrix_cell.programs.execution import Execution
 from hookmatrix_cell.programs.generation import numbered_program
+from hookmatrix_cell.programs.mode_runner import HuntError, ModeRunner, NotCompiled
 from hookmatrix_cell.programs.model import Program
 from hookmatrix_cell.programs.reference.prediction import Prediction
-from hookmatrix_cell.programs.reference.run import NoOpinion
+from hookmatrix_cell.programs.reference.run import NoRightAnswer
 from hookmatrix_cell.programs.steering import Trigger, matching
 from hookmatrix_cell.programs.triage import Triage
-from hookmatrix_cell.programs.trials import Bench, HuntError, NotCompiled
 from hookmatrix_cell.programs.worker import peak_megabytes
 from hookmatrix_cell.protocol.hunt import Finding, HuntReport, LeftOut
 
-_RUNS_PER_UNSTEERED = 20
+_RUNS_PER_RECHECK = 20
 _PROGRESS_SECONDS = 1.0
 
 
@@ -38,19 +38,19 @@ class _Drawn:
 
 
 class Search:
-    def __init__(self, bench: Bench, triage: Triage, seed: int) -> None:
-        self.bench = bench
+    def __init__(self, runner: ModeRunner, triage: Triage, seed: int) -> None:
+        self.runner = runner
         self.triage = triage
         self.seed = seed
-        self.features = bench.dialect.features
+        self.features = runner.syntax.features
         self.counts: Counter[str] = Counter()
         self.left_out: Counter[Trigger] = Counter()
-        self.unsteered: Counter[Trigger] = Counter()
-        self.unsteered_and_right: Counter[Trigger] = Counter()
+        self.rechecked: Counter[Trigger] = Counter()
+        self.rechecked_and_right: Counter[Trigger] = Counter()
         self.failures: Counter[Finding] = Counter()
         self.started = time.monotonic()
         self.cpu_at_start = time.process_time()
-        self.framework_cpu_at_start = bench.worker.framework_seconds
+        self.framework_cpu_at_start = runner.worker.framework_seconds
 
     def run(
         self,
@@ -76,9 +76,9 @@ class Search:
         """A model with no hook must work in this mode, or every failure would be put down to the wrong cause."""
         method = "backward" if "stored_gradients" in self.features else "grad"
         program = _control(method)
-        mode = self.bench.dialect.mode
+        mode = self.runner.syntax.mode
         try:
-            failure = self.bench.run(program, self.bench.predict(program))
+            failure = self.runner.run(program, self.runner.predict(program))
         except NotCompiled:
             raise HuntError(f"no compiled graph runs in {mode} mode; leave it out with --mode") from None
         if failure:
@@ -94,7 +94,7 @@ class Search:
         postponed: list[int] = []
         while batch := self._draw_batch(itertools.chain(postponed, numbers), is_done):
             del postponed[: len(batch)]
-            executions = self.bench.execute([drawn.program for drawn in batch if drawn.is_to_run])
+            executions = self.runner.execute([drawn.program for drawn in batch if drawn.is_to_run])
             for index, drawn in enumerate(batch):
                 if not drawn.is_to_run:
                     yield drawn, None
@@ -106,7 +106,7 @@ class Search:
                     break
 
     def _draw_batch(self, numbers: Iterator[int], is_done: Callable[[int, int], bool]) -> list[_Drawn]:
-        size = self.bench.dialect.batch_size
+        size = self.runner.syntax.batch_size
         batch: list[_Drawn] = []
         to_run = 0
         while len(batch) < size and not is_done(self.counts["drawn"] + len(batch), self.counts["ran"] + to_run):
@@ -115,15 +115,15 @@ class Search:
         return batch
 
     def _draw(self, number: int) -> _Drawn:
-        setting = self.bench.dialect.setting
-        program = numbered_program(self.seed, number, self.features, compiles=setting.compiles, saves=setting.saves)
+        semantics = self.runner.syntax.semantics
+        program = numbered_program(self.seed, number, self.features, compiles=semantics.compiles, saves=semantics.saves)
         try:
-            prediction = self.bench.predict(program)
-        except NoOpinion:
+            prediction = self.runner.predict(program)
+        except NoRightAnswer:
             return _Drawn(number, program)
         if not prediction.exercises_a_hook or not prediction.checks:
             return _Drawn(number, program)
-        triggers = [*self.bench.triggers, *self.triage.triggers(self.bench.dialect.mode)]
+        triggers = [*self.runner.triggers, *self.triage.triggers(self.runner.syntax.mode)]
         return _Drawn(number, program, prediction, matching(triggers, prediction.traits))
 
     def _account_for(self, drawn: _Drawn, execution: Execution | None) -> Finding | None:
@@ -137,14 +137,14 @@ class Search:
             return None
 
         try:
-            failure = self.bench.judge(drawn.program, drawn.prediction, execution)
+            failure = self.runner.judge(drawn.program, drawn.prediction, execution)
         except NotCompiled:
             self.counts["not_compiled"] += 1
             return None
         self.counts["ran"] += 1
         if failure is None:
             return None
-        finding = self.triage.add(failure, self.bench, drawn.number)
+        finding = self.triage.add(failure, self.runner, drawn.number)
         self.failures[finding] += 1
         return finding if self.failures[finding] == 1 else None
 
@@ -152,20 +152,20 @@ class Search:
         """Count the program, and now and then run it all the same, to see whether its trigger is still needed."""
         trigger = triggers[0]
         self.left_out[trigger] += 1
-        is_due = self.counts["ran"] >= _RUNS_PER_UNSTEERED * self.unsteered.total()
+        is_due = self.counts["ran"] >= _RUNS_PER_RECHECK * self.rechecked.total()
         # With two triggers, a failure would say nothing of either.
         if not is_due or len({each.cases for each in triggers}) > 1:
             return
         # A crash is slow, so it is shown ever more rarely.
-        if trigger.crashes and self.unsteered[trigger] >= self.left_out[trigger].bit_length():
+        if trigger.crashes and self.rechecked[trigger] >= self.left_out[trigger].bit_length():
             return
         try:
-            failure = self.bench.run(program, prediction)
+            failure = self.runner.run(program, prediction)
         except NotCompiled:
             return
-        self.unsteered[trigger] += 1
+        self.rechecked[trigger] += 1
         if failure is None:
-            self.unsteered_and_right[trigger] += 1
+            self.rechecked_and_right[trigger] += 1
 
     def report(self) -> HuntReport:
         left_out = [
@@ -174,13 +174,13 @@ class Search:
                 case=trigger.cases[0],
                 reason=trigger.reason,
                 programs=count,
-                tried=self.unsteered[trigger],
-                right=self.unsteered_and_right[trigger],
+                tried=self.rechecked[trigger],
+                right=self.rechecked_and_right[trigger],
             )
             for trigger, count in self.left_out.most_common()
         ]
         return HuntReport(
-            mode=self.bench.dialect.mode,
+            mode=self.runner.syntax.mode,
             seed=self.seed,
             drawn=self.counts["drawn"],
             no_opinion=self.counts["no_opinion"],
@@ -190,15 +190,18 @@ class Search:
             findings=tuple(dataclasses.replace(each, count=count) for each, count in self.failures.items()),
             seconds=round(time.monotonic() - self.started, 3),
             own_cpu_seconds=round(time.process_time() - self.cpu_at_start, 3),
-            framework_cpu_seconds=round(self.bench.worker.framework_seconds - self.framework_cpu_at_start, 3),
-            peak_megabytes=round(peak_megabytes() + self.bench.worker.peak_megabytes),
+            framework_cpu_seconds=round(self.runner.worker.framework_seconds - self.framework_cpu_at_start, 3),
+            peak_megabytes=round(peak_megabytes() + self.runner.worker.peak_megabytes),
         )
 
 
 def _control(method: str) -> Program:
     """It has the operations that generated hooks use."""
-    bent = model.Op("scale", (model.Op("multiply", ("x", "self.weight")),))
-    block = model.ModuleClass("Block", (bent,), weight=0)
-    body = (model.Let("y", model.Call("net", ("x",), route="compiled")), model.Let("v", model.Op("bend", ("y",))))
+    product = model.Op("scale", (model.Op("multiply", ("x", "self.weight")),))
+    block = model.ModuleClass("Block", (product,), weight=0)
+    body = (
+        model.Let("y", model.Call("net", ("x",), route="compiled")),
+        model.Let("v", model.Op("scale_plus_sign", ("y",))),
+    )
     step = model.Pass((model.Input("x"),), body, ("y",), method, outputs=("y", "v"), gradients=("x",))
     return Program((model.Create("net", model.Layer("Block")), model.Compile("net"), step), classes=(block,))

@@ -69,7 +69,7 @@ def symptom_of(program: Program, prediction: Prediction, execution: Execution) -
 
 
 def _comparable_checks(program: Program, prediction: Prediction, execution: Execution) -> dict[str, Any]:
-    """The observed values on which the reference has an opinion, in the form in which it gives them."""
+    """The observed values that have one right answer, in the form in which it gives them."""
     kinds = {hook.log: hook.kind for hook in program.hooks}
     checks = {}
     for label, observed in execution.checks.items():

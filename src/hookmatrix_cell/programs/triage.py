@@ -7,13 +7,13 @@ import hashlib
 from dataclasses import dataclass
 
 from hookmatrix_cell.programs import processes, twins
+from hookmatrix_cell.programs.mode_runner import Failure, ModeRunner, NotCompiled
 from hookmatrix_cell.programs.model import HOOK_PARAMETERS, Program
-from hookmatrix_cell.programs.reference.run import NoOpinion
+from hookmatrix_cell.programs.reference.run import NoRightAnswer
 from hookmatrix_cell.programs.scripts import script_of
 from hookmatrix_cell.programs.shrinking import shrink
 from hookmatrix_cell.programs.steering import Trigger
 from hookmatrix_cell.programs.symptoms import Symptom
-from hookmatrix_cell.programs.trials import Bench, Failure, NotCompiled
 from hookmatrix_cell.protocol.hunt import Finding, Standing
 
 SHRINK_SECONDS = 300
@@ -57,7 +57,7 @@ class _Group:
 class Triage:
     """`eager` serves to tell whether a failure in another mode needs that mode."""
 
-    def __init__(self, eager: Bench, versions: str) -> None:
+    def __init__(self, eager: ModeRunner, versions: str) -> None:
         self.eager = eager
         self.versions = versions
         self._groups: list[_Group] = []
@@ -66,67 +66,67 @@ class Triage:
         """A crash or a hang costs as much as hundreds of programs, so the hunt steers round those that it has found."""
         return [group.trigger for group in self._groups if group.trigger and group.holds_in(mode)]
 
-    def add(self, failure: Failure, bench: Bench, number: int) -> Finding:
+    def add(self, failure: Failure, runner: ModeRunner, number: int) -> Finding:
         """The finding that stands for the failure of the program with that number: an earlier one, or a new one."""
         try:
-            return self._known(failure, bench, Standing.NEW) or self._examine(failure, bench, number)
+            return self._known(failure, runner, Standing.NEW) or self._examine(failure, runner, number)
         finally:
             # What went wrong may have left the process in a bad state.
-            bench.worker.restart()
+            runner.worker.restart()
 
-    def _examine(self, failure: Failure, bench: Bench, number: int) -> Finding:
+    def _examine(self, failure: Failure, runner: ModeRunner, number: int) -> Finding:
         # A twin counts only in a process in which no hook has run.
-        bench.worker.restart()
-        twin = bench.failure_of(twins.without_hooks(failure.program), needs_a_hook=False)
+        runner.worker.restart()
+        twin = runner.failure_of(twins.without_hooks(failure.program), needs_a_hook=False)
         if twin:
-            return self._add_hook_free(twin, bench, number)
+            return self._add_hook_free(twin, runner, number)
 
-        bench.worker.restart()
-        if not self._fails_alike(failure.program, failure, bench):
+        runner.worker.restart()
+        if not self._fails_alike(failure.program, failure, runner):
             note = "It did not fail again in a new process, so it may depend on chance or on earlier programs."
-            return self._add_unreplayed(failure, bench, number, note)
-        if not bench.dialect.is_eager:
-            bench.worker.restart()
+            return self._add_unreplayed(failure, runner, number, note)
+        if not runner.syntax.is_eager:
+            runner.worker.restart()
             in_eager_mode = self.eager.failure_of(failure.program, needs_a_hook=True)
             if in_eager_mode:
                 failure = in_eager_mode
-                bench = self.eager
-        return self._shrink_and_replay(failure, bench, number)
+                runner = self.eager
+        return self._shrink_and_replay(failure, runner, number)
 
-    def _shrink_and_replay(self, failure: Failure, bench: Bench, number: int) -> Finding:
+    def _shrink_and_replay(self, failure: Failure, runner: ModeRunner, number: int) -> Finding:
         note = ""
         # Shrinking in one process is quick, but goes astray if a candidate spoils the process for the next.
         for in_new_processes in (False, True):
-            small = self._shrink(failure, bench, in_new_processes=in_new_processes)
-            known = self._known(small, bench, Standing.NEW)
+            small = self._shrink(failure, runner, in_new_processes=in_new_processes)
+            known = self._known(small, runner, Standing.NEW)
             if known:
                 return known
             for candidate in (small, failure) if in_new_processes else (small,):
                 try:
-                    twin = self._failing_twin(candidate.program, bench)
-                except NoOpinion:
+                    twin = self._failing_twin(candidate.program, runner)
+                except NoRightAnswer:
                     note = "It cannot be run without its hooks, so nothing shows that they are the cause."
                     continue
                 if twin:
-                    return self._add_hook_free(twin, bench, number)
-                status, _ = processes.run_script(self._script(candidate, bench), bench.worker.longest_wait)
+                    return self._add_hook_free(twin, runner, number)
+                status, _ = processes.run_script(self._script(candidate, runner), runner.worker.longest_wait)
                 if status == 1:
-                    return self._add_group(candidate, bench, Standing.NEW, number)
+                    return self._add_group(candidate, runner, Standing.NEW, number)
                 note = f"It failed again in a new process, but this script then exited with {status}."
             # Do not shrink twice for each further failure of this kind.
-            known = self._known(failure, bench, Standing.NOT_REPLAYED)
+            known = self._known(failure, runner, Standing.NOT_REPLAYED)
             if known and known.note == note:
                 return known
-        return self._add_unreplayed(failure, bench, number, note)
+        return self._add_unreplayed(failure, runner, number, note)
 
-    def _failing_twin(self, program: Program, bench: Bench) -> Failure | None:
-        """Raises NoOpinion if no twin can be run, so that nothing shows the hook to be the cause."""
+    def _failing_twin(self, program: Program, runner: ModeRunner) -> Failure | None:
+        """Raises NoRightAnswer if no twin can be run, so that nothing shows the hook to be the cause."""
         has_run = False
         for twin in filter(None, [twins.without_hooks(program), twins.with_hooks_as_plain_code(program)]):
-            bench.worker.restart()
+            runner.worker.restart()
             try:
-                failure = bench.run(twin, bench.predict(twin))
-            except NoOpinion:
+                failure = runner.run(twin, runner.predict(twin))
+            except NoRightAnswer:
                 continue
             except NotCompiled:
                 failure = None  # without its hooks the model may have nothing left to compile
@@ -134,64 +134,66 @@ class Triage:
                 return failure
             has_run = True
         if not has_run:
-            raise NoOpinion("the program has no valid twin")
+            raise NoRightAnswer("the program has no valid twin")
         return None
 
-    def _add_hook_free(self, twin: Failure, bench: Bench, number: int) -> Finding:
+    def _add_hook_free(self, twin: Failure, runner: ModeRunner, number: int) -> Finding:
         standing = Standing.NEEDS_NO_HOOK
-        known = self._known(twin, bench, standing)
+        known = self._known(twin, runner, standing)
         if known:
             return known
-        small = self._shrink(twin, bench)
-        return self._known(small, bench, standing) or self._add_group(small, bench, standing, number)
+        small = self._shrink(twin, runner)
+        return self._known(small, runner, standing) or self._add_group(small, runner, standing, number)
 
-    def _add_unreplayed(self, failure: Failure, bench: Bench, number: int, note: str) -> Finding:
+    def _add_unreplayed(self, failure: Failure, runner: ModeRunner, number: int, note: str) -> Finding:
         standing = Standing.NOT_REPLAYED
-        return self._known(failure, bench, standing) or self._add_group(failure, bench, standing, number, note)
+        return self._known(failure, runner, standing) or self._add_group(failure, runner, standing, number, note)
 
-    def _known(self, failure: Failure, bench: Bench, standing: Standing) -> Finding | None:
+    def _known(self, failure: Failure, runner: ModeRunner, standing: Standing) -> Finding | None:
         for group in self._groups:
-            if group.finding.standing is standing and group.includes(failure, bench.dialect.mode):
+            if group.finding.standing is standing and group.includes(failure, runner.syntax.mode):
                 return group.finding
         return None
 
-    def _fails_alike(self, program: Program, failure: Failure, bench: Bench) -> Failure | None:
-        again = bench.failure_of(program, needs_a_hook=failure.prediction.exercises_a_hook)
+    def _fails_alike(self, program: Program, failure: Failure, runner: ModeRunner) -> Failure | None:
+        again = runner.failure_of(program, needs_a_hook=failure.prediction.exercises_a_hook)
         return again if again and again.symptom == failure.symptom else None
 
-    def _shrink(self, failure: Failure, bench: Bench, *, in_new_processes: bool = False) -> Failure:
+    def _shrink(self, failure: Failure, runner: ModeRunner, *, in_new_processes: bool = False) -> Failure:
         failures = {failure.program: failure}
 
         def still_fails(program: Program) -> bool:
             if in_new_processes:
-                bench.worker.restart()
-            again = self._fails_alike(program, failure, bench)
+                runner.worker.restart()
+            again = self._fails_alike(program, failure, runner)
             if again:
                 failures[program] = again
             return again is not None
 
-        bench.worker.in_a_hurry = failure.symptom.kind == "hangs"
+        runner.worker.is_shrinking_a_hang = failure.symptom.kind == "hangs"
         small = shrink(failure.program, still_fails, SHRINK_SECONDS)
-        bench.worker.in_a_hurry = False
+        runner.worker.is_shrinking_a_hang = False
         return failures[small]
 
-    def _script(self, failure: Failure, bench: Bench) -> str:
-        hang_seconds = bench.worker.hang_seconds(bench.dialect.mode)
+    def _script(self, failure: Failure, runner: ModeRunner) -> str:
+        hang_seconds = runner.worker.hang_seconds(runner.syntax.mode)
         return script_of(
-            failure.program, failure.symptom, bench.dialect, versions=self.versions, hang_seconds=hang_seconds
+            failure.program, failure.symptom, runner.syntax, versions=self.versions, hang_seconds=hang_seconds
         )
 
-    def _add_group(self, failure: Failure, bench: Bench, standing: Standing, number: int, note: str = "") -> Finding:
+    def _add_group(
+        self, failure: Failure, runner: ModeRunner, standing: Standing, number: int, note: str = ""
+    ) -> Finding:
         hooks = list(dict.fromkeys(failure.prediction.traits))
         kinds = sorted({kind for traits in hooks for kind in traits if kind in HOOK_PARAMETERS})
-        digest = hashlib.sha256(f"{standing.value} {bench.dialect.mode} {failure.program}".encode()).hexdigest()[:6]
-        script = self._script(failure, bench)
+        digest = hashlib.sha256(f"{standing.value} {runner.syntax.mode} {failure.program}".encode()).hexdigest()[:6]
+        script = self._script(failure, runner)
         if note:
             script = f"# Program {number} of the hunt went wrong as below. {note}\n{script}"
         finding = Finding(
             name="_".join([*kinds[:2], failure.symptom.kind, digest]),
             standing=standing,
-            mode=bench.dialect.mode,
+            mode=runner.syntax.mode,
             symptom=failure.symptom.kind,
             expected=failure.symptom.what_was_expected,
             observed=failure.symptom.what_came,
@@ -202,5 +204,5 @@ class Triage:
         )
         # The traits of a failure that does not replay say nothing of its cause.
         traits = [] if standing is Standing.NOT_REPLAYED else [each - _INCIDENTAL_TRAITS for each in hooks]
-        self._groups.append(_Group(finding, failure.symptom, traits, bench.dialect.is_eager))
+        self._groups.append(_Group(finding, failure.symptom, traits, runner.syntax.is_eager))
         return finding

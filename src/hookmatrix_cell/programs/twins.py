@@ -17,7 +17,7 @@ def without_hooks(program: Program) -> Program:
     def change(node: Any) -> Any:
         if isinstance(node, _HOOK_STATEMENTS):
             return []
-        if isinstance(node, model.Tap):
+        if isinstance(node, model.HookOperator):
             return node.value
         if isinstance(node, model.With) and node.context == "saved_tensors":
             return list(node.body)
@@ -80,7 +80,7 @@ def _wrapped(program: Program, layer: Layer, hook: HookFunction) -> Program:
     if hook.kind == "forward_pre":
         arguments = (*hook.returns, hook.new_keyword or "z")[: len(parameters)] if hook.returns else parameters
         body = (*hook.body, Let("output", Call("self.inner", arguments)))
-        returns: tuple[Op | Call | model.Tap | str, ...] = tuple(outputs)
+        returns: tuple[Op | Call | model.HookOperator | str, ...] = tuple(outputs)
     else:
         body = (Let("output", Call("self.inner", parameters)), *hook.body)
         returns = hook.returns or tuple(outputs)

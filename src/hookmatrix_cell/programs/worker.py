@@ -14,14 +14,14 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from hookmatrix_cell import adapters
-from hookmatrix_cell.programs.dialects import DIALECTS, Dialect
+from hookmatrix_cell.programs.dialects import SYNTAXES, Syntax
 from hookmatrix_cell.programs.execution import Execution, run_source
 from hookmatrix_cell.programs.processes import Child
 from hookmatrix_cell.protocol.stack import Stack
 
 _SHORTEST_HANG = 20.0
 # Shrinking a hang takes dozens of runs that hang. Its script is replayed with the full wait, which confirms it.
-_SHORTEST_HANG_IN_A_HURRY = 1.0
+_SHORTEST_HANG_WHILE_SHRINKING = 1.0
 _WARM_UP_PROGRAMS = 20
 _ALLOWED_GROWTH = 1.1
 
@@ -36,7 +36,7 @@ class Worker:
     def __init__(self, stack: Stack, longest_wait: float) -> None:
         self.stack = stack
         self.longest_wait = longest_wait
-        self.in_a_hurry = False
+        self.is_shrinking_a_hang = False
         """Whether to give up early on a program that seems to hang."""
         self.framework_seconds = 0.0
         """The CPU time that the framework has spent on sources."""
@@ -53,21 +53,21 @@ class Worker:
         """After how long a program counts as hung: far longer than any has taken so far."""
         if mode not in self._slowest:
             return self.longest_wait
-        shortest = _SHORTEST_HANG_IN_A_HURRY if self.in_a_hurry else _SHORTEST_HANG
+        shortest = _SHORTEST_HANG_WHILE_SHRINKING if self.is_shrinking_a_hang else _SHORTEST_HANG
         return min(self.longest_wait, max(shortest, 5 * self._slowest[mode]))
 
-    def run(self, texts: Sequence[str], dialect: Dialect) -> list[Execution]:
+    def run(self, texts: Sequence[str], syntax: Syntax) -> list[Execution]:
         """Run the sources in turn. One that is cut short is the last, and the sources after it do not run."""
         child = self._child or self._start()
         # If the process has died, the first answer says so.
         with contextlib.suppress(ConnectionError):
-            child.connection.send((texts, dialect))
+            child.connection.send((texts, syntax))
         executions = []
         for _ in texts:
-            execution = self._receive(child, dialect.mode)
+            execution = self._receive(child, syntax.mode)
             executions.append(execution)
             # An exception can leave a framework in a state that only its private names could mend.
-            if execution.was_cut_short or dialect.needs_a_process_for_each_program:
+            if execution.was_cut_short or syntax.needs_a_process_for_each_program:
                 self.restart()
                 break
         # Frameworks keep compiled code and even whole models for ever, so a process that has grown is replaced.
@@ -108,7 +108,7 @@ class Worker:
         self._child = Child(
             _serve,
             (self.stack, self._folder.name),
-            preload=[__name__, *DIALECTS[self.stack.framework].modules_to_preload],
+            preload=[__name__, *SYNTAXES[self.stack.framework].modules_to_preload],
             # A fork after the import saves seconds at each start. It is not safe once a card's driver is loaded.
             may_fork=self.stack.computes_on == "cpu",
         )
@@ -137,12 +137,12 @@ def _serve(connection: Connection, stack: Stack, folder: str) -> None:
     numbers = itertools.count()
     while True:
         try:
-            texts, dialect = connection.recv()
+            texts, syntax = connection.recv()
         except EOFError:
             return
         for text in texts:
             file = Path(folder, f"program_{os.getpid()}_{next(numbers)}.py")
-            execution = run_source(adapter, dialect, text, file)
+            execution = run_source(adapter, syntax, text, file)
             seconds = _cpu_seconds() - spent
             spent += seconds
             connection.send((execution, seconds, peak_megabytes()))

@@ -1,4 +1,4 @@
-"""Write a program as source, in a dialect."""
+"""Write a program as source, in one framework's API."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hookmatrix_cell.programs import model, tree
-from hookmatrix_cell.programs.dialects.base import Dialect, WrittenPass, indented
+from hookmatrix_cell.programs.dialects.base import Syntax, WrittenPass, indented
 from hookmatrix_cell.programs.model import Expression, HookFunction, Layer, ModuleClass, Program, Statement
 
 _OPERATIONS = {
@@ -20,7 +20,7 @@ _OPERATIONS = {
     "transpose": "{0}.t()",
     "whole_view": "{0}.unsqueeze(0).squeeze(0)",
 }
-_NEED_BRACKETS = {"scale", "shift", "add", "multiply", "matmul", "bend"}
+_NEED_BRACKETS = {"scale", "shift", "add", "multiply", "matmul", "scale_plus_sign"}
 _TAKE_ONE_TERM = {"relu", "custom"}
 _STANDARD_MODULES = ("concurrent.futures", "contextlib", "copy", "io", "os", "pickle", "tempfile")
 
@@ -54,8 +54,8 @@ class Source:
         return "\n".join([*lines, *self.clean_up]) + "\n"
 
 
-def write(program: Program, dialect: Dialect) -> Source:
-    return _Writer(program, dialect).source()
+def write(program: Program, syntax: Syntax) -> Source:
+    return _Writer(program, syntax).source()
 
 
 def _number(value: float) -> str:
@@ -71,9 +71,9 @@ def _packed(items: Sequence[str], packing: str) -> str:
 
 
 class _Writer:
-    def __init__(self, program: Program, dialect: Dialect) -> None:
+    def __init__(self, program: Program, syntax: Syntax) -> None:
         self.program = program
-        self.dialect = dialect
+        self.syntax = syntax
         self.hooks = {hook.name: hook for hook in program.hooks}
         self.classes = {module.name: module for module in program.classes}
         self.layers = tree.layers(program)
@@ -89,7 +89,7 @@ class _Writer:
         definitions += [self._hook(hook) for hook in self.program.hooks]
         has_custom_operation = any(isinstance(node, model.Op) and node.kind == "custom" for node in self.nodes)
         if has_custom_operation or Layer("Custom") in self.layers.values():
-            definitions.insert(0, self.dialect.custom_gradient.splitlines())
+            definitions.insert(0, self.syntax.custom_gradient.splitlines())
 
         logs = [hook.log for hook in self.program.hooks if hook.records]
         steps: list[str | Check] = [f"{log} = []" for log in logs]
@@ -99,40 +99,40 @@ class _Writer:
 
         lines = [line for definition in definitions for line in definition]
         lines += [step for step in steps if isinstance(step, str)]
-        text = "\n".join([*self.dialect.settings(), *lines])
-        further = [line for needle, line in self.dialect.imports_for.items() if needle in text]
+        text = "\n".join([*self.syntax.settings(), *lines])
+        further = [line for needle, line in self.syntax.imports_for.items() if needle in text]
         return Source(
             standard_modules=[name for name in _STANDARD_MODULES if f"{name}." in text],
-            imports=[self.dialect.imports, *further],
-            settings=self.dialect.settings(),
+            imports=[self.syntax.imports, *further],
+            settings=self.syntax.settings(),
             definitions=definitions,
             steps=steps,
-            clean_up=[*(f"{handle}.remove()" for handle in self.global_handles), *self.dialect.clean_up()],
+            clean_up=[*(f"{handle}.remove()" for handle in self.global_handles), *self.syntax.clean_up()],
         )
 
     def _template(self, name: str, **fields: object) -> list[str]:
-        return self.dialect.statements[name].format(**fields).splitlines()
+        return self.syntax.statements[name].format(**fields).splitlines()
 
     # Definitions
 
     def _class(self, module: ModuleClass) -> list[str]:
         members = []
         if module.weight is not None:
-            members += self._template("weight", tensor=self.dialect.tensor(model.WEIGHTS[module.weight]))
+            members += self._template("weight", tensor=self.syntax.tensor(model.WEIGHTS[module.weight]))
         members += [f"self.{child.name} = {self._layer(child.layer)}" for child in module.children]
         methods = []
         if members:
             methods += ["def __init__(self):", *indented(["super().__init__()", *members])]
         results = [self._expression(result) for result in module.returns]
         result = results[0] if len(results) == 1 else _packed(results, module.packing)
-        methods.append(f"def {self.dialect.forward_method}(self, {', '.join(module.parameters)}):")
+        methods.append(f"def {self.syntax.forward_method}(self, {', '.join(module.parameters)}):")
         methods += indented([*self._body(module.body), f"return {result}"])
-        return [f"class {module.name}({self.dialect.module_base}):", *indented(methods)]
+        return [f"class {module.name}({self.syntax.module_base}):", *indented(methods)]
 
     def _layer(self, layer: Layer) -> str:
         if layer.name in self.classes:
             return f"{layer.name}()"
-        return self.dialect.layers[layer.name].format(members=", ".join(map(self._layer, layer.members)))
+        return self.syntax.layers[layer.name].format(members=", ".join(map(self._layer, layer.members)))
 
     def _hook(self, hook: HookFunction) -> list[str]:
         self.hook = hook
@@ -141,8 +141,8 @@ class _Writer:
         body = self._body(hook.body)
         if hook.returns or not body:
             body.append(f"return {self._hook_result(hook)}")
-        parameters = self.dialect.signature(hook, target)
-        return [f"def {hook.name}({parameters}){self.dialect.result_annotation(hook)}:", *indented(body)]
+        parameters = self.syntax.signature(hook, target)
+        return [f"def {hook.name}({parameters}){self.syntax.result_annotation(hook)}:", *indented(body)]
 
     def _hook_result(self, hook: HookFunction) -> str:
         if not hook.returns:
@@ -154,7 +154,7 @@ class _Writer:
         if hook.returns_bare:
             return results[0]
         if hook.kind == "forward_pre":
-            return self.dialect.pre_hook_result(_packed(results, "tuple"))
+            return self.syntax.pre_hook_result(_packed(results, "tuple"))
         return _packed(results, hook.packing)
 
     # Expressions
@@ -164,20 +164,22 @@ class _Writer:
             return expression
         if isinstance(expression, model.Call):
             return self._call(expression)
-        if isinstance(expression, model.Tap):
-            return self.dialect.operations["tap"].format(self._expression(expression.value), hook=expression.hook)
+        if isinstance(expression, model.HookOperator):
+            return self.syntax.operations["hook_operator"].format(
+                self._expression(expression.value), hook=expression.hook
+            )
         write_operand = self._expression if expression.kind in _TAKE_ONE_TERM else self._term
         operands = [write_operand(operand) for operand in expression.operands]
         if expression.kind == "tuple":
             return _packed(operands, "tuple")
-        if expression.kind == "bend":
+        if expression.kind == "scale_plus_sign":
             (gradient,) = operands
             sign = self._operation("sign", operands, 0)
             return f"None if {gradient} is None else {gradient} * {_number(expression.constant)} + {sign}"
         return self._operation(expression.kind, operands, expression.constant)
 
     def _operation(self, kind: str, operands: Sequence[str], constant: float) -> str:
-        template = self.dialect.operations.get(kind) or _OPERATIONS[kind]
+        template = self.syntax.operations.get(kind) or _OPERATIONS[kind]
         return template.format(*operands, constant=_number(constant))
 
     def _term(self, expression: Expression) -> str:
@@ -191,8 +193,8 @@ class _Writer:
         if call.keyword:
             arguments[-1] = f"z={arguments[-1]}"
         if call.route not in {"plain", "compiled"}:
-            return self.dialect.routes[call.route].format(module=call.module, arguments=", ".join(arguments))
-        is_compiled = call.route == "compiled" and self.dialect.setting.compiles
+            return self.syntax.routes[call.route].format(module=call.module, arguments=", ".join(arguments))
+        is_compiled = call.route == "compiled" and self.syntax.semantics.compiles
         callee = f"compiled_{call.module}" if is_compiled else call.module
         return f"{callee}({', '.join(arguments)})"
 
@@ -211,7 +213,7 @@ class _Writer:
                 return self._registration(statement)
             case model.Remove(handle):
                 (origin,) = [each for each in self.registrations if each.handle == handle]
-                return [self.dialect.removal(handle, self.hooks[origin.hook].kind, origin.target)]
+                return [self.syntax.removal(handle, self.hooks[origin.hook].kind, origin.target)]
             case model.Record(tensor):
                 assert self.hook
                 copy = f"{tensor} * 1"
@@ -225,7 +227,7 @@ class _Writer:
             case model.With("suppress", body):
                 return ["with contextlib.suppress(KeyError):", *indented(self._body(body) or ["pass"])]
             case model.With(context, body):
-                manager = self.dialect.contexts[context].format(device=self.dialect.device)
+                manager = self.syntax.contexts[context].format(device=self.syntax.device)
                 return [f"with {manager}:", *indented(self._body(body) or ["pass"])]
         return self._model_statement(statement)
 
@@ -233,7 +235,7 @@ class _Writer:
         hook = self.hooks[statement.hook]
         options = {"prepend": statement.prepend, "with_kwargs": hook.with_kwargs, "always_call": statement.always_call}
         arguments = ", ".join([hook.name, *(f"{name}=True" for name, chosen in options.items() if chosen)])
-        template = self.dialect.registrations[hook.kind if statement.target else f"global {hook.kind}"]
+        template = self.syntax.registrations[hook.kind if statement.target else f"global {hook.kind}"]
         line = template.format(target=statement.target, second_target=statement.second_target, hook=arguments)
         handle = statement.handle
         if statement.target is None:
@@ -242,7 +244,7 @@ class _Writer:
         if handle:
             line = f"{handle} = {line}"
         # A framework with no such test lets any tensor be hooked.
-        if statement.guarded and "needs_gradient" in self.dialect.statements:
+        if statement.guarded and "needs_gradient" in self.syntax.statements:
             return [f"if {self._template('needs_gradient', tensor=statement.target)[0]}:", f"    {line}"]
         return [line]
 
@@ -250,7 +252,7 @@ class _Writer:
         match statement:
             case model.Create(name, layer):
                 lines = [f"{name} = {self._layer(layer)}"]
-                tensor = self.dialect.tensor(model.WEIGHTS[0])
+                tensor = self.syntax.tensor(model.WEIGHTS[0])
                 for path, each in tree.layers_below(self.classes, name, layer).items():
                     if each.name == "Linear":
                         lines += self._template("set_weight", weight=f"{path}.weight", tensor=tensor)
@@ -263,8 +265,8 @@ class _Writer:
                 return self._compilation(statement)
             case model.Freeze(weight, frozen):
                 return self._template("freeze", weight=weight, frozen=frozen, trainable=not frozen)
-            case model.Touch(module, how):
-                return self._template(how, module=module, tensor=self.dialect.tensor(model.INPUTS[0]))
+            case model.NeutralChange(module, how):
+                return self._template(how, module=module, tensor=self.syntax.tensor(model.INPUTS[0]))
             case model.MakeOptimizer(module):
                 return self._template("optimizer", module=module, rate=model.LEARNING_RATE)
             case model.Step():
@@ -278,9 +280,9 @@ class _Writer:
     def _compilation(self, step: model.Compile) -> list[str]:
         calls = [node for node in self.nodes if isinstance(node, model.Call) and node.route == "compiled"]
         calls = [call for call in calls if call.module == step.module]
-        if not calls or not self.dialect.setting.compiles:
+        if not calls or not self.syntax.semantics.compiles:
             return []
-        return self.dialect.compilation(step, calls[0], f"compiled_{step.module}")
+        return self.syntax.compilation(step, calls[0], f"compiled_{step.module}")
 
     # The top level
 
@@ -296,12 +298,12 @@ class _Writer:
     def _pass(self, step: model.Pass) -> list[str | Check]:
         lines: list[str | Check] = []
         for given in step.inputs:
-            tensor = self.dialect.input(model.INPUTS[given.values], needs_gradient=given.needs_gradient)
+            tensor = self.syntax.input(model.INPUTS[given.values], needs_gradient=given.needs_gradient)
             lines.append(f"{given.name} = {tensor}")
         written = WrittenPass(lines=self._body(step.body), outputs=step.outputs, gradients=())
         if step.loss:
             total = step.loss[0] if len(step.loss) == 1 else f"({' + '.join(step.loss)})"
-            written = self.dialect.differentiation(step, written.lines, f"{total}.sum()")
+            written = self.syntax.differentiation(step, written.lines, f"{total}.sum()")
         lines += written.lines
         for operand, expression in zip(step.outputs, written.outputs, strict=True):
             lines.append(Check(model.value_label(operand, self.check_number), expression))

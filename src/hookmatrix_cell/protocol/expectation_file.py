@@ -12,7 +12,7 @@ from typing import Any
 
 from hookmatrix_cell.protocol.expectations import Cause, Entry, ExpectationError, ExpectationFile, Scope
 from hookmatrix_cell.protocol.frameworks import DEVICES, FRAMEWORKS
-from hookmatrix_cell.protocol.traits import RETIRED, TRAITS
+from hookmatrix_cell.protocol.traits import TRAITS
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -166,8 +166,7 @@ def _triggers(where: str, table: Mapping[str, Any]) -> tuple[str, ...]:
         if not isinstance(trigger, str) or not trigger.split():
             raise ExpectationError(f'{where}: a trigger must name traits; write one such as "tensor on_view"')
         for trait in trigger.split():
-            if trait not in RETIRED:
-                _check_choice(where, "trait", trait, TRAITS)
+            _check_choice(where, "trait", trait, TRAITS)
     return tuple(triggers)
 
 

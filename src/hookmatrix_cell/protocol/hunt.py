@@ -81,7 +81,7 @@ class LeftOut:
 
 @dataclass(frozen=True, kw_only=True)
 class HuntReport:
-    """One mode's hunt. Each drawn program had no opinion, was left out, was not compiled, or ran."""
+    """One mode's hunt. Each drawn program had no one right answer, was left out, was not compiled, or ran."""
 
     mode: str
     seed: int

@@ -128,7 +128,7 @@ OF_THE_PROGRAM = {
     "graph_break": "Compiled code has an explicit graph break.",
 }
 
-TRAITS = KINDS | OF_THE_HOOK | OF_ITS_MODULE | OF_ITS_TENSOR | OF_THE_PROGRAM
+CURRENT = KINDS | OF_THE_HOOK | OF_ITS_MODULE | OF_ITS_TENSOR | OF_THE_PROGRAM
 
 RETIRED = (
     *("added_in_module", "after_in_place", "also_run_eagerly", "changed_in_place", "compiled_function"),
@@ -138,3 +138,6 @@ RETIRED = (
 )
 """Stored files may name these. No hook has them, so such a trigger leaves nothing out: without the word it would be
 wider than its author meant."""
+
+TRAITS = (*CURRENT, *RETIRED)
+"""What a trigger may name."""

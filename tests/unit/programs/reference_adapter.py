@@ -104,7 +104,7 @@ class ReferenceAdapter(Adapter):
         return Tensor(array)
 
     def variable(self, array):
-        return Tensor.leaf(self.tensor(array).data, "on_input")
+        return Tensor.leaf(self.tensor(array).data)
 
     def numpy(self, tensor):
         return tensor.data.astype("float32")
@@ -129,8 +129,7 @@ class ReferenceAdapter(Adapter):
             x.change(x * Tensor(x.data > 0))
             return x
 
-        module = self.function(in_place if inplace else Tensor.relu)
-        return module
+        return self.function(in_place if inplace else Tensor.relu)
 
     def sigmoid(self):
         raise MissingApi("sigmoid")
@@ -237,10 +236,10 @@ class ReferenceAdapter(Adapter):
 
 
 def run_case(function, parameters, mode):
-    """The case's outcome on the reference: `pass`, `wrong`, `doubt` or `beyond`, and the traits of its hooks."""
+    """The case's outcome on the reference: `pass`, `wrong`, `ambiguous` or `beyond`, and the traits of its hooks."""
     fw = Harness(ReferenceAdapter("cpu"), mode)
     outcome = None
-    with new_run(stops_at_a_doubt=False) as run:
+    with new_run(stops_if_ambiguous=False) as run:
         try:
             with fw.session():
                 function(**parameters | {"fw": fw})
@@ -250,11 +249,11 @@ def run_case(function, parameters, mode):
             run.finish()
         run.last_checks.clear()
         traits = [sorted(each) for each in run.finish()]
-    doubts = [doubt for doubt in run.doubts if doubt != "float32 would round"]
-    doubts += ["frameworks may differ in a hook's calls" for hook in run.hooks if not hook.has_exact_calls]
+    ambiguities = [each for each in run.ambiguities if each != "float32 would round"]
+    ambiguities += ["frameworks may differ in a hook's calls" for hook in run.hooks if not hook.has_exact_calls]
     wrong = [check.label for check in fw.trial.checks if not check.right]
     if outcome is None and wrong:
-        outcome = f"doubt: {doubts[0]}" if doubts else f"wrong: {wrong}"
+        outcome = f"ambiguous: {ambiguities[0]}" if ambiguities else f"wrong: {wrong}"
     return {"outcome": outcome or "pass", "traits": traits}
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hookmatrix_cell.programs.dialects import DIALECTS
+from hookmatrix_cell.programs.dialects import SYNTAXES
 from hookmatrix_cell.programs.scripts import LONGEST_SCRIPT
 from hookmatrix_cell.verdicts import expectations
 from support import ROOT
@@ -10,7 +10,7 @@ from support import ROOT
 SUITE = ROOT / "tests/hooks"
 
 
-@pytest.fixture(scope="module", params=DIALECTS)
+@pytest.fixture(scope="module", params=SYNTAXES)
 def layers(request):
     return [expectations.read(folder / f"expectations/{request.param}.toml") for folder in (SUITE, SUITE / "found")]
 

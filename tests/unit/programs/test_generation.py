@@ -1,4 +1,4 @@
-"""Drawing programs, and writing them in each dialect."""
+"""Drawing programs, and writing them in each syntax."""
 
 import ast
 import os
@@ -8,33 +8,33 @@ import sys
 import pytest
 
 from hookmatrix_cell.programs import model
-from hookmatrix_cell.programs.dialects import DIALECTS
+from hookmatrix_cell.programs.dialects import SYNTAXES
 from hookmatrix_cell.programs.generation import numbered_program
 from hookmatrix_cell.programs.reference.prediction import predict
-from hookmatrix_cell.programs.reference.run import NoOpinion
+from hookmatrix_cell.programs.reference.run import NoRightAnswer
 from hookmatrix_cell.programs.writer import Check, write
 from hookmatrix_cell.protocol.frameworks import FRAMEWORKS
-from hookmatrix_cell.protocol.traits import TRAITS
+from hookmatrix_cell.protocol.traits import CURRENT
 
 pytestmark = pytest.mark.slow
 
-MODES = [(name, mode) for name in DIALECTS for mode in FRAMEWORKS[name].modes]
+MODES = [(name, mode) for name in SYNTAXES for mode in FRAMEWORKS[name].modes]
 DIGEST = """
 import hashlib
-from hookmatrix_cell.programs.dialects import DIALECTS
+from hookmatrix_cell.programs.dialects import SYNTAXES
 from hookmatrix_cell.programs.generation import numbered_program
-features = DIALECTS["torch"]("eager", "cpu").features
+features = SYNTAXES["torch"]("eager", "cpu").features
 programs = [numbered_program({seed}, number, features, compiles=False) for number in range(50)]
 print(hashlib.sha256(repr(programs).encode()).hexdigest())
 """
 
 
-def valid(dialect, count):
+def valid(syntax, count):
     for number in range(count):
-        program = numbered_program(0, number, dialect.features, compiles=dialect.setting.compiles, saves=dialect.saves)
+        program = numbered_program(0, number, syntax.features, compiles=syntax.semantics.compiles, saves=syntax.saves)
         try:
-            yield program, predict(program, dialect.setting)
-        except NoOpinion:
+            yield program, predict(program, syntax.semantics)
+        except NoRightAnswer:
             continue
 
 
@@ -52,15 +52,15 @@ def test_the_seed_alone_decides_the_sequence():
 
 @pytest.mark.parametrize(("framework", "mode"), MODES)
 def test_most_programs_are_valid_and_can_be_written(framework, mode):
-    dialect = DIALECTS[framework](mode, "cpu")
-    if not dialect.can_be_searched:
+    syntax = SYNTAXES[framework](mode, "cpu")
+    if not syntax.can_be_searched:
         assert (framework, mode) == ("jittor", "fused")
         return
-    programs = list(valid(dialect, 60))
+    programs = list(valid(syntax, 60))
 
     assert len(programs) > 30
     for program, prediction in programs:
-        source = write(program, dialect)
+        source = write(program, syntax)
         ast.parse(source.text())
         assert set(prediction.checks) <= {step.label for step in source.steps if isinstance(step, Check)}
 
@@ -68,15 +68,15 @@ def test_most_programs_are_valid_and_can_be_written(framework, mode):
 def test_programs_have_every_trait_and_no_other():
     seen = set()
     for framework, mode, count in [("torch", "eager", 1500), ("torch", "aot_eager", 800), ("mindspore", "eager", 400)]:
-        for _, prediction in valid(DIALECTS[framework](mode, "cpu"), count):
+        for _, prediction in valid(SYNTAXES[framework](mode, "cpu"), count):
             seen.update(*prediction.traits)
 
-    assert seen == set(TRAITS)
+    assert seen == set(CURRENT)
 
 
 @pytest.mark.parametrize("mode", FRAMEWORKS["torch"].saved)
 def test_most_programs_for_saving_have_only_hooks_that_are_saved_and_some_have_others(mode):
-    programs = list(valid(DIALECTS["torch"](mode, "cpu"), 300))
+    programs = list(valid(SYNTAXES["torch"](mode, "cpu"), 300))
     lost = [{"backward", "compiled"}, {"backward_pre", "compiled"}, {"records", "compiled"}, {"added_in_compiled_code"}]
 
     losing = sum(any(each <= traits for each in lost for traits in prediction.traits) for _, prediction in programs)
@@ -95,4 +95,4 @@ def test_most_programs_for_saving_have_only_hooks_that_are_saved_and_some_have_o
 def test_a_scripted_pre_hook_has_the_result_type_that_torchscript_requires(returns, packing, annotation):
     hook = model.HookFunction("hook", "forward_pre", returns, packing=packing)
 
-    assert DIALECTS["torch"]("script", "cpu").result_annotation(hook) == annotation
+    assert SYNTAXES["torch"]("script", "cpu").result_annotation(hook) == annotation

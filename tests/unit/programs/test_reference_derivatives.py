@@ -7,9 +7,9 @@ import pytest
 
 from hookmatrix_cell.programs import model, tree
 from hookmatrix_cell.programs.generation import numbered_program
-from hookmatrix_cell.programs.reference.interpreter import Setting
+from hookmatrix_cell.programs.reference.interpreter import Semantics
 from hookmatrix_cell.programs.reference.prediction import predict
-from hookmatrix_cell.programs.reference.run import NoOpinion, Run
+from hookmatrix_cell.programs.reference.run import NoRightAnswer, Run
 
 # Everything that leaves a gradient the true derivative. Forward hooks are among it: they change gradients too.
 FEATURES = frozenset(
@@ -34,8 +34,8 @@ def valid_programs(count):
         inputs = tuple(replace(given, values=index) for index, given in enumerate(step.inputs))
         program = with_pass(program, inputs=inputs, outputs=step.loss)
         try:
-            predict(program, Setting())
-        except NoOpinion:
+            predict(program, Semantics())
+        except NoRightAnswer:
             continue
         programs.append(program)
     assert len(programs) > count / 2
@@ -54,8 +54,8 @@ def programs():
 @pytest.fixture
 def checks_at(monkeypatch):
     """A program's checks, with the first input or all the weights moved by a distance."""
-    # The only doubt that other numbers can raise is that float32 would round them.
-    monkeypatch.setattr(Run, "doubt", lambda *_: None)
+    # The only ambiguity that other numbers can raise is that float32 would round them.
+    monkeypatch.setattr(Run, "ambiguous", lambda *_: None)
 
     def checks(program, moved=None, distance=0.0):
         tables = {name: values.copy() for name, values in POINT.items()}
@@ -65,7 +65,7 @@ def checks_at(monkeypatch):
             tables["WEIGHTS"] += distance * DIRECTION
         for name, values in tables.items():
             monkeypatch.setattr(model, name, values)
-        return predict(program, Setting()).checks
+        return predict(program, Semantics()).checks
 
     return checks
 
@@ -100,7 +100,7 @@ def test_second_derivatives(programs, checks_at):
         first = with_pass(program, body=squared, loss=("square",), method="grad", gradients=("x",))
         try:
             second = checks_at(with_pass(first, method="second_order"))
-        except NoOpinion:
+        except NoRightAnswer:
             continue
         analytic = np.sum(second[label] * DIRECTION)
 

@@ -3,22 +3,22 @@
 import pytest
 
 from hookmatrix_cell.programs import model, tree, twins
-from hookmatrix_cell.programs.dialects import DIALECTS
+from hookmatrix_cell.programs.dialects import SYNTAXES
 from hookmatrix_cell.programs.generation import numbered_program
 from hookmatrix_cell.programs.reference.prediction import predict
-from hookmatrix_cell.programs.reference.run import NoOpinion
+from hookmatrix_cell.programs.reference.run import NoRightAnswer
 from hookmatrix_cell.programs.scripts import LONGEST_SCRIPT, script_of
 from hookmatrix_cell.programs.shrinking import shrink
 from hookmatrix_cell.programs.symptoms import Symptom
 
-TORCH = DIALECTS["torch"]("eager", "cpu")
+TORCH = SYNTAXES["torch"]("eager", "cpu")
 
 
 def having(traits):
     def has_them(program):
         try:
-            prediction = predict(program, TORCH.setting)
-        except NoOpinion:
+            prediction = predict(program, TORCH.semantics)
+        except NoRightAnswer:
             return False
         return prediction.exercises_a_hook and any(set(traits.split()) <= each for each in prediction.traits)
 
@@ -57,7 +57,9 @@ def test_the_twin_has_no_hook():
         twin = twins.without_hooks(program)
 
         assert twin.hooks == ()
-        assert not [node for node in tree.nodes(twin) if isinstance(node, model.Register | model.Remove | model.Tap)]
+        assert not [
+            node for node in tree.nodes(twin) if isinstance(node, model.Register | model.Remove | model.HookOperator)
+        ]
 
 
 @pytest.mark.parametrize("kind", ["forward_pre", "forward"])
@@ -73,5 +75,5 @@ def test_one_hook_as_plain_code_computes_the_same(kind):
         twin = twins.with_hooks_as_plain_code(program)
 
         assert twin.hooks == ()
-        values = [list(predict(each, TORCH.setting).checks.values()) for each in (program, twin)]
+        values = [list(predict(each, TORCH.semantics).checks.values()) for each in (program, twin)]
         assert values[0] == values[1]

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from hookmatrix_cell.programs import processes, triage, trials, wording
-from hookmatrix_cell.programs.dialects import DIALECTS
+from hookmatrix_cell.programs import mode_runner, processes, triage, wording
+from hookmatrix_cell.programs.dialects import SYNTAXES
 from hookmatrix_cell.programs.execution import Execution
+from hookmatrix_cell.programs.mode_runner import HuntError, ModeRunner
 from hookmatrix_cell.programs.reference.prediction import predict
 from hookmatrix_cell.programs.search import Search
 from hookmatrix_cell.programs.steering import Trigger, triggers_in_force
-from hookmatrix_cell.programs.trials import Bench, HuntError
 from hookmatrix_cell.protocol.expectations import ExpectationError
 from hookmatrix_cell.protocol.hunt import Standing
 from hookmatrix_cell.protocol.outcomes import Outcome
@@ -37,7 +37,7 @@ class StandIn:
     longest_wait = 1.0
     peak_megabytes = 0.0
 
-    def run(self, texts, dialect):
+    def run(self, texts, syntax):
         executions = []
         for text in texts:
             executions.append(self._run(text))
@@ -62,19 +62,20 @@ class StandIn:
 @pytest.fixture
 def hunt(monkeypatch):
     def run(worker, *, mode="eager", triggers=(), replay=1, programs=120, is_done=None):
-        original = trials.write
+        original = mode_runner.write
 
-        def write(program, dialect):
-            source = original(program, dialect)
-            worker.right_values[source.text()] = predict(program, dialect.setting).checks
+        def write(program, syntax):
+            source = original(program, syntax)
+            worker.right_values[source.text()] = predict(program, syntax.semantics).checks
             return source
 
-        monkeypatch.setattr(trials, "write", write)
+        monkeypatch.setattr(mode_runner, "write", write)
         monkeypatch.setattr(processes, "run_script", lambda *_: (replay, ""))
-        eager, bench = (
-            Bench(dialect=DIALECTS["torch"](each, "cpu"), worker=worker, triggers=triggers) for each in ("eager", mode)
+        eager, runner = (
+            ModeRunner(syntax=SYNTAXES["torch"](each, "cpu"), worker=worker, triggers=triggers)
+            for each in ("eager", mode)
         )
-        return Search(bench, triage.Triage(eager, "torch 0"), seed=0).run(
+        return Search(runner, triage.Triage(eager, "torch 0"), seed=0).run(
             itertools.count(),
             is_done=is_done or (lambda drawn, ran: drawn >= programs),
             on_finding=lambda _: None,

@@ -1,18 +1,18 @@
-"""One dialect for each framework. A dialect writes source, and does not import its framework to do so."""
+"""One `Syntax` for each framework. It writes source, and does not import its framework to do so."""
 
 from __future__ import annotations
 
-from hookmatrix_cell.programs.dialects.base import Dialect
-from hookmatrix_cell.programs.dialects.jittor_dialect import JittorDialect
-from hookmatrix_cell.programs.dialects.mindspore_dialect import MindSporeDialect
-from hookmatrix_cell.programs.dialects.paddle_dialect import PaddleDialect
-from hookmatrix_cell.programs.dialects.torch_dialect import TorchDialect
+from hookmatrix_cell.programs.dialects.base import Syntax
+from hookmatrix_cell.programs.dialects.jittor_dialect import JittorSyntax
+from hookmatrix_cell.programs.dialects.mindspore_dialect import MindSporeSyntax
+from hookmatrix_cell.programs.dialects.paddle_dialect import PaddleSyntax
+from hookmatrix_cell.programs.dialects.torch_dialect import TorchSyntax
 
-__all__ = ["DIALECTS", "Dialect"]
+__all__ = ["SYNTAXES", "Syntax"]
 
-DIALECTS: dict[str, type[Dialect]] = {
-    "torch": TorchDialect,
-    "paddle": PaddleDialect,
-    "mindspore": MindSporeDialect,
-    "jittor": JittorDialect,
+SYNTAXES: dict[str, type[Syntax]] = {
+    "torch": TorchSyntax,
+    "paddle": PaddleSyntax,
+    "mindspore": MindSporeSyntax,
+    "jittor": JittorSyntax,
 }

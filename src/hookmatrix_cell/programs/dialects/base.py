@@ -1,4 +1,4 @@
-"""What a dialect supplies. It names the framework's own API, and leaves out of `features` what the framework lacks."""
+"""How a program is written in one framework's own API. What the framework lacks is left out of `features`."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from hookmatrix_cell.programs.model import Call, Compile, HookFunction, ModuleClass, Pass
-from hookmatrix_cell.programs.reference.interpreter import Setting
+from hookmatrix_cell.programs.reference.interpreter import Semantics
 from hookmatrix_cell.protocol.frameworks import EAGER, FRAMEWORKS
 from hookmatrix_cell.protocol.stack import Stack
 
@@ -52,7 +52,7 @@ class WrittenPass:
     gradients: Sequence[str]
 
 
-class Dialect(abc.ABC):
+class Syntax(abc.ABC):
     """The templates are filled with `str.format`."""
 
     framework: ClassVar[str]
@@ -88,7 +88,7 @@ class Dialect(abc.ABC):
         self.setup = setup
 
     @classmethod
-    def on(cls, stack: Stack, mode: str) -> Dialect:
+    def on(cls, stack: Stack, mode: str) -> Syntax:
         return cls(mode, stack.computes_on, like=dict(stack.extra_modes).get(mode), setup=stack.setup)
 
     def setup_steps(self) -> list[str]:
@@ -133,8 +133,8 @@ class Dialect(abc.ABC):
         return set()
 
     @property
-    def setting(self) -> Setting:
-        return Setting(
+    def semantics(self) -> Semantics:
+        return Semantics(
             compiles=not self.is_eager,
             saves=self.saves,
             stores_gradients="stored_gradients" in self.eager_features,

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from hookmatrix_cell.programs.dialects import base
-from hookmatrix_cell.programs.dialects.base import Dialect, WrittenPass
+from hookmatrix_cell.programs.dialects.base import Syntax, WrittenPass
 from hookmatrix_cell.programs.model import Pass
 
 _CUSTOM_GRADIENT = """\
@@ -25,7 +25,7 @@ _REMOVERS = {
 }
 
 
-class JittorDialect(Dialect):
+class JittorSyntax(Syntax):
     framework = "jittor"
     # Importing Jittor can start a pool of compilers, which a forked process would wait on for ever.
     modules_to_preload = ()

@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from hookmatrix_cell.programs.dialects import base
-from hookmatrix_cell.programs.dialects.base import Dialect, WrittenPass
+from hookmatrix_cell.programs.dialects.base import Syntax, WrittenPass
 from hookmatrix_cell.programs.model import INPUTS, Call, Compile, Pass
-from hookmatrix_cell.programs.reference.interpreter import Setting
+from hookmatrix_cell.programs.reference.interpreter import Semantics
 
 _TARGETS = {"cuda": "GPU", "npu": "Ascend"}
 _CUSTOM_GRADIENT = """\
@@ -22,7 +22,7 @@ class Custom(ms.nn.Cell):
 custom = Custom()"""
 
 
-class MindSporeDialect(Dialect):
+class MindSporeSyntax(Syntax):
     framework = "mindspore"
     modules_to_preload = ("mindspore",)
     imports = "import mindspore as ms"
@@ -38,7 +38,7 @@ class MindSporeDialect(Dialect):
         "detach": "ms.ops.stop_gradient({0})",
         "transpose": "{0}.transpose(1, 0)",
         "custom": "custom({0})",
-        "tap": "ms.ops.InsertGradientOf({hook})({0})",
+        "hook_operator": "ms.ops.InsertGradientOf({hook})({0})",
     }
     layers: ClassVar[Mapping[str, str]] = {
         "Linear": "ms.nn.Dense(2, 2, has_bias=False)",
@@ -79,7 +79,7 @@ class MindSporeDialect(Dialect):
 
     @property
     def features(self) -> frozenset[str]:
-        if self.setting.compiles:
+        if self.semantics.compiles:
             # `ms.recompute` is for PyNative mode only.
             return super().features - {"reentrant"}
         return super().features
@@ -88,10 +88,10 @@ class MindSporeDialect(Dialect):
         return set() if self.mode == "graph" else {"eager_calls"}
 
     @property
-    def setting(self) -> Setting:
+    def semantics(self) -> Semantics:
         # A MindIR file runs only in graph mode.
         in_graph_mode = self.mode == "graph" or self.saves
-        return dataclasses.replace(super().setting, compiles_whole_pass=in_graph_mode, differentiates_functions=True)
+        return dataclasses.replace(super().semantics, compiles_whole_pass=in_graph_mode, differentiates_functions=True)
 
     def input(self, values: Any, *, needs_gradient: bool) -> str:
         # What is differentiated is chosen later, by `ms.grad`.
@@ -106,7 +106,7 @@ class MindSporeDialect(Dialect):
         return [] if self.device == "cpu" else [f'ms.set_device("{_TARGETS.get(self.device, self.device)}")']
 
     def clean_up(self) -> list[str]:
-        return ["ms.set_context(mode=ms.PYNATIVE_MODE)"] if self.setting.compiles_whole_pass else []
+        return ["ms.set_context(mode=ms.PYNATIVE_MODE)"] if self.semantics.compiles_whole_pass else []
 
     def compilation(self, step: Compile, call: Call, name: str) -> list[str]:
         if self.mode == "graph":

@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from hookmatrix_cell.programs.dialects import base
-from hookmatrix_cell.programs.dialects.base import Dialect, WrittenPass
+from hookmatrix_cell.programs.dialects.base import Syntax, WrittenPass
 from hookmatrix_cell.programs.model import Call, Compile, Pass
-from hookmatrix_cell.programs.reference.interpreter import Setting
+from hookmatrix_cell.programs.reference.interpreter import Semantics
 
 _CUSTOM_GRADIENT = """\
 class Custom(paddle.autograd.PyLayer):
@@ -22,7 +22,7 @@ class Custom(paddle.autograd.PyLayer):
         return grad * 5"""
 
 
-class PaddleDialect(Dialect):
+class PaddleSyntax(Syntax):
     framework = "paddle"
     modules_to_preload = ("paddle",)
     imports = "import paddle"
@@ -87,8 +87,8 @@ class PaddleDialect(Dialect):
         return {"eager_calls", "graph_break"} if self.mode == "sot" else {"eager_calls"}
 
     @property
-    def setting(self) -> Setting:
-        return dataclasses.replace(super().setting, compiles_in_place=True)
+    def semantics(self) -> Semantics:
+        return dataclasses.replace(super().semantics, compiles_in_place=True)
 
     def tensor(self, values: Any) -> str:
         return f"paddle.to_tensor({values})"

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from hookmatrix_cell.programs.dialects import base
-from hookmatrix_cell.programs.dialects.base import Dialect, WrittenPass
+from hookmatrix_cell.programs.dialects.base import Syntax, WrittenPass
 from hookmatrix_cell.programs.model import INPUTS, Call, Compile, HookFunction, ModuleClass, Pass
-from hookmatrix_cell.programs.reference.interpreter import Setting
+from hookmatrix_cell.programs.reference.interpreter import Semantics
 
 _CUSTOM_GRADIENT = """\
 class Custom(torch.autograd.Function):
@@ -23,7 +23,7 @@ _GLOBAL = "torch.nn.modules.module.register_module"
 _COMPILED_AUTOGRAD = 'with torch._dynamo.compiled_autograd._enable(torch.compile(backend="{}")):'
 
 
-class TorchDialect(Dialect):
+class TorchSyntax(Syntax):
     framework = "torch"
     modules_to_preload = ("torch", "torch._dynamo", "torch._functorch.aot_autograd")
     imports = "import torch"
@@ -115,9 +115,9 @@ class TorchDialect(Dialect):
         return {"eager_calls", "graph_break"}
 
     @property
-    def setting(self) -> Setting:
+    def semantics(self) -> Semantics:
         # Compiled autograd compiles the backward pass alone.
-        return Setting() if self.like == "compiled_autograd" else super().setting
+        return Semantics() if self.like == "compiled_autograd" else super().semantics
 
     @property
     def _backend(self) -> str:

@@ -77,7 +77,7 @@ class Body:
 
     def add_hook_operator(self) -> None:
         hook = gradient_hook(self.draft, "operator")
-        self.let(model.Tap(hook, self.draft.pick_late(self.tensors)))
+        self.let(model.HookOperator(hook, self.draft.pick_late(self.tensors)))
 
     def add_tensor_hook(self, candidates: list[str] | None = None) -> None:
         draft = self.draft
@@ -120,8 +120,8 @@ def operation(draft: Draft, tensor: str, others: list[str]) -> Op:
     return Op(kind, (tensor,))
 
 
-def bend(draft: Draft, gradient: str) -> Op:
-    return Op("bend", (gradient,), draft.pick((2.0, 3.0, -2.0)))
+def scale_plus_sign(draft: Draft, gradient: str) -> Op:
+    return Op("scale_plus_sign", (gradient,), draft.pick((2.0, 3.0, -2.0)))
 
 
 def gradient_hook(draft: Draft, kind: str, body: tuple[Statement, ...] = ()) -> str:
@@ -131,6 +131,6 @@ def gradient_hook(draft: Draft, kind: str, body: tuple[Statement, ...] = ()) -> 
     if not replaces or draft.uses("recording", 50):
         body = (model.Record(gradient), *body)
         replaces = kind == "operator" or (replaces and draft.chance(40))
-    returns = (bend(draft, gradient),) if replaces else ()
+    returns = (scale_plus_sign(draft, gradient),) if replaces else ()
     draft.hooks.append(HookFunction(draft.name("hook"), kind, returns, body))
     return draft.hooks[-1].name

@@ -10,9 +10,9 @@ from typing import TypeVar
 from hookmatrix_cell.programs.model import (
     HOOK_PARAMETERS,
     MODULE_HOOKS,
+    NEUTRAL_CHANGES,
     STATE_HOOKS,
     STEP_HOOKS,
-    TOUCHES,
     HookFunction,
     Layer,
     ModuleClass,
@@ -30,7 +30,7 @@ _CHANCES = {
     "global": 18,
     **dict.fromkeys(("detach", "exceptions", "inference", "no_grad", "inner_no_grad"), 10),
     # These are slow, and few defects depend on them.
-    **dict.fromkeys(("thread", "functional_call", "autocast", "anomaly_mode", "forward_mode", *TOUCHES), 6),
+    **dict.fromkeys(("thread", "functional_call", "autocast", "anomaly_mode", "forward_mode", *NEUTRAL_CHANGES), 6),
     # These make a program much longer.
     **dict.fromkeys(("second_instance", "deep_copy", "pickle"), 8),
     **dict.fromkeys(("repeated_calls", "optimizer", "several_passes", "freezing"), 15),
@@ -58,7 +58,7 @@ _CANNOT_MEET = {
     "reentrant": {"second_order", "grad", "containers"},
     "multi_grad": {"reentrant", "recompute", "in_place", "grad", "second_order", "transform"},
 }
-"""Pairs on which the reference has no opinion, or which fail without any hook."""
+"""Pairs that have no one right answer, or which fail without any hook."""
 
 
 @dataclass(frozen=True, kw_only=True)

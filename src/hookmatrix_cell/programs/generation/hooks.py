@@ -149,7 +149,7 @@ class Hooker:
         returns: list[model.Expression] = []
         if not body or draft.chance(40):
             changed = draft.pick(own)
-            returns = [bodies.bend(draft, each) if each == changed else each for each in own]
+            returns = [bodies.scale_plus_sign(draft, each) if each == changed else each for each in own]
         return HookFunction(draft.name("hook"), kind, tuple(returns), body)
 
     def _changes(self, kind: str, path: str, own_handle: str | None) -> list[Statement]:
@@ -180,7 +180,7 @@ class Hooker:
         gradient = "weight.grad" if has_argument else f"{weight}.grad"
         action: Statement = model.Record(gradient)
         if has_argument and draft.chance(60):
-            action = model.Store(gradient, bodies.bend(draft, gradient))
+            action = model.Store(gradient, bodies.scale_plus_sign(draft, gradient))
         hook = HookFunction(draft.name("hook"), kind, body=(action, *changes))
         return Register(self._define(hook), weight, handle)
 
@@ -190,7 +190,7 @@ class Hooker:
         action: Statement = model.Record(f"{path}.weight")
         if kind == "step_pre":
             gradient = f"{path}.weight.grad"
-            action = model.Store(gradient, bodies.bend(draft, gradient))
+            action = model.Store(gradient, bodies.scale_plus_sign(draft, gradient))
         elif kind in model.STATE_HOOKS and "event_arguments" in draft.possible:
             action = model.Record("module.weight")
             if kind in {"save_post", "load_pre"} and draft.chance(70):

@@ -107,10 +107,10 @@ class _Steps:
             "parametrization": self.hooker.weighted,
             "optimizer_reload": ["optimizer"] * self.has_optimizer,
         }
-        for how in model.TOUCHES:
+        for how in model.NEUTRAL_CHANGES:
             targets = places.get(how, list(self.modules))
             if targets and draft.uses(how, 90):
-                self.steps.append(model.Touch(draft.pick(targets), how))
+                self.steps.append(model.NeutralChange(draft.pick(targets), how))
 
     def _change_hooks(self) -> None:
         if "late_changes" in self.draft.chosen:

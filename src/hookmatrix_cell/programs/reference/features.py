@@ -11,7 +11,7 @@ from hookmatrix_cell.programs.model import MODULE_HOOKS, STEP_HOOKS
 from hookmatrix_cell.programs.reference.hooks import Hook, HookList
 from hookmatrix_cell.programs.reference.modules import Module, repacked, tensors_in
 from hookmatrix_cell.programs.reference.run import InvalidProgram, Recomputation, current
-from hookmatrix_cell.programs.reference.tensors import Tensor, operation, stand_ins
+from hookmatrix_cell.programs.reference.tensors import Tensor, operation, pass_through_copies
 
 
 def call_compiled(root: Module, *args: Any, **kwargs: Any) -> Any:
@@ -46,9 +46,9 @@ def call_recomputed(module: Module, *args: Tensor, reentrant: bool) -> Any:
     if reentrant:
         run.traits.add("reentrant_recomputation")
     if run.recomputation:
-        run.doubt("recomputations are nested")
+        run.ambiguous("recomputations are nested")
     if reentrant and run.records_gradients and not any(tensor.value for tensor in args):
-        run.doubt("a reentrant recomputation needs an input with a gradient")
+        run.ambiguous("a reentrant recomputation needs an input with a gradient")
     kept = [tensor.saved() for tensor in args]
 
     def unchanged(*gradients: Any) -> Sequence[Any]:
@@ -59,24 +59,24 @@ def call_recomputed(module: Module, *args: Tensor, reentrant: bool) -> Any:
             load()
         return gradients
 
-    inputs = stand_ins(args, unchanged)
+    inputs = pass_through_copies(args, unchanged)
     with run.within(recomputation=Recomputation(reentrant=reentrant)):
         output = module(*inputs)
     outputs = tensors_in(output)
     if reentrant and isinstance(output, list | dict):
-        run.doubt("a reentrant recomputation sees no tensors in a list or a dict")
+        run.ambiguous("a reentrant recomputation sees no tensors in a list or a dict")
     if reentrant and run.records_gradients and not all(tensor.value for tensor in outputs):
-        run.doubt("a reentrant recomputation makes every output need a gradient")
+        run.ambiguous("a reentrant recomputation makes every output need a gradient")
     if reentrant and not run.records_gradients and any(tensor.value for tensor in outputs):
-        run.doubt("with gradients off, a reentrant recomputation may or may not detach an input that it returns")
+        run.ambiguous("with gradients off, a reentrant recomputation may or may not detach an input that it returns")
     originals = [tensor.value.original for tensor in outputs if tensor.value]
     if reentrant and len(set(originals)) < len(originals):
-        run.doubt("a reentrant recomputation may join the gradients of a tensor that it returns twice")
-    results = stand_ins(outputs, recompute, "on_recomputed_output")
+        run.ambiguous("a reentrant recomputation may join the gradients of a tensor that it returns twice")
+    results = pass_through_copies(outputs, recompute, "on_recomputed_output")
 
     def check_views_are_unchanged() -> None:
         if any(tensor.base and result.version for tensor, result in zip(outputs, results, strict=True)):
-            run.doubt("a framework may refuse to change a view that a reentrant recomputation returns")
+            run.ambiguous("a framework may refuse to change a view that a reentrant recomputation returns")
 
     if reentrant:
         run.last_checks.append(check_views_are_unchanged)
@@ -93,7 +93,7 @@ def custom_gradient(tensor: Tensor, forward: float, backward: float) -> Tensor:
 def hook_operator(tensor: Tensor, function: Callable[..., Any]) -> tuple[Tensor, Hook]:
     hooks = HookList("operator", set())
     hook = hooks.add(function)
-    (result,) = stand_ins([tensor], lambda grad: (hooks.chain(grad),))
+    (result,) = pass_through_copies([tensor], lambda grad: (hooks.chain(grad),))
     return result, hook
 
 
@@ -110,7 +110,7 @@ def copy_of(module: Module, copies: dict[Any, Any]) -> Module:
     if module.weight:
         module.weight.note("copied")
         if module.weight.grad is not None:
-            current().doubt("a copy may or may not keep stored gradients")
+            current().ambiguous("a copy may or may not keep stored gradients")
         fresh = Tensor.leaf(module.weight.data, "on_weight", needs_gradient=not module.weight.is_frozen)
         copy.weight = copies.setdefault(module.weight, fresh)
     for kind, hooks in module.hooks.items():
@@ -160,7 +160,7 @@ class Optimizer:
             if weight.grad is None:
                 continue
             if weight.is_frozen:
-                current().doubt("an optimiser may or may not apply a frozen weight's old gradient")
+                current().ambiguous("an optimiser may or may not apply a frozen weight's old gradient")
             weight.data = Tensor(weight.data - self.rate * weight.grad.data).data
         for hook in self.hooks["step_post"].each():
             hook(self, (self,), {})
@@ -182,14 +182,14 @@ def multi_grad_hook(tensors: Sequence[Tensor], function: Callable[..., Any]) -> 
     """A hook that is called once in a pass, when each of the tensors has its gradient."""
     run = current()
     if not run.records_gradients:
-        run.doubt("a multi-gradient hook may need the graph that leads to its tensors")
+        run.ambiguous("a multi-gradient hook may need the graph that leads to its tensors")
     hooks = HookList("multi_grad", set())
     hook = hooks.add(function)
     arrived: dict[int, Tensor] = {}
 
     def collect(index: int, gradient: Tensor) -> None:
         if index in arrived:
-            run.doubt("a tensor of a multi-gradient hook gets no gradient")
+            run.ambiguous("a tensor of a multi-gradient hook gets no gradient")
         arrived[index] = gradient
         if len(arrived) == len(tensors):
             for each in hooks.each():
@@ -198,7 +198,7 @@ def multi_grad_hook(tensors: Sequence[Tensor], function: Callable[..., Any]) -> 
 
     def check() -> None:
         if arrived or run.traits & {"recomputation", "in_place", "by_grad", "by_transform", "by_second_order"}:
-            run.doubt("frameworks may differ in which gradients a multi-gradient hook waits for")
+            run.ambiguous("frameworks may differ in which gradients a multi-gradient hook waits for")
 
     for index, tensor in enumerate(tensors):
         run.hooks.remove(tensor.register_hook(functools.partial(collect, index)))

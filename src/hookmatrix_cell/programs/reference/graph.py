@@ -25,15 +25,15 @@ class Value:
         self.stored_gradient: Any = None
         self.tensor: Any = None
         """For a leaf, the tensor itself."""
-        self.stands_for: Value | None = None
+        self.copy_of: Value | None = None
         """The value that this is a mere copy of, at the edge of a module or of a recomputation."""
         if run.in_compiled_code:
             self.traits.add("made_in_compiled_code")
 
     @property
     def original(self) -> Value:
-        """The value behind all stand-ins."""
-        return self.stands_for.original if self.stands_for else self
+        """The value behind all pass-through copies."""
+        return self.copy_of.original if self.copy_of else self
 
 
 class Node:
@@ -79,7 +79,7 @@ def backward(root: Value, seed: Any, *, wanted: Sequence[Value] | None, create_g
         # A framework may send zeros where the reference sends nothing. Most hooks keep a zero; these do not.
         counts_calls = "changes_hooks" in hook.traits or (hook.owner.is_in_a_graph and wanted is None)
         if counts_calls and (hook.calls == calls or skips_a_part) and hook in registered:
-            run.doubt("a hook may or may not be called with a zero gradient")
+            run.ambiguous("a hook may or may not be called with a zero gradient")
     return gradients
 
 
@@ -131,10 +131,10 @@ def _check_reentrant_parts(nodes: Sequence[Node], *, stores: bool) -> None:
     for node in nodes:
         own_pass = node.recomputation if node.recomputation and node.recomputation.reentrant else None
         if own_pass and not stores:
-            run.doubt("a reentrant recomputation need not work with functional gradients")
+            run.ambiguous("a reentrant recomputation need not work with functional gradients")
         for value in filter(None, node.inputs):
             if value.node is None:
                 passes.setdefault(value, set()).add(own_pass)
     for leaf, found in passes.items():
         if len(found) > 1 and (leaf.hooks.hooks or leaf.accumulate_hooks.hooks):
-            run.doubt("a reentrant recomputation splits a weight's gradient")
+            run.ambiguous("a reentrant recomputation splits a weight's gradient")

@@ -84,14 +84,14 @@ class HookList:
             traits.add(f"{verb}_while_running")
 
         if run.in_backward and not self.is_running:
-            run.doubt("the order of a backward pass decides whether a change of hooks comes in time")
+            run.ambiguous("the order of a backward pass decides whether a change of hooks comes in time")
         registers_again = self.kind == "tensor" and verb == "added"
         if run.recomputation and not registers_again:
-            run.doubt("recomputation repeats a change of hooks")
+            run.ambiguous("recomputation repeats a change of hooks")
         awaits_recomputation = run.awaits_recomputation if "global" in self.traits else self.awaits_recomputation
         # A reentrant recomputation calls a module with the backward hooks that it has by then.
         if awaits_recomputation and (self.kind in MODULE_HOOKS or self.kind not in GRADIENT_HOOKS):
-            run.doubt("hooks change between a call and its recomputation")
+            run.ambiguous("hooks change between a call and its recomputation")
         return traits
 
     def each(self) -> Iterator[Hook]:

@@ -32,12 +32,12 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "custom": lambda _, x: features.custom_gradient(x, forward=3.0, backward=5.0),
     "tuple": lambda _, *items: items,
     # For gradients. It keeps None and zero, which frameworks use alike, and two of them do not commute.
-    "bend": lambda constant, x: None if x is None else x * constant + x.sign(),
+    "scale_plus_sign": lambda constant, x: None if x is None else x * constant + x.sign(),
 }
 
 
 @dataclass(frozen=True, kw_only=True)
-class Setting:
+class Semantics:
     """What the reference needs to know of the framework and the mode."""
 
     compiles: bool = False
@@ -65,9 +65,9 @@ def _pack(items: Sequence[Any], packing: str) -> Any:
 
 
 class Interpreter:
-    def __init__(self, program: Program, setting: Setting, run: Run) -> None:
+    def __init__(self, program: Program, semantics: Semantics, run: Run) -> None:
         self.program = program
-        self.setting = setting
+        self.semantics = semantics
         self.run = run
         self.classes = {module.name: module for module in program.classes}
         self.definitions = {hook.name: hook for hook in program.hooks}
@@ -85,7 +85,7 @@ class Interpreter:
     def look_up(self, operand: str, scope: Scope) -> Any:
         if operand in scope:
             return scope[operand]
-        # An operand is Python text that the dialects copy as it is, so Python reads it here too.
+        # An operand is Python text that the writer copies as it is, so Python reads it here too.
         return eval(_code(operand, "eval"), self.globals, scope)
 
     def tensor(self, expression: Expression, scope: Scope) -> Tensor:
@@ -100,13 +100,13 @@ class Interpreter:
             return self.look_up(expression, scope)
         if isinstance(expression, model.Call):
             return self._call(expression, scope)
-        if isinstance(expression, model.Tap):
+        if isinstance(expression, model.HookOperator):
             result, hook = features.hook_operator(self.tensor(expression.value, scope), self.functions[expression.hook])
             self._describe(hook, self.definitions[expression.hook])
             return result
         if expression.kind == "transpose":
             self.run.traits.add("transposition")
-        read = self._evaluate if expression.kind == "bend" else self.tensor
+        read = self._evaluate if expression.kind == "scale_plus_sign" else self.tensor
         operands = [read(operand, scope) for operand in expression.operands]
         return _OPERATIONS[expression.kind](expression.constant, *operands)
 
@@ -118,15 +118,15 @@ class Interpreter:
         if call.route in {"thread", "functional_call"}:
             self.run.traits.add(call.route)
         if call.route == "thread" and not self.run.records_gradients:
-            self.run.doubt("a thread may or may not inherit that gradients are off")
+            self.run.ambiguous("a thread may or may not inherit that gradients are off")
         kwargs = {"z": args.pop()} if call.keyword else {}
-        if call.route == "compiled" and self.setting.compiles:
+        if call.route == "compiled" and self.semantics.compiles:
             if call.module not in self.compiled:
                 raise InvalidProgram(f"{call.module} has not been compiled")
             return features.call_compiled(module, *args, **kwargs)
-        is_always_compiled = self.has_changed_a_module or self.setting.compiles_whole_pass
+        is_always_compiled = self.has_changed_a_module or self.semantics.compiles_whole_pass
         if self.compiled and scope is self.globals and is_always_compiled:
-            self.run.doubt("the module cannot be called eagerly any more")
+            self.run.ambiguous("the module cannot be called eagerly any more")
         return module(*args, **kwargs)
 
     # Modules and hooks
@@ -173,7 +173,7 @@ class Interpreter:
 
     def _linear(self, module: Any, x: Tensor) -> Tensor:
         weight: Tensor = module.weight
-        return x @ (weight.transpose() if self.setting.linear_is_transposed else weight)
+        return x @ (weight.transpose() if self.semantics.linear_is_transposed else weight)
 
     def _call_hook(self, hook: HookFunction, *arguments: Any) -> Any:
         scope = dict(zip(hook.parameters, arguments, strict=True))
@@ -207,15 +207,15 @@ class Interpreter:
         elif definition.kind in {"tensor", "node_pre", "accumulate", "multi_grad"}:
             tensor = self.tensor(statement.target, scope)
             needs_gradient = tensor.value is not None and self.pass_has_a_loss
-            if self.setting.differentiates_functions and not needs_gradient and (tensor.base or tensor.views):
-                self.run.doubt("a framework may refuse to hook a view, or its base, that is not differentiated")
-            if self.setting.differentiates_functions and tensor.value is None:
-                self.run.doubt("a framework that cannot be asked beforehand may refuse to hook a detached tensor")
+            if self.semantics.differentiates_functions and not needs_gradient and (tensor.base or tensor.views):
+                self.run.ambiguous("a framework may refuse to hook a view, or its base, that is not differentiated")
+            if self.semantics.differentiates_functions and tensor.value is None:
+                self.run.ambiguous("a framework that cannot be asked beforehand may refuse to hook a detached tensor")
             if statement.guarded and tensor.value is None:
                 if tensor.base and tensor.base.value:
-                    self.run.doubt("a view that was taken with gradients off may or may not need a gradient")
-                if self.setting.saves and self.run.in_compiled_code:
-                    self.run.doubt("saving may or may not look into a branch that is never taken")
+                    self.run.ambiguous("a view that was taken with gradients off may or may not need a gradient")
+                if self.semantics.saves and self.run.in_compiled_code:
+                    self.run.ambiguous("saving may or may not look into a branch that is never taken")
                 self.unsure_logs.add(statement.hook)
                 return
             hook = self._register_on_tensor(statement, tensor, scope)
@@ -232,7 +232,9 @@ class Interpreter:
         if recomputation and recomputation.reentrant and not statement.guarded:
             raise InvalidProgram("the first run of a reentrant recomputation has no gradients to hook")
         if recomputation and recomputation.reentrant and tensor.is_from_outside(recomputation):
-            self.run.doubt("the first run of a reentrant recomputation hooks a tensor from outside, or a view of it")
+            self.run.ambiguous(
+                "the first run of a reentrant recomputation hooks a tensor from outside, or a view of it"
+            )
         if kind == "accumulate":
             return tensor.register_accumulate_hook(function)
         if kind == "node_pre":

@@ -9,7 +9,7 @@ from typing import Any
 from hookmatrix_cell.programs.model import MODULE_HOOKS, STATE_HOOKS
 from hookmatrix_cell.programs.reference.hooks import Hook, HookList
 from hookmatrix_cell.programs.reference.run import InvalidProgram, current
-from hookmatrix_cell.programs.reference.tensors import Tensor, stand_ins
+from hookmatrix_cell.programs.reference.tensors import Tensor, pass_through_copies
 
 
 class Module:
@@ -48,7 +48,7 @@ class Module:
                 return _HookedCall(self, args, kwargs).run()
             output = self.compute(args, kwargs)
         if any(self.hooks[kind].hooks for kind in MODULE_HOOKS):
-            run.doubt("a module gains its first hook while it runs")
+            run.ambiguous("a module gains its first hook while it runs")
         return output
 
     def compute(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -114,7 +114,7 @@ class _HookedCall:
             raise
         self._check_backward_hooks("backward_pre", "backward")
         if self.backward_hooks:
-            outputs = stand_ins(tensors_in(self.output), self._on_output_gradients)
+            outputs = pass_through_copies(tensors_in(self.output), self._on_output_gradients)
             self._watch_for_changes(outputs)
             self.output = repacked(self.output, outputs)
         return self.output
@@ -166,12 +166,12 @@ class _HookedCall:
         if self.backward_hooks:
             inputs = tensors_in(self.args)
             self.has_input_node = run.records_gradients and any(tensor.value for tensor in inputs)
-            inputs = stand_ins(inputs, self._on_input_gradients)
+            inputs = pass_through_copies(inputs, self._on_input_gradients)
             self._watch_for_changes(inputs)
             self.args = repacked(self.args, inputs)
         self.output = self.module.compute(self.args, self.kwargs)
         if self._hooks("forward") != forward_hooks:
-            run.doubt("a module's forward hooks change while it runs")
+            run.ambiguous("a module's forward hooks change while it runs")
 
     def _run_forward_hooks(self) -> None:
         for hook in self._each("forward"):
@@ -207,7 +207,7 @@ class _HookedCall:
 
     def _check_backward_hooks(self, *kinds: str) -> None:
         if self._hooks(*kinds) != [hook for hook in self.backward_hooks if hook.owner.kind in kinds]:
-            current().doubt("a module's backward hooks change between its call and the backward pass")
+            current().ambiguous("a module's backward hooks change between its call and the backward pass")
 
     def _on_output_gradients(self, *grad_output: Any) -> tuple[Any, ...]:
         self._check_backward_hooks("backward_pre", "backward")
@@ -224,7 +224,7 @@ class _HookedCall:
 
     def _on_input_gradients(self, *grad_input: Any) -> tuple[Any, ...]:
         if self.grad_output is None:
-            current().doubt("a gradient reaches a module's input, and none has come to its output")
+            current().ambiguous("a gradient reaches a module's input, and none has come to its output")
             return grad_input
         self._check_backward_hooks("backward")
         if any(gradient is None for gradient in grad_input):
@@ -238,7 +238,7 @@ class _HookedCall:
 
     def _check_inputs_were_reached(self) -> None:
         if self.grad_output is not None:
-            current().doubt("a gradient comes to a module's output, and none reaches its input")
+            current().ambiguous("a gradient comes to a module's output, and none reaches its input")
 
 
 def _checked(result: Any, before: tuple[Any, ...]) -> tuple[Any, ...]:

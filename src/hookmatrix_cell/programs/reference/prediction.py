@@ -11,9 +11,9 @@ from typing import Any
 from hookmatrix_cell.programs import model
 from hookmatrix_cell.programs.model import Program, Statement
 from hookmatrix_cell.programs.reference import features
-from hookmatrix_cell.programs.reference.interpreter import Interpreter, Setting
+from hookmatrix_cell.programs.reference.interpreter import Interpreter, Semantics
 from hookmatrix_cell.programs.reference.modules import Module
-from hookmatrix_cell.programs.reference.run import InvalidProgram, NoOpinion, Run, new_run
+from hookmatrix_cell.programs.reference.run import InvalidProgram, NoRightAnswer, Run, new_run
 from hookmatrix_cell.programs.reference.tensors import Tensor, gradients
 
 ZEROS = [[0.0, 0.0], [0.0, 0.0]]
@@ -28,15 +28,15 @@ class Prediction:
     exercises_a_hook: bool
 
 
-def predict(program: Program, setting: Setting) -> Prediction:
-    """Raises NoOpinion."""
+def predict(program: Program, semantics: Semantics) -> Prediction:
+    """Raises NoRightAnswer."""
     with new_run() as run:
-        top_level = _TopLevel(program, setting, run)
+        top_level = _TopLevel(program, semantics, run)
         try:
             top_level.run_program()
         except (InvalidProgram, LookupError, NameError, AttributeError, TypeError, ValueError) as error:
             # A framework would end with the same errors of Python's: a name is unbound, or a call does not fit.
-            raise NoOpinion(f"not valid: {error}") from error
+            raise NoRightAnswer(f"not valid: {error}") from error
         traits = run.finish()
     exercised = any(hook.calls or "removed" in hook.traits for hook in run.hooks)
     return Prediction(checks=top_level.checks, traits=traits, exercises_a_hook=exercised)
@@ -53,11 +53,11 @@ def comparable_log(values: Sequence[Any], kind: str) -> list[Any]:
 
 
 class _TopLevel:
-    def __init__(self, program: Program, setting: Setting, run: Run) -> None:
+    def __init__(self, program: Program, semantics: Semantics, run: Run) -> None:
         self.program = program
-        self.setting = setting
+        self.semantics = semantics
         self.run = run
-        self.interpreter = Interpreter(program, setting, run)
+        self.interpreter = Interpreter(program, semantics, run)
         self.globals = self.interpreter.globals
         self.checks: dict[str, Any] = {}
         self.check_number = 0
@@ -72,31 +72,31 @@ class _TopLevel:
                 self.checks[definition.log] = comparable_log(values, definition.kind)
 
     def _step(self, step: Statement) -> None:
-        if self.setting.saves and self.interpreter.compiled and not isinstance(step, model.Pass):
-            self.run.doubt("a saved model does not follow later changes")
+        if self.semantics.saves and self.interpreter.compiled and not isinstance(step, model.Pass):
+            self.run.ambiguous("a saved model does not follow later changes")
         match step:
             case model.Create(name, layer):
                 self.globals[name] = self.interpreter.make(layer)
             case model.Copy(name, module, pickled):
                 self.run.traits.add("pickle" if pickled else "deep_copy")
                 if self.interpreter.compiled:
-                    self.run.doubt("a compiled module may or may not be copied")
+                    self.run.ambiguous("a compiled module may or may not be copied")
                 self.globals[name] = features.copy_of(self._module(module), {})
             case model.Compile(module, through_function):
                 self._module(module)
-                if self.setting.compiles:
+                if self.semantics.compiles:
                     self.interpreter.compiled.add(module)
-                    self.interpreter.has_changed_a_module |= self.setting.compiles_in_place and not through_function
+                    self.interpreter.has_changed_a_module |= self.semantics.compiles_in_place and not through_function
             case model.Freeze(weight, frozen):
                 self.run.traits.add("freezing")
                 self.interpreter.tensor(weight, self.globals).is_frozen = frozen
-            case model.Touch(module, how):
+            case model.NeutralChange(module, how):
                 self.run.traits.add(how)
                 target = self.interpreter.look_up(module, self.globals)
                 if how in {"pruning", "parametrization"} and target.weight is None:
                     raise InvalidProgram(f"{module} has no weight")
                 if how == "parametrization" and self.run.global_hooks:
-                    self.run.doubt("a parametrization calls modules of its own, on which global hooks run")
+                    self.run.ambiguous("a parametrization calls modules of its own, on which global hooks run")
             case model.MakeOptimizer(module):
                 self.globals["optimizer"] = features.Optimizer(self._module(module).weights(), model.LEARNING_RATE)
             case model.Step():
@@ -124,7 +124,7 @@ class _TopLevel:
 
     def _check_nothing_is_tied(self) -> None:
         if "tied" in self.run.traits:
-            self.run.doubt("a state dict may hold a shared weight once or twice")
+            self.run.ambiguous("a state dict may hold a shared weight once or twice")
 
     # Passes
 
@@ -136,7 +136,7 @@ class _TopLevel:
         for given in step.inputs:
             values = model.INPUTS[given.values]
             scope[given.name] = Tensor.leaf(values, needs_gradient=given.needs_gradient)
-        is_compiled = bool(self.setting.compiles_whole_pass and self.interpreter.compiled and step.loss)
+        is_compiled = bool(self.semantics.compiles_whole_pass and self.interpreter.compiled and step.loss)
         with self.run.within(in_compiled_code=is_compiled):
             self.interpreter.execute(step.body, scope)
         for operand in step.outputs:
@@ -148,7 +148,7 @@ class _TopLevel:
             for operand, gradient in zip(step.gradients, found, strict=True):
                 values = ZEROS if gradient is None else gradient.data.tolist()
                 self.checks[model.gradient_label(operand, self.check_number)] = values
-        # Some dialects write a pass as a function, so its variables end with it.
+        # For some frameworks a pass is written as a function, so its variables end with it.
         for name in set(scope) - before:
             del scope[name]
         self.run.awaits_recomputation = False
@@ -164,7 +164,7 @@ class _TopLevel:
         if not all(tensor.is_given and tensor.value for tensor in wanted) or len(set(wanted)) < len(wanted):
             raise InvalidProgram("only inputs and trainable weights are differentiated, each once")
         if step.method in {"backward", "twice"}:
-            if not self.setting.stores_gradients:
+            if not self.semantics.stores_gradients:
                 raise InvalidProgram("this framework has only functional gradients")
             for _ in range(2 if step.method == "twice" else 1):
                 gradients(loss, None)

@@ -17,7 +17,7 @@ class InvalidProgram(Exception):
     """The program does something that a framework may refuse."""
 
 
-class NoOpinion(Exception):
+class NoRightAnswer(Exception):
     """The program is not valid, or frameworks may rightly differ on it."""
 
 
@@ -30,12 +30,12 @@ class Recomputation:
 
 @dataclass(eq=False)
 class Run:
-    stops_at_a_doubt: bool
+    stops_if_ambiguous: bool
     traits: set[str] = field(default_factory=set)
     """What holds for the whole program, and so for each of its hooks."""
-    doubts: list[str] = field(default_factory=list)
+    ambiguities: list[str] = field(default_factory=list)
     last_checks: list[Callable[[], None]] = field(default_factory=list)
-    """These look for doubts that show only once the program has ended."""
+    """These look for ambiguities that show only once the program has ended."""
     hooks: list[Hook] = field(default_factory=list)
     global_hooks: dict[str, HookList] = field(default_factory=dict)
     compiled_instances: dict[Any, set[Any]] = field(default_factory=lambda: defaultdict(set))
@@ -56,10 +56,10 @@ class Run:
     """A number for the running call of a module or a hook."""
     outermost_call: int = -1
 
-    def doubt(self, reason: str) -> None:
-        if self.stops_at_a_doubt:
-            raise NoOpinion(reason)
-        self.doubts.append(reason)
+    def ambiguous(self, reason: str) -> None:
+        if self.stops_if_ambiguous:
+            raise NoRightAnswer(reason)
+        self.ambiguities.append(reason)
 
     @contextlib.contextmanager
     def within(self, **place: Any) -> Iterator[None]:
@@ -88,8 +88,8 @@ def current() -> Run:
 
 
 @contextlib.contextmanager
-def new_run(*, stops_at_a_doubt: bool = True) -> Iterator[Run]:
-    _runs.append(Run(stops_at_a_doubt))
+def new_run(*, stops_if_ambiguous: bool = True) -> Iterator[Run]:
+    _runs.append(Run(stops_if_ambiguous))
     try:
         yield _runs[-1]
     finally:

@@ -34,7 +34,7 @@ class Tensor:
         self.is_unknown = False
         for number in self.data.ravel().tolist():
             if abs(number) >= _LARGEST or not (number * _STEPS_PER_UNIT).is_integer():
-                current().doubt("float32 would round")
+                current().ambiguous("float32 would round")
                 break
 
     @classmethod
@@ -53,7 +53,7 @@ class Tensor:
 
     def check_is_known(self) -> None:
         if self.is_unknown:
-            current().doubt("a tensor may or may not have followed an in-place change")
+            current().ambiguous("a tensor may or may not have followed an in-place change")
 
     @property
     def grad(self) -> Tensor | None:
@@ -66,7 +66,7 @@ class Tensor:
         self._value.stored_gradient = gradient
 
     def is_from_outside(self, recomputation: Recomputation) -> bool:
-        """Whether it is a tensor that was made before the recomputation, a stand-in for one, or a view of one."""
+        """Whether it is a tensor that was made before the recomputation, a copy of one, or a view of one."""
         linked = [self]
         for tensor in linked:
             if tensor.value and tensor.value.recomputation is not recomputation:
@@ -93,7 +93,7 @@ class Tensor:
 
     def __matmul__(self, other: Tensor) -> Tensor:
         if current().in_autocast:
-            current().doubt("autocast rounds a matrix product")
+            current().ambiguous("autocast rounds a matrix product")
         left, right = self.saved(), other.saved()
 
         def backward(grad: Tensor) -> tuple[Tensor, Tensor]:
@@ -117,7 +117,7 @@ class Tensor:
 
     def sign(self) -> Tensor:
         if self.value and current().in_backward and current().records_gradients and not self.data.all():
-            current().doubt("the sign has no derivative at zero")
+            current().ambiguous("the sign has no derivative at zero")
         return Tensor(np.sign(self.data))
 
     def sum(self) -> Tensor:
@@ -134,7 +134,7 @@ class Tensor:
 
         def load() -> Tensor:
             if self.version != version or self.is_unknown:
-                current().doubt("a tensor that the backward pass needs was changed in place")
+                current().ambiguous("a tensor that the backward pass needs was changed in place")
             return self
 
         return load
@@ -169,7 +169,7 @@ class Tensor:
             for member in family:
                 member.note("alias_changed_in_place")
         self.note("changed_directly")
-        if self._value:  # a framework may have handed on the original, not a stand-in
+        if self._value:  # a framework may have handed on the original, not a copy
             self._value.original.traits.add("changed_directly")
         if self.base:
             kept = np.ones(base.data.size)
@@ -200,13 +200,13 @@ class Tensor:
         if run.recomputation:
             hook.traits.add("recomputed")
             if value.recomputation is not run.recomputation:
-                run.doubt("recomputation hooks a tensor from outside again")
-        original = value.stands_for
+                run.ambiguous("recomputation hooks a tensor from outside again")
+        original = value.copy_of
         while original:
             hook.surroundings.append(original.traits)
-            original = original.stands_for
-        if value.stands_for:
-            run.last_checks.append(lambda: _check_stand_in(value))
+            original = original.copy_of
+        if value.copy_of:
+            run.last_checks.append(lambda: _check_copy(value))
         return hook
 
     def register_accumulate_hook(self, function: Callable[..., Any]) -> Hook:
@@ -239,7 +239,9 @@ def operation(data: Any, inputs: Sequence[Tensor], backward: Callable[..., Seque
     return Tensor(data, node.outputs[0])
 
 
-def stand_ins(tensors: Sequence[Tensor], backward: Callable[..., Sequence[Any]], *traits: str) -> list[Tensor]:
+def pass_through_copies(
+    tensors: Sequence[Tensor], backward: Callable[..., Sequence[Any]], *traits: str
+) -> list[Tensor]:
     """Copies of the tensors, whose gradients all pass through `backward` together."""
     values = [tensor.value for tensor in tensors]
     if not current().records_gradients or not any(values):
@@ -250,7 +252,7 @@ def stand_ins(tensors: Sequence[Tensor], backward: Callable[..., Sequence[Any]],
         value = None
         if original:
             value = Value(node, *traits)
-            value.stands_for = original
+            value.copy_of = original
         node.outputs.append(value)
         results.append(Tensor(tensor.data, value))
         link_memory(tensor, results[-1])
@@ -286,9 +288,9 @@ def _scatter(tensor: Tensor, places: Any, shape: tuple[int, ...]) -> Tensor:
 def _check_change(base: Tensor, family: Sequence[Tensor]) -> None:
     run = current()
     if not run.records_gradients and base.value:
-        run.doubt("an in-place change is hidden from the graph")
+        run.ambiguous("an in-place change is hidden from the graph")
     if run.recomputation and (base.value is None or base.value.recomputation is not run.recomputation):
-        run.doubt("recomputation repeats an in-place change")
+        run.ambiguous("recomputation repeats an in-place change")
     # Whatever may hold the same memory now has no known value.
     reached = list(family)
     for tensor in reached:
@@ -300,15 +302,15 @@ def _check_change(base: Tensor, family: Sequence[Tensor]) -> None:
                 reached.append(other)
 
 
-def _check_stand_in(value: Value) -> None:
-    """Some frameworks hand on the original tensor. A hook on it must mean the same as on its stand-in."""
-    original = value.stands_for
+def _check_copy(value: Value) -> None:
+    """Some frameworks hand on the original tensor. A hook on it must mean the same as on its pass-through copy."""
+    original = value.copy_of
     while original:
         if original.uses > 1 or original.hooks.hooks:
-            current().doubt("a hook may be on a tensor or on its stand-in")
-        original = original.stands_for
+            current().ambiguous("a hook may be on a tensor or on its pass-through copy")
+        original = original.copy_of
 
 
 def _check_node(value: Value) -> None:
-    if value.stands_for or value.traits & {"on_view", "after_alias_changed", "alias_changed_in_place"}:
-        current().doubt("frameworks may differ in which node made a tensor")
+    if value.copy_of or value.traits & {"on_view", "after_alias_changed", "alias_changed_in_place"}:
+        current().ambiguous("frameworks may differ in which node made a tensor")

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from hookmatrix_cell.programs.dialects import Dialect
+from hookmatrix_cell.programs.dialects import Syntax
 from hookmatrix_cell.programs.execution import Execution
 from hookmatrix_cell.programs.model import Program
 from hookmatrix_cell.programs.reference.prediction import Prediction, predict
-from hookmatrix_cell.programs.reference.run import NoOpinion
+from hookmatrix_cell.programs.reference.run import NoRightAnswer
 from hookmatrix_cell.programs.steering import Trigger, matching
 from hookmatrix_cell.programs.symptoms import Symptom, symptom_of
 from hookmatrix_cell.programs.worker import Worker
@@ -32,15 +32,15 @@ class Failure:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Bench:
+class ModeRunner:
     """All that it takes to try programs in one mode."""
 
-    dialect: Dialect
+    syntax: Syntax
     worker: Worker
     triggers: Sequence[Trigger]
 
     def predict(self, program: Program) -> Prediction:
-        return predict(program, self.dialect.setting)
+        return predict(program, self.syntax.semantics)
 
     def run(self, program: Program, prediction: Prediction) -> Failure | None:
         """Raises NotCompiled and HuntError."""
@@ -51,19 +51,19 @@ class Bench:
         """The executions end with the first that is cut short."""
         if not programs:
             return []
-        return self.worker.run([write(program, self.dialect).text() for program in programs], self.dialect)
+        return self.worker.run([write(program, self.syntax).text() for program in programs], self.syntax)
 
     def judge(self, program: Program, prediction: Prediction, execution: Execution) -> Failure | None:
         """Raises NotCompiled and HuntError."""
         if execution.wrong_device:
             raise HuntError(
-                f"a tensor lay on {execution.wrong_device}, not on {self.dialect.device}; "
+                f"a tensor lay on {execution.wrong_device}, not on {self.syntax.device}; "
                 "run the hook suite in this cell to see which operations fall back"
             )
         symptom = symptom_of(program, prediction, execution)
         if symptom:
             return Failure(program=program, prediction=prediction, symptom=symptom)
-        if not self.dialect.is_eager and not execution.compiled:
+        if not self.syntax.is_eager and not execution.compiled:
             raise NotCompiled
         return None
 
@@ -74,5 +74,5 @@ class Bench:
             if matching(self.triggers, prediction.traits) or (needs_a_hook and not prediction.exercises_a_hook):
                 return None
             return self.run(program, prediction)
-        except (NoOpinion, NotCompiled):
+        except (NoRightAnswer, NotCompiled):
             return None

@@ -1,4 +1,4 @@
-"""Where the reference has an opinion, and where it must have none."""
+"""Where the reference has one right answer, and where it must have none."""
 
 import pytest
 
@@ -22,12 +22,12 @@ from hookmatrix_cell.programs.model import (
     Remove,
     With,
 )
-from hookmatrix_cell.programs.reference.interpreter import Setting
+from hookmatrix_cell.programs.reference.interpreter import Semantics
 from hookmatrix_cell.programs.reference.prediction import comparable_log, predict
-from hookmatrix_cell.programs.reference.run import NoOpinion
+from hookmatrix_cell.programs.reference.run import NoRightAnswer
 
-BEND = HookFunction("bend", "tensor", (Op("bend", ("grad",)),))
-TRIPLE = HookFunction("triple", "tensor", (Op("bend", ("grad",), 3.0),))
+SCALE_PLUS_SIGN = HookFunction("scale_plus_sign", "tensor", (Op("scale_plus_sign", ("grad",)),))
+TRIPLE = HookFunction("triple", "tensor", (Op("scale_plus_sign", ("grad",), 3.0),))
 WATCH_BACKWARD = HookFunction("watch", "backward", body=(Record("grad_output[0]"),))
 WATCH_FORWARD = HookFunction("watch", "forward", body=(Record("output"),))
 DOUBLE = ModuleClass("Double", (Op("scale", ("x",)),))
@@ -35,7 +35,7 @@ DOUBLE = ModuleClass("Double", (Op("scale", ("x",)),))
 
 def one_pass(*body, before=(), classes=(), hooks=(), loss="y"):
     step = Pass((Input("x"),), body, (loss,), gradients=("x",))
-    return predict(Program((*before, step), classes, hooks), Setting())
+    return predict(Program((*before, step), classes, hooks), Semantics())
 
 
 def input_gradient(prediction):
@@ -45,15 +45,21 @@ def input_gradient(prediction):
 def test_two_gradient_hooks_show_their_order():
     start = Let("y", Op("scale", ("x",), 5.0))
 
-    one_way = one_pass(start, Register("bend", "y"), Register("triple", "y"), hooks=(BEND, TRIPLE))
-    other_way = one_pass(start, Register("triple", "y"), Register("bend", "y"), hooks=(BEND, TRIPLE))
+    one_way = one_pass(
+        start, Register("scale_plus_sign", "y"), Register("triple", "y"), hooks=(SCALE_PLUS_SIGN, TRIPLE)
+    )
+    other_way = one_pass(
+        start, Register("triple", "y"), Register("scale_plus_sign", "y"), hooks=(SCALE_PLUS_SIGN, TRIPLE)
+    )
 
     assert input_gradient(one_way) == 5 * (3 * (2 + 1) + 1)
     assert input_gradient(other_way) == 5 * (2 * (3 + 1) + 1)
 
 
 def test_hook_stays_with_the_value_from_before_an_in_place_change():
-    prediction = one_pass(Let("y", Op("scale", ("x",), 5.0)), Register("bend", "y"), Change("y", 3.0), hooks=(BEND,))
+    prediction = one_pass(
+        Let("y", Op("scale", ("x",), 5.0)), Register("scale_plus_sign", "y"), Change("y", 3.0), hooks=(SCALE_PLUS_SIGN,)
+    )
 
     assert input_gradient(prediction) == 5 * (2 * 3 + 1)
     assert {"tensor", "changed_directly", "in_place"} <= prediction.traits[0]
@@ -67,46 +73,49 @@ def test_change_of_a_view_reaches_its_base():
 
 def test_traits_belong_to_their_own_hook():
     prediction = one_pass(
-        Let("y", Op("transpose", ("x",))), Register("bend", "y"), Register("triple", "x"), hooks=(BEND, TRIPLE)
+        Let("y", Op("transpose", ("x",))),
+        Register("scale_plus_sign", "y"),
+        Register("triple", "x"),
+        hooks=(SCALE_PLUS_SIGN, TRIPLE),
     )
 
     on_view, on_input = prediction.traits
     assert "on_view" in on_view - on_input
-    assert {"on_input", "added_after_use"} <= on_input - on_view
+    assert {"on_leaf", "added_after_use"} <= on_input - on_view
 
 
-def test_no_opinion_where_float32_would_round():
-    with pytest.raises(NoOpinion, match="float32"):
+def test_no_answer_where_float32_would_round():
+    with pytest.raises(NoRightAnswer, match="float32"):
         one_pass(Let("y", Op("scale", ("x",), 0.1)))
 
 
-def test_no_opinion_on_a_changed_tensor_that_the_backward_pass_needs():
+def test_no_answer_on_a_changed_tensor_that_the_backward_pass_needs():
     body = (Let("v", Op("scale", ("x",))), Let("y", Op("multiply", ("v", "v"))), Change("v"))
 
-    with pytest.raises(NoOpinion, match="backward pass needs"):
+    with pytest.raises(NoRightAnswer, match="backward pass needs"):
         one_pass(*body)
 
 
-def test_no_opinion_on_a_backward_hook_removed_between_call_and_backward_pass():
+def test_no_answer_on_a_backward_hook_removed_between_call_and_backward_pass():
     before = (Create("net", Layer("Double")), Register("watch", "net", "handle"))
 
-    with pytest.raises(NoOpinion, match="backward hooks change"):
+    with pytest.raises(NoRightAnswer, match="backward hooks change"):
         one_pass(
             Let("y", Call("net", ("x",))), Remove("handle"), before=before, classes=(DOUBLE,), hooks=(WATCH_BACKWARD,)
         )
 
 
-def test_no_opinion_on_whether_a_module_hooks_its_input_or_a_stand_in():
-    block = ModuleClass("Block", (Op("scale", ("x",)),), (Register("bend", "x"),))
+def test_no_answer_on_whether_a_module_hooks_its_input_or_a_copy():
+    block = ModuleClass("Block", (Op("scale", ("x",)),), (Register("scale_plus_sign", "x"),))
     before = (Create("net", Layer("Block")), Register("watch", "net"))
     used_beside = Let("y", Op("add", (Call("net", ("x",)), "x")))
 
-    with pytest.raises(NoOpinion, match="stand-in"):
-        one_pass(used_beside, before=before, classes=(block,), hooks=(BEND, WATCH_BACKWARD))
+    with pytest.raises(NoRightAnswer, match="pass-through copy"):
+        one_pass(used_beside, before=before, classes=(block,), hooks=(SCALE_PLUS_SIGN, WATCH_BACKWARD))
 
 
 @pytest.mark.parametrize(("route", "is_checked"), [("plain", True), ("recompute", False), ("reentrant", False)])
-def test_no_opinion_on_how_often_a_recomputed_hook_runs(route, is_checked):
+def test_no_answer_on_how_often_a_recomputed_hook_runs(route, is_checked):
     parent = ModuleClass("Parent", (Call("self.a", ("x",), route=route),), children=(Child("a", Layer("Double")),))
     before = (Create("net", Layer("Parent")), Register("watch", "net.a"))
 
@@ -118,64 +127,69 @@ def test_no_opinion_on_how_often_a_recomputed_hook_runs(route, is_checked):
     assert ("seen_by_watch" in prediction.checks) is is_checked
 
 
-def test_no_opinion_on_whether_a_view_taken_without_gradients_can_be_hooked():
-    hooked_view = With("no_grad", (Let("v", Op("transpose", ("x",))), Register("bend", "v", guarded=True)))
+def test_no_answer_on_whether_a_view_taken_without_gradients_can_be_hooked():
+    hooked_view = With("no_grad", (Let("v", Op("transpose", ("x",))), Register("scale_plus_sign", "v", guarded=True)))
 
-    with pytest.raises(NoOpinion, match="taken with gradients off"):
-        one_pass(hooked_view, Let("y", Op("scale", ("x",))), hooks=(BEND,))
+    with pytest.raises(NoRightAnswer, match="taken with gradients off"):
+        one_pass(hooked_view, Let("y", Op("scale", ("x",))), hooks=(SCALE_PLUS_SIGN,))
 
 
-def test_no_opinion_on_a_global_hook_removed_between_a_call_and_its_recomputation():
+def test_no_answer_on_a_global_hook_removed_between_a_call_and_its_recomputation():
     parent = ModuleClass(
         "Parent", (Call("self.a", ("x",), route="reentrant"),), children=(Child("a", Layer("Double")),)
     )
     before = (Create("net", Layer("Parent")), Register("watch", None, "handle"))
     body = (Let("y", Call("net", ("x",))), Remove("handle"))
 
-    with pytest.raises(NoOpinion, match="its recomputation"):
+    with pytest.raises(NoRightAnswer, match="its recomputation"):
         one_pass(*body, before=before, classes=(DOUBLE, parent), hooks=(WATCH_FORWARD,))
 
 
-def test_no_opinion_on_whether_a_hook_removes_itself_where_no_gradient_is_asked_for():
+def test_no_answer_on_whether_a_hook_removes_itself_where_no_gradient_is_asked_for():
     once = HookFunction("once", "tensor", body=(Remove("handle"),))
     body = (Let("y", Call("net", ("x",))),)
     step = Pass((Input("x"),), body, ("y",), method="grad", gradients=("x",))
     steps = (Create("net", Layer("Linear")), Register("once", "net.weight", "handle"), step)
 
-    with pytest.raises(NoOpinion, match="may or may not be called"):
-        predict(Program(steps, hooks=(once,)), Setting())
+    with pytest.raises(NoRightAnswer, match="may or may not be called"):
+        predict(Program(steps, hooks=(once,)), Semantics())
 
 
-def test_no_opinion_on_a_reentrant_recomputation_that_hooks_its_input_behind_a_backward_hook():
-    block = ModuleClass("Block", (Op("scale", ("x",)),), (Register("bend", "x", guarded=True),))
+def test_no_answer_on_a_reentrant_recomputation_that_hooks_its_input_behind_a_backward_hook():
+    block = ModuleClass("Block", (Op("scale", ("x",)),), (Register("scale_plus_sign", "x", guarded=True),))
     parent = ModuleClass("Parent", (Call("self.a", ("x",), route="reentrant"),), children=(Child("a", Layer("Block")),))
     before = (Create("net", Layer("Parent")), Register("watch", "net.a"))
 
-    with pytest.raises(NoOpinion, match="from outside"):
-        one_pass(Let("y", Call("net", ("x",))), before=before, classes=(block, parent), hooks=(BEND, WATCH_BACKWARD))
+    with pytest.raises(NoRightAnswer, match="from outside"):
+        one_pass(
+            Let("y", Call("net", ("x",))),
+            before=before,
+            classes=(block, parent),
+            hooks=(SCALE_PLUS_SIGN, WATCH_BACKWARD),
+        )
 
 
-def test_no_opinion_on_a_reentrant_recomputation_that_returns_one_tensor_twice():
+def test_no_answer_on_a_reentrant_recomputation_that_returns_one_tensor_twice():
     block = ModuleClass("Block", ("v", "v"), (Let("v", Op("scale", ("x",))),))
     call = Let("y", Call("self.a", ("x",), route="reentrant"))
     parent = ModuleClass("Parent", ("y[0]",), (call,), children=(Child("a", Layer("Block")),))
     before = (Create("net", Layer("Parent")), Register("watch", "net.a"))
 
-    with pytest.raises(NoOpinion, match="returns twice"):
+    with pytest.raises(NoRightAnswer, match="returns twice"):
         one_pass(Let("y", Call("net", ("x",))), before=before, classes=(block, parent), hooks=(WATCH_BACKWARD,))
 
 
-def test_no_opinion_on_hooking_a_view_outside_a_differentiated_function():
-    step = Pass((Input("x"),), (Let("v", Op("transpose", ("x",))), Register("bend", "v")), outputs=("v",))
-    program = Program((step,), hooks=(BEND,))
+def test_no_answer_on_hooking_a_view_outside_a_differentiated_function():
+    step = Pass((Input("x"),), (Let("v", Op("transpose", ("x",))), Register("scale_plus_sign", "v")), outputs=("v",))
+    program = Program((step,), hooks=(SCALE_PLUS_SIGN,))
 
-    assert predict(program, Setting()).checks
-    with pytest.raises(NoOpinion, match="not differentiated"):
-        predict(program, Setting(differentiates_functions=True))
+    assert predict(program, Semantics()).checks
+    with pytest.raises(NoRightAnswer, match="not differentiated"):
+        predict(program, Semantics(differentiates_functions=True))
 
 
 def test_a_program_with_an_unbound_name_is_not_valid():
-    with pytest.raises(NoOpinion, match="not valid"):
+    with pytest.raises(NoRightAnswer, match="not valid"):
         one_pass(Let("y", Op("scale", ("missing",))))
 
 
@@ -190,36 +204,40 @@ def test_a_global_hook_and_a_modules_own_are_each_one_of_several():
     call = Pass((Input("x"),), (Let("y", Call("net", ("x",))),), outputs=("y",))
     steps = (Create("net", Layer("ReLU")), Register("own", "net"), Register("shared", None), call)
 
-    prediction = predict(Program(steps, hooks=hooks), Setting())
+    prediction = predict(Program(steps, hooks=hooks), Semantics())
 
     assert ["one_of_several" in traits for traits in prediction.traits] == [True, True]
 
 
 def test_a_change_to_a_recomputed_result_is_a_trait_of_the_hook_inside():
-    inner = ModuleClass("Inner", ("v",), (Let("v", Op("transpose", (Op("scale", ("x",)),))), Register("bend", "v")))
+    inner = ModuleClass(
+        "Inner", ("v",), (Let("v", Op("transpose", (Op("scale", ("x",)),))), Register("scale_plus_sign", "v"))
+    )
     body = (Let("y", Call("net", ("x",), route="recompute")), Change("y"))
     steps = (Create("net", Layer("Inner")), Pass((Input("x"),), body, loss=("y",), gradients=("x",)))
 
-    (traits,) = predict(Program(steps, classes=(inner,), hooks=(BEND,)), Setting()).traits
+    (traits,) = predict(Program(steps, classes=(inner,), hooks=(SCALE_PLUS_SIGN,)), Semantics()).traits
 
     assert {"on_view", "changed_directly"} <= traits
 
 
 def test_a_detached_tensor_is_hooked_only_where_the_hook_can_be_guarded():
-    body = (Let("v", Op("detach", ("x",))), Register("bend", "v", guarded=True))
-    program = Program((Pass((Input("x"),), body, loss=("x",), method="grad", gradients=("x",)),), hooks=(BEND,))
+    body = (Let("v", Op("detach", ("x",))), Register("scale_plus_sign", "v", guarded=True))
+    program = Program(
+        (Pass((Input("x"),), body, loss=("x",), method="grad", gradients=("x",)),), hooks=(SCALE_PLUS_SIGN,)
+    )
 
-    assert predict(program, Setting()).checks
-    with pytest.raises(NoOpinion, match="detached"):
-        predict(program, Setting(differentiates_functions=True))
+    assert predict(program, Semantics()).checks
+    with pytest.raises(NoRightAnswer, match="detached"):
+        predict(program, Semantics(differentiates_functions=True))
 
 
 def test_a_backward_hook_must_not_come_between_a_call_and_its_recomputation():
     body = (Let("y", Call("net", ("x",), route="reentrant")), Register("watch", "net"))
     steps = (Create("net", Layer("ReLU")), Pass((Input("x"),), body, loss=("y",), gradients=("x",)))
 
-    with pytest.raises(NoOpinion, match="between a call and its recomputation"):
-        predict(Program(steps, hooks=(WATCH_BACKWARD,)), Setting())
+    with pytest.raises(NoRightAnswer, match="between a call and its recomputation"):
+        predict(Program(steps, hooks=(WATCH_BACKWARD,)), Semantics())
 
 
 def test_an_always_call_hook_that_raises_does_not_stop_the_next():
@@ -228,7 +246,7 @@ def test_an_always_call_hook_that_raises_does_not_stop_the_next():
     call = Pass((Input("x"),), (With("suppress", (Let("y", Call("net", ("x",))),)),))
     steps = (Create("net", Layer("Double")), *failing, Register("watch", "net", always_call=True), call)
 
-    prediction = predict(Program(steps, (DOUBLE,), hooks), Setting())
+    prediction = predict(Program(steps, (DOUBLE,), hooks), Semantics())
 
     assert len(prediction.checks["seen_by_watch"]) == 1
 
@@ -244,12 +262,12 @@ def test_a_forward_hook_that_a_pre_hook_adds_shows_in_the_modules_traits():
     assert all("module_has_forward" in traits for traits in prediction.traits)
 
 
-def test_no_opinion_on_saving_a_registration_that_never_runs():
-    body = (Let("v", Op("detach", ("x",))), Register("bend", "v", guarded=True))
+def test_no_answer_on_saving_a_registration_that_never_runs():
+    body = (Let("v", Op("detach", ("x",))), Register("scale_plus_sign", "v", guarded=True))
     block = ModuleClass("Block", (Op("scale", ("x",)),), body=body)
     step = Pass((Input("x"),), (Let("y", Call("net", ("x",), route="compiled")),), ("y",), gradients=("x",))
-    program = Program((Create("net", Layer("Block")), Compile("net"), step), (block,), (BEND,))
+    program = Program((Create("net", Layer("Block")), Compile("net"), step), (block,), (SCALE_PLUS_SIGN,))
 
-    assert list(predict(program, Setting(compiles=True)).checks.values()) == [[[2, 2], [2, 2]]]
-    with pytest.raises(NoOpinion, match="never taken"):
-        predict(program, Setting(compiles=True, saves=True))
+    assert list(predict(program, Semantics(compiles=True)).checks.values()) == [[[2, 2], [2, 2]]]
+    with pytest.raises(NoRightAnswer, match="never taken"):
+        predict(program, Semantics(compiles=True, saves=True))
