@@ -59,14 +59,19 @@ SPOILT_BY_A_TENSOR_HOOK = """
     torch.Tensor.backward = failing
 """
 EVERY_50TH_CALL = """
-    import itertools, os
+    import functools, itertools, os
     calls = itertools.count(1)
     register = torch.nn.Module.register_forward_hook
 
-    def unreliable(self, hook, **options):
-        return register(self, lambda *args: hook(*args) if next(calls) % 50 else {action}, **options)
+    def unreliable(hook, *args):
+        return hook(*args) if next(calls) % 50 else {action}
 
-    torch.nn.Module.register_forward_hook = unreliable
+    # A hooked model must still survive pickling.
+    unreliable.__module__ = "torch"
+    torch.unreliable = unreliable
+    torch.nn.Module.register_forward_hook = lambda self, hook, **options: register(
+        self, functools.partial(unreliable, hook), **options
+    )
 """
 # It ends the process if a hook, or one of the names that give proof of a mode, is not what it should be.
 CHECK_OF_NAMES = """
@@ -94,7 +99,7 @@ CHECK_OF_NAMES = """
 def test_a_fault_that_needs_earlier_programs_is_red(docked, fault, seen):
     plugin = fault_wheel(docked.folder / "dist", "torch", fault)
 
-    printed = docked.run("hunt", "torch_cpu", "--install", plugin, "--", "--mode=eager", "--programs=150", code=1)
+    printed = docked.run("hunt", "torch_cpu", "--install", plugin, "--", "--mode=eager", "--programs=400", code=1)
 
     assert seen in printed
     assert "without any hook" not in printed

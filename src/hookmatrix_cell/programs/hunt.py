@@ -46,6 +46,7 @@ class Hunt:
         self.ignored_cases = ignored_cases
         self.most_programs = most_programs
         self.worker = Worker(stack, job.longest_wait)
+        self.recheck_worker = Worker(stack, job.longest_wait)
         self._triage: Triage | None = None
         self._deadline: float | None = None
 
@@ -81,9 +82,11 @@ class Hunt:
         finally:
             # A mode may leave settings behind.
             self.worker.restart()
+            self.recheck_worker.restart()
 
     def close(self) -> None:
         self.worker.close()
+        self.recheck_worker.close()
 
     def syntax(self, mode: str) -> Syntax:
         return SYNTAXES[self.framework].on(self.stack, mode)
@@ -91,7 +94,9 @@ class Hunt:
     def runner(self, mode: str) -> ModeRunner:
         triggers = triggers_in_force(self.layers, mode=mode, stack=self.stack, version_of=self._version_of)
         kept = [each for each in triggers if not any(_matches(each.cases, name) for name in self.ignored_cases)]
-        return ModeRunner(syntax=self.syntax(mode), worker=self.worker, triggers=kept)
+        return ModeRunner(
+            syntax=self.syntax(mode), worker=self.worker, recheck_worker=self.recheck_worker, triggers=kept
+        )
 
     def _version_of(self, name: str) -> str | None:
         if name == self.framework:

@@ -37,7 +37,13 @@ class ModeRunner:
 
     syntax: Syntax
     worker: Worker
+    recheck_worker: Worker
+    """For programs that are known to fail. They would spoil the main process, or end it before a slow fault shows."""
     triggers: Sequence[Trigger]
+
+    @property
+    def framework_seconds(self) -> float:
+        return self.worker.framework_seconds + self.recheck_worker.framework_seconds
 
     def predict(self, program: Program) -> Prediction:
         return predict(program, self.syntax.semantics)

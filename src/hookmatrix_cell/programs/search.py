@@ -50,7 +50,7 @@ class Search:
         self.failures: Counter[Finding] = Counter()
         self.started = time.monotonic()
         self.cpu_at_start = time.process_time()
-        self.framework_cpu_at_start = runner.worker.framework_seconds
+        self.framework_cpu_at_start = runner.framework_seconds
 
     def run(
         self,
@@ -160,7 +160,8 @@ class Search:
         if trigger.crashes and self.rechecked[trigger] >= self.left_out[trigger].bit_length():
             return
         try:
-            failure = self.runner.run(program, prediction)
+            apart = dataclasses.replace(self.runner, worker=self.runner.recheck_worker)
+            failure = apart.run(program, prediction)
         except NotCompiled:
             return
         self.rechecked[trigger] += 1
@@ -190,7 +191,7 @@ class Search:
             findings=tuple(dataclasses.replace(each, count=count) for each, count in self.failures.items()),
             seconds=round(time.monotonic() - self.started, 3),
             own_cpu_seconds=round(time.process_time() - self.cpu_at_start, 3),
-            framework_cpu_seconds=round(self.runner.worker.framework_seconds - self.framework_cpu_at_start, 3),
+            framework_cpu_seconds=round(self.runner.framework_seconds - self.framework_cpu_at_start, 3),
             peak_megabytes=round(peak_megabytes() + self.runner.worker.peak_megabytes),
         )
 

@@ -1,5 +1,6 @@
 """Searching and triage, on a stand-in for the worker that goes wrong in chosen ways."""
 
+import copy
 import itertools
 import re
 from dataclasses import dataclass, field
@@ -72,7 +73,12 @@ def hunt(monkeypatch):
         monkeypatch.setattr(mode_runner, "write", write)
         monkeypatch.setattr(processes, "run_script", lambda *_: (replay, ""))
         eager, runner = (
-            ModeRunner(syntax=SYNTAXES["torch"](each, "cpu"), worker=worker, triggers=triggers)
+            ModeRunner(
+                syntax=SYNTAXES["torch"](each, "cpu"),
+                worker=worker,
+                recheck_worker=copy.copy(worker),
+                triggers=triggers,
+            )
             for each in ("eager", mode)
         )
         return Search(runner, triage.Triage(eager, "torch 0"), seed=0).run(
@@ -200,6 +206,21 @@ def test_a_failure_is_red_though_it_does_not_come_again(hunt, failure, outcome, 
     assert seen in verdict.reason
     assert "did not fail again" in verdict.reason
     assert wording.verdict_of_search(report).outcome is Outcome.FAIL
+
+
+def test_programs_that_are_known_to_fail_do_not_end_the_main_process(hunt):
+    class CountsRestarts(StandIn):
+        restarts = 0
+
+        def restart(self):
+            self.restarts += 1
+
+    worker = CountsRestarts("prepend")
+
+    (left_out,) = hunt(worker, triggers=[PREPEND], programs=60).left_out
+
+    assert left_out.tried > left_out.right
+    assert worker.restarts == 0
 
 
 class SpoiltByATensorHook(StandIn):
