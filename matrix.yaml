@@ -49,8 +49,15 @@ frameworks:
     packages: ["jittor=={version}", numpy==1.26.4, setuptools]
     system_packages: [g++]
     needs: [g++, Python.h]
-    # Each switch stops a download at import.
-    env: {JITTOR_HOME: "{cache}", nvcc_path: "", use_mkl: 0, use_mpi: 0, use_nccl: 0, use_cutt: 0, use_cutlass: 0}
+    env:
+      JITTOR_HOME: "{environment_cache}"  # suites can share it: Jittor checks each kernel's source and command
+      # Each switch stops a download at import.
+      nvcc_path: ""
+      use_mkl: 0
+      use_mpi: 0
+      use_nccl: 0
+      use_cutt: 0
+      use_cutlass: 0
 
 cells:
   torch_cpu:

@@ -9,7 +9,7 @@ BENCHMARKS = {
     for each in (
         *(host.listing, host.merge, cells.repro, cells.cell, cells.jittor, cells.matrix),
         *(builds.cold_image, builds.first_command, builds.same_install),
-        *(builds.jittor_under_a_wheel, builds.restored_caches),
+        *(builds.restored_caches),
         *(workers.workers, workers.scaling),
         *(hunt.hunt_rate, hunt.hunt_memory, hunt.hunt_against_hypothesis),
     )

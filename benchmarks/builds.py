@@ -122,17 +122,6 @@ def _with_and_without(wheel: Path, count: int, *arguments: object) -> Pairs:
     return Pairs.of(count, lambda: hookmatrix(*arguments, "--install", wheel), lambda: hookmatrix(*arguments))
 
 
-def jittor_under_a_wheel(folder: Path, count: int) -> Iterator[Figure]:
-    """One pair. The wheel is new each time, so its install counts."""
-    run = ("run", "jittor_cpu", "--out", folder / "out")
-    hookmatrix(*run)
-    before = hookmatrix(*run)
-    first = Pairs([hookmatrix(*run, "--install", _empty_wheel(folder))], [before])
-    after = Pairs([hookmatrix(*run)], [before])
-    yield Figure("Jittor with an unrelated wheel", str(first), "3x", first.ratio <= 3)
-    yield Figure("Jittor's next plain run", str(after), "1.2x", after.ratio <= 1.2)
-
-
 def restored_caches(folder: Path, count: int) -> Iterator[Figure]:
     """One pair for each cell. It empties the cell's cache, and leaves it full again."""
     for cell, target in (("jittor_cpu", 0.25), ("torch_cpu", 0.6)):

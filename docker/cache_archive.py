@@ -1,15 +1,14 @@
-"""Runs in a cell, on its compile caches: `cache_archive.py key MODULE [PACKAGE...]`, `save` or `restore`.
+"""Runs in a cell, under with_caches.py: `cache_archive.py key`, `save` or `restore`.
 
-The archive travels on standard output or input. It holds plain files only.
+The archive travels on standard output or input. It holds the plain files in the caches of one environment.
 """
 
 from __future__ import annotations
 
-import contextlib
 import gzip
 import hashlib
-import importlib.metadata
-import importlib.util
+import json
+import mmap
 import os
 import platform
 import re
@@ -21,7 +20,10 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-CACHE = Path(os.environ["XDG_CACHE_HOME"])
+from with_caches import LAST_USED
+
+CACHE = Path(os.environ["XDG_CACHE_HOME"]).parent
+"""Its name holds the hash of the installed code."""
 
 
 def output_of(*command: str) -> bytes:
@@ -49,46 +51,36 @@ def files_below(folder: Path) -> list[Path]:
     return sorted(path for path in folder.rglob("*") if path.is_file() and not path.is_symlink())
 
 
-def framework_build(module: str, packages: list[str]) -> Iterator[bytes]:
-    """The framework's own files, since two builds can have one version, and the file hashes of the other packages."""
-    spec = importlib.util.find_spec(module)
-    folders = spec.submodule_search_locations if spec else None
-    for folder in folders or ():
-        for path in files_below(Path(folder)):
-            if "__pycache__" not in path.parts:
-                yield os.fsencode(path)
-                with path.open("rb") as file:
-                    while chunk := file.read(1 << 20):
-                        yield chunk
-    for package in packages:
-        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-            record = importlib.metadata.distribution(package).read_text("RECORD") or ""
-            # An installer writes notes of its own, some with a time, into .dist-info.
-            yield from (line.encode() for line in sorted(record.splitlines()) if ".dist-info/" not in line)
-
-
-def key(module: str, *packages: str) -> None:
+def key() -> None:
     digest = hashlib.sha256(f"{platform.platform()} {sys.version} {CACHE!a}".encode())
     digest.update(processor())
     for part in compilers():
-        digest.update(part)
-    for part in framework_build(module, list(packages)):
         digest.update(part)
     print(digest.hexdigest()[:16])
 
 
 def save() -> None:
+    """Standard input lists the caller's secrets. A library may have stored one in the cache, as a login does."""
+    secrets = list(map(os.fsencode, json.load(sys.stdin)))
     with (
         gzip.open(sys.stdout.buffer, "wb", compresslevel=1) as stream,
         tarfile.open(fileobj=stream, mode="w|", dereference=True) as archive,
     ):
         for path in files_below(CACHE):
-            archive.add(path, str(path.relative_to(CACHE)))
+            if not holds_any(path, secrets):
+                archive.add(path, str(path.relative_to(CACHE)))
+
+
+def holds_any(path: Path, secrets: list[bytes]) -> bool:
+    if not secrets or not path.stat().st_size:
+        return False
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return any(content.find(secret) >= 0 for secret in secrets)
 
 
 def restore() -> None:
     """A cache that has files is left alone. A damaged archive leaves nothing."""
-    if any(CACHE.iterdir()):
+    if any(path.is_file() and path.name != LAST_USED for path in CACHE.rglob("*")):
         # The sender may take a closed pipe for an error.
         while sys.stdin.buffer.read(1 << 20):
             pass
@@ -98,8 +90,11 @@ def restore() -> None:
             for entry in archive:
                 unpack(archive, entry, Path(aside))
         stream.read()  # the checksum comes last
-        for path in Path(aside).iterdir():
-            path.rename(CACHE / path.name)
+        for path in files_below(Path(aside)):
+            target = CACHE / path.relative_to(aside)
+            if not target.exists():
+                target.parent.mkdir(parents=True, exist_ok=True)
+                path.rename(target)
 
 
 def unpack(archive: tarfile.TarFile, entry: tarfile.TarInfo, folder: Path) -> None:
@@ -117,7 +112,7 @@ def unpack(archive: tarfile.TarFile, entry: tarfile.TarInfo, folder: Path) -> No
 if __name__ == "__main__":
     try:
         if sys.argv[1] == "key":
-            key(*sys.argv[2:])
+            key()
         elif sys.argv[1] == "save":
             save()
         else:

@@ -181,15 +181,6 @@ def modules(distribution: importlib.metadata.Distribution) -> dict[str, str]:
     return found
 
 
-def share_compile_caches(packages: Path, framework: str) -> None:
-    """Some frameworks need a script to find their caches from another interpreter."""
-    script = Path(f"overlay_{framework}.py")
-    if script.exists():
-        module = "_hookmatrix_overlay"
-        shutil.copyfile(script, packages / f"{module}.py")
-        (packages / f"{module}.pth").write_text(f"import {module}; {module}.start({sys.executable!a})\n")
-
-
 def watch_imports(packages: Path, record: Path) -> None:
     module = "_hookmatrix_imports"
     shutil.copyfile("overlay_imports.py", packages / f"{module}.py")
@@ -256,11 +247,6 @@ def main(prefix: Path, specs: dict[str, Any]) -> None:
                 f"error: this would replace the +{label} build of {name} with another build; "
                 f"put a +{label} wheel in a find-links folder, or name the exact build to install"
             )
-    # The pinned packages count as the framework: they are its device plug-in, or what it compiles against.
-    if providers(specs["framework"], added) or added.keys() & {*framework, *specs["pinned"]}:
-        (prefix / "hookmatrix-changes-framework").touch()
-    else:
-        share_compile_caches(packages, specs["framework"])
     after = before | added
     installed = {name: modules(after[name]) for name in sorted(named) if name in after}
     record = prefix / "hookmatrix-installed.json"

@@ -67,13 +67,15 @@ def test_a_ready_made_image_is_used_as_it_is_and_confined_too(docked, engine):
     assert (docked.cell()["image"], list(docked.outcomes().values())) == (image, ["pass"] * 7)
 
 
-def test_editing_a_test_or_another_cell_builds_nothing_and_the_compile_cache_stays(docked):
-    mark = f"pathlib.Path(os.environ['XDG_CACHE_HOME'], '{os.urandom(4).hex()}')"
+def test_editing_a_test_or_another_cell_builds_nothing_and_the_environments_cache_stays(docked):
+    mark = f"pathlib.Path(os.environ['SHARED'], '{os.urandom(4).hex()}')"
+    sharing = {"env": {"SHARED": "{environment_cache}"}}
+    docked.matrix(torch_cpu=sharing)
     docked.suite(f"import os, pathlib, socket\ndef test_first(): {mark}.write_text(socket.gethostname())")
     docked.run("run", "torch_cpu")
 
     docked.suite(f"import os, pathlib, socket\ndef test_second(): assert {mark}.read_text() == socket.gethostname()")
-    docked.matrix(paddle_cpu={"packages": ["paddlepaddle=={version}"]})
+    docked.matrix(torch_cpu=sharing, paddle_cpu={"packages": ["paddlepaddle=={version}"]})
     output = docked.run("run", "torch_cpu")
 
     assert "reusing" in output

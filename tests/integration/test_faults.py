@@ -311,7 +311,6 @@ def test_a_damaged_compile_cache_is_emptied(docked, engine):
     docked.suite(f"import os\ndef test_it(): {damage}")
     docked.run("run", "torch_cpu")
 
-    docked.suite("def test_it(): pass")
     assert "starting again with an empty one" in docked.run("run", "torch_cpu")
 
 

@@ -38,7 +38,7 @@ def installed_anew(output):
     return bool(re.search(r"\] (building|installing)", output))
 
 
-def test_an_overlay_serves_until_a_file_changes_and_a_new_framework_gets_new_caches(light):
+def test_an_overlay_serves_until_a_file_changes_and_each_build_has_its_own_caches(light):
     wheel(light.folder / "wheels", "needed", files={"needed.py": "VALUE = 'first'"})
     light.write("suite/requirements.txt", "needed")
     mine = wheel(light.folder, "mine", files={"mine.py": "from needed import VALUE"})
@@ -47,16 +47,21 @@ def test_an_overlay_serves_until_a_file_changes_and_a_new_framework_gets_new_cac
     again = probe(light, "--install", mine)
     assert not installed_anew(again)
     assert "found: first" in again
+    assert "cached: [kernel]" in again
 
     wheel(light.folder / "wheels", "needed", files={"needed.py": "VALUE = 'other'"})
-    unrelated = probe(light, "--install", mine)
-    assert "found: other" in unrelated
-    assert "cached: [kernel]" in unrelated
+    other_dependency = probe(light, "--install", mine)
+    assert "found: other" in other_dependency
+    assert "cached: []" in other_dependency
 
-    wheel(light.folder, "mine", files={"mine.py": "VALUE = 'own'", "jittor/__init__.py": ""})
-    with_framework = probe(light, "--install", mine)
-    assert "found: own" in with_framework
-    assert "cached: []" in with_framework
+    wheel(light.folder, "mine", files={"mine.py": "VALUE = 'own'"})
+    changed = probe(light, "--install", mine)
+    assert "found: own" in changed
+    assert "cached: []" in changed
+
+    assert "cached: []" in probe(light)  # the suite's requirements alone
+    (light.folder / "suite/requirements.txt").unlink()
+    assert "cached: []" in probe(light)
 
     assert re.search(r"would remove (overlay|image \S+:with-)", light.run("clean", "--dry-run"))
 
@@ -78,5 +83,5 @@ def test_saved_caches_reach_a_new_machine_unless_damaged_or_of_another_build(lig
     assert "the compile caches were not restored" in output
     assert "cached: []" in output
 
-    another_build = wheel(light.folder, "jittor", files={"jittor/__init__.py": ""})
+    another_build = wheel(light.folder, "plug_in")
     assert "cached: []" in probe(light, "--install", another_build)

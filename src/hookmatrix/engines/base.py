@@ -11,8 +11,9 @@ from typing import IO, Any, Protocol
 from hookmatrix.devices.base import Access
 from hookmatrix.engines.mailbox import Mailbox
 from hookmatrix.matrix.cell import Cell, fill
-from hookmatrix.payload.contents import HOME, JOB, LOGS, Payload
+from hookmatrix.payload.contents import HOME, JOB, LOGS, USER_CODE, WITH_CACHES, Payload
 from hookmatrix.payload.installs import Overlay
+from hookmatrix.system.files import short_hash
 from hookmatrix.system.platforms import Platform
 from hookmatrix.system.processes import Lines, Step
 from hookmatrix.system.task import Task
@@ -46,7 +47,7 @@ class Environment:
     location: str
     """What to run: an image's name, or an interpreter's path."""
     cache: str
-    """The volume or folder of its compile caches."""
+    """The volume or folder of its compile caches. docker/with_caches.py gives each build its own place in there."""
     cache_mount: str | None = None
     image: str | None = None
     image_id: str | None = None
@@ -79,14 +80,23 @@ class Launch:
     def variables(self, root: str, cache: str, of_device: Mapping[str, str]) -> dict[str, str]:
         """The variables for a payload that lies at `root`."""
         threads = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS") if self.threads else ()
+        caches = {"cache": f"{cache}/@suite", "environment_cache": f"{cache}/@environment"}
         return {
             "HOME": f"{root}/{HOME}",
-            "XDG_CACHE_HOME": cache,
+            "XDG_CACHE_HOME": caches["cache"],
             "CELL_SOURCE": ":".join(self.cell.source),
             **dict.fromkeys(threads, str(self.threads)),
             **fill(of_device, {"logs": f"{root}/{LOGS}"}),
-            **fill(self.cell.env, {"cache": cache}),
+            **fill(self.cell.env, caches),
         }
+
+    def with_caches(self, root: str, python: str, command: Sequence[str]) -> list[str]:
+        """The command, started with compile caches that no other build has written to."""
+        cell = self.cell
+        user_code = self.payload.entries.get(USER_CODE)
+        kind = "suite" if user_code else "hooks"
+        key = short_hash([user_code or None, cell.setup, cell.adapter, dict(cell.env), cell.source, cell.mounts])
+        return [python, f"{root}/{WITH_CACHES}", self.environment.cache_path, f"{kind}-{key}", *command]
 
 
 def runner_command(root: str, python: str) -> list[str]:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import re
 import tempfile
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,9 +16,8 @@ from typing import IO
 from hookmatrix.engines.base import Engine, Environment, Launch, Streams
 from hookmatrix.errors import CellError
 from hookmatrix.matrix.cell import Cell
-from hookmatrix.payload.contents import ENTER, LIBRARY, Payload
-from hookmatrix.payload.installs import Overlay
-from hookmatrix.system import resources
+from hookmatrix.payload.contents import LIBRARY, START_SCRIPTS, Payload
+from hookmatrix.system import redaction, resources
 from hookmatrix.system.task import Task
 
 _KEPT_ARCHIVES = 3
@@ -54,6 +55,12 @@ def _warning(task: Task, what: str) -> Iterator[None]:
         task.say(f"warning: the compile caches were not {what}: {error}")
 
 
+def _send_secrets(descriptor: int) -> None:
+    """Through a pipe, so that they reach no disk."""
+    with contextlib.suppress(BrokenPipeError), os.fdopen(descriptor, "w", encoding="ascii") as pipe:
+        json.dump(redaction.secret_values(), pipe)
+
+
 @dataclass(frozen=True)
 class _Caches:
     folder: Path
@@ -62,10 +69,9 @@ class _Caches:
     environment: Environment
 
     def archive(self) -> Path:
-        """Named after what only the cell can see: its processor, its compilers and its build of the framework."""
-        pinned = Overlay.of(self.cell, (), ()).pinned
+        """Named after what only the cell can see: its processor, its compilers and its installed code."""
         with tempfile.TemporaryFile() as output:
-            self._call(["key", self.cell.framework, *pinned], output=output)
+            self._call(["key"], output=output)
             output.seek(0)
             key = re.search(rb"(?m)^[0-9a-f]{16}$", output.read())
         if not key:
@@ -80,8 +86,10 @@ class _Caches:
         self.folder.mkdir(parents=True, exist_ok=True)
         draft = archive.with_name(f".{os.urandom(4).hex()}.draft")
         try:
-            with draft.open("wb") as file:
-                self._call(["save"], output=file)
+            secrets, writing_end = os.pipe()
+            with os.fdopen(secrets, "rb") as source, draft.open("wb") as file:
+                threading.Thread(target=_send_secrets, args=[writing_end], daemon=True).start()
+                self._call(["save"], source=source, output=file)
             draft.replace(archive)
         finally:
             draft.unlink(missing_ok=True)
@@ -90,7 +98,7 @@ class _Caches:
             old.unlink()
 
     def _call(self, arguments: Sequence[str], source: IO[bytes] | None = None, output: IO[bytes] | None = None) -> None:
-        payload = Payload({ENTER: resources.DOCKER / ENTER, f"{LIBRARY}/{_SCRIPT}": resources.DOCKER / _SCRIPT})
+        payload = Payload({**START_SCRIPTS, f"{LIBRARY}/{_SCRIPT}": resources.DOCKER / _SCRIPT})
         launch = Launch(cell=self.cell, environment=self.environment, payload=payload)
         with tempfile.TemporaryFile() as empty, tempfile.TemporaryFile() as errors:
             streams = Streams(stdin=source or empty, stdout=output or errors, stderr=errors)

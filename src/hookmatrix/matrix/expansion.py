@@ -195,7 +195,7 @@ class Expansion:
         for key in TEMPLATED:
             for name in PLACEHOLDER.findall(str(getattr(cell, key))):
                 used.add(name)
-                allowed = [*known, "arch", *(["cache"] if key == "env" else [])]
+                allowed = [*known, "arch", *(["cache", "environment_cache"] if key == "env" else [])]
                 if name not in allowed:
                     message = f'unknown placeholder "{{{name}}}" in {key}; {suggest(name, allowed)}'
                     raise self.document.error(merged.origins[key], message)

@@ -17,12 +17,19 @@ from hookmatrix.system import resources
 from hookmatrix.system.files import source_files, tree_hash
 from hookmatrix_cell.protocol.job import Job
 
-HOME, LOGS, LIBRARY, JOB, ENTER = "home", "logs", "lib", "job.json", "enter"
+HOME, TEMPORARY, LOGS, LIBRARY, JOB, ENTER = "home", "tmp", "logs", "lib", "job.json", "enter"
+WITH_CACHES = f"{LIBRARY}/with_caches.py"
+START_SCRIPTS = {
+    name: resources.DOCKER / PurePosixPath(name).name for name in (ENTER, WITH_CACHES, f"{LIBRARY}/installed_code.py")
+}
+"""Every command in a cell starts through these."""
+USER_CODE = "user-code"
+"""A hash of the user's suite and cases, which may change what a compiler makes. Empty for the hook suite alone."""
 
 
 def harness_hash() -> str:
     """Of all that hookmatrix itself puts into a cell. A result made with another harness is stale."""
-    return tree_hash({**source_files(resources.CELL_PACKAGE), ENTER: resources.DOCKER / ENTER})
+    return tree_hash({**source_files(resources.CELL_PACKAGE), **START_SCRIPTS})
 
 
 @dataclass(frozen=True)
@@ -36,7 +43,8 @@ class Payload:
         return cls(
             {
                 JOB: job.dumps().encode(),
-                ENTER: resources.DOCKER / "enter",
+                USER_CODE: suite.user_code_hash.encode(),
+                **START_SCRIPTS,
                 # pytest looks upwards for its settings, and must not find a stranger's.
                 "pytest.ini": b"[pytest]\n",
                 **{f"{LIBRARY}/hookmatrix_cell/{name}": path for name, path in library.items()},
@@ -47,7 +55,8 @@ class Payload:
         )
 
     def _folders(self) -> list[str]:
-        return sorted({HOME, LOGS, *(str(parent) for name in self.entries for parent in PurePosixPath(name).parents)})
+        parents = {str(parent) for name in self.entries for parent in PurePosixPath(name).parents}
+        return sorted({HOME, TEMPORARY, LOGS, *parents})
 
     def write(self, root: Path) -> None:
         for folder in self._folders():

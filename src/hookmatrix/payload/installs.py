@@ -19,8 +19,6 @@ from hookmatrix.system import redaction, resources
 from hookmatrix.system.files import file_hash, link_or_copy, short_hash, source_files, tree_hash
 
 _ARCHIVES = (".whl", ".tar.gz", ".zip")
-CHANGES_FRAMEWORK = "hookmatrix-changes-framework"
-"""The file that overlay.py leaves in an overlay which must not use the compile caches of the environment below."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -71,6 +71,12 @@ class Suite:
         return tree_hash(self.extra_cases) if self.extra_cases else None
 
     @property
+    def user_code_hash(self) -> str:
+        if self.builtin:
+            return self.extra_cases_hash or ""
+        return self.hash
+
+    @property
     def user_paths(self) -> dict[str, str]:
         """The path by which the user knows the suite and each expectation file, by its name in the payload."""
         paths = {name: str(from_here(path)) for name, path in self.expectations.items()}

@@ -28,6 +28,10 @@ def redact(text: str) -> str:
     return text
 
 
+def secret_values() -> list[str]:
+    return sorted(_known)
+
+
 def without_login(text: str) -> str:
     return _replace_logins(text, "")
 

@@ -1,13 +1,10 @@
 import os
-import subprocess
-import sys
 
 import pytest
 
 from hookmatrix.engines.local import overlays
 from hookmatrix.engines.overlays import KEPT_OVERLAYS
 from hookmatrix.payload.installs import Install, Overlay
-from hookmatrix.system import resources
 from hookmatrix.system.locks import locked
 from support.wheels import wheel
 
@@ -40,15 +37,3 @@ def test_the_overlays_used_last_and_those_in_use_stay(tmp_path):
         overlays.remove_old_overlays(tmp_path, "torch_cpu")
 
     assert [folder for folder in folders if not folder.exists()] == [folders[1]]
-
-
-def test_jittor_is_given_the_interpreter_below_the_overlay(tmp_path):
-    (tmp_path / "jittor").mkdir()
-    (tmp_path / "jittor/compiler.py").write_text("class flags: python_path = 'the overlay'")
-    code = "import overlay_jittor as o; o.start('/below'); import jittor.compiler as c; print(c.flags.python_path)"
-
-    printed = subprocess.check_output(
-        [sys.executable, "-Bc", code], cwd=tmp_path, env={"PYTHONPATH": str(resources.DOCKER)}, text=True
-    )
-
-    assert printed == "/below\n"

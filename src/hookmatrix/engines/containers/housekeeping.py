@@ -11,7 +11,7 @@ from typing import Any
 from docker.errors import NotFound
 
 from hookmatrix.engines.containers.connection import Connection
-from hookmatrix.engines.containers.names import BUILD_LABEL, VOLUME_PREFIX, image_name, overlay_id, use_lock
+from hookmatrix.engines.containers.names import BUILD_LABEL, VOLUME_PREFIX, image_name, use_lock
 from hookmatrix.engines.containers.ownership import OWNER, Owner
 from hookmatrix.engines.containers.recipe import LOCAL_REGISTRY, PREFIX
 from hookmatrix.engines.leftover import Leftover
@@ -65,7 +65,6 @@ class ContainerHousekeeper:
             wanted = any(name in current or is_held(use_lock(self.owner.locks, name)) for name in names.values())
             if not names or wanted or image["Id"] in running:
                 staying.add(_short_id(image))
-                staying.update(map(overlay_id, image.get("RepoTags") or ()))
                 continue
             size = _own_size(image)
             for name in names:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import fnmatch
 import functools
 import os
@@ -16,14 +15,14 @@ from docker.errors import NotFound
 
 from hookmatrix.engines.base import Build, Environment
 from hookmatrix.engines.containers.connection import Connection
-from hookmatrix.engines.containers.names import BUILD_LABEL, VOLUME_PREFIX, base_names, image_name, overlay_id, use_lock
+from hookmatrix.engines.containers.names import BUILD_LABEL, base_names, image_name, use_lock
 from hookmatrix.engines.containers.ownership import Owner
 from hookmatrix.engines.containers.planner import ContainerPlanner
 from hookmatrix.engines.containers.recipe import LOCAL_REGISTRY, PREFIX, Recipe
 from hookmatrix.engines.overlays import KEPT_OVERLAYS
 from hookmatrix.errors import CellError, UsageError
 from hookmatrix.matrix.cell import Cell
-from hookmatrix.payload.installs import CHANGES_FRAMEWORK, Overlay
+from hookmatrix.payload.installs import Overlay
 from hookmatrix.system.files import short_hash
 from hookmatrix.system.locks import Lock, locked
 from hookmatrix.system.processes import run_step
@@ -65,31 +64,10 @@ class Images:
 
         try:
             with self._in_use(name, task, make):
-                if overlay.installs and not self._changes_framework(cell, name):
-                    overlaid = dataclasses.replace(overlaid, cache=base.cache)
                 yield overlaid
         finally:
             if not overlay.can_be_kept:
                 self._remove_overlay(name)
-
-    def _changes_framework(self, cell: Cell, image: str) -> bool:
-        """An image's files can be read only through a container, which need not start."""
-        api = self.connection.api
-        with self.connection.errors():
-            container = api.create_container(
-                image,
-                entrypoint=["true"],
-                labels=self.owner.labels(cell.id, seconds=0),
-                host_config=api.create_host_config(network_mode="none"),
-                use_config_proxy=False,
-            )["Id"]
-            try:
-                chunks, _ = api.get_archive(container, f"/opt/hookmatrix/overlay/{CHANGES_FRAMEWORK}")
-                return any(list(chunks))
-            except NotFound:
-                return False
-            finally:
-                self.connection.remove(container)
 
     def _remove_old_overlays(self, cell: Cell) -> None:
         for name in self._local_names(f"{cell.name}:with-*")[KEPT_OVERLAYS:]:
@@ -98,13 +76,9 @@ class Images:
                     self._remove_overlay(name)
 
     def _remove_overlay(self, name: str) -> None:
-        """With its own compile caches. What cannot be removed now is left to `clean`."""
-        api = self.connection.api
+        """What cannot be removed now is left to `clean`."""
         with contextlib.suppress(CellError), self.connection.errors():
-            api.remove_image(name)
-            for volume in api.volumes()["Volumes"] or ():
-                if volume["Name"].startswith(f"{VOLUME_PREFIX}{overlay_id(name)}"):
-                    api.remove_volume(volume["Name"])
+            self.connection.api.remove_image(name)
 
     def push(self, cell: Cell, task: Task) -> None:
         if not self.settings.registry:

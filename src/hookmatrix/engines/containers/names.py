@@ -35,10 +35,5 @@ def volume_name(cell: Cell, image_id: str) -> str:
     return f"{VOLUME_PREFIX}{image_id.removeprefix('sha256:')[:12]}{user}"
 
 
-def overlay_id(image: str) -> str:
-    """Takes the place of an image's id in the name of an overlay's own volume. It is known before the build."""
-    return short_hash(image)[:12]
-
-
 def use_lock(locks: Path, image: str) -> Path:
     return locks / f"use-{short_hash(image)}.lock"

@@ -14,7 +14,7 @@ import uv
 
 from hookmatrix.engines.base import Build, Environment, Launch
 from hookmatrix.engines.containers.connection import CONNECTIONS, Connection
-from hookmatrix.engines.containers.names import base_names, image_name, overlay_id, volume_name
+from hookmatrix.engines.containers.names import base_names, image_name, volume_name
 from hookmatrix.engines.containers.recipe import LOCAL_REGISTRY, PACKAGE_FILES, PREFIX, SYSTEM_FILES, Recipe
 from hookmatrix.engines.containers.spec import CACHE, ROOT, ContainerSpec
 from hookmatrix.engines.overlays import overlay_key
@@ -87,14 +87,11 @@ class ContainerPlanner:
         return self._build(cell, recipe.image(), folder, arguments, sources)
 
     def overlaid(self, cell: Cell, base: Environment, overlay: Overlay, folder: Path | None = None) -> Environment:
-        """What the user installs may change the framework, so it has compile caches of its own until that is known."""
         if overlay.can_be_kept:
             tag = f"with-{overlay_key(overlay, cell, self.platform, base.image_id)}"
         else:
             tag = f"own-{self.owner}-{short_hash(cell.id)}"
-        name = f"{LOCAL_REGISTRY}/{PREFIX}{cell.name}:{tag}"
-        cache = volume_name(cell, overlay_id(name)) if overlay.installs else base.cache
-        return dataclasses.replace(base, location=name, cache=cache)
+        return dataclasses.replace(base, location=f"{LOCAL_REGISTRY}/{PREFIX}{cell.name}:{tag}")
 
     def build_overlay(self, cell: Cell, base: Environment, overlay: Overlay, folder: Path, image: str = "") -> Build:
         """`image` is the name if it is settled already: a project's folder can change at any moment."""

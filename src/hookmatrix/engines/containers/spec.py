@@ -51,9 +51,10 @@ class ContainerSpec:
         terminal: bool = False,
     ) -> ContainerSpec:
         cell = launch.cell
+        command = launch.with_caches(ROOT, PYTHON, interactive or runner_command(ROOT, PYTHON))
         return cls(
             image=launch.environment.location,
-            command=("-c", _START, "hookmatrix", *(interactive or runner_command(ROOT, PYTHON))),
+            command=("-c", _START, "hookmatrix", *command),
             user=cell.user or f"{UID}:{UID}",
             env={"USER": USER, "LANG": "C.UTF-8"} | launch.variables(ROOT, CACHE, launch.access.container_env),
             volume=launch.environment.cache,

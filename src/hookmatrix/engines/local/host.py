@@ -8,6 +8,7 @@ import os
 import shutil
 import site
 import subprocess
+import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -30,15 +31,18 @@ from hookmatrix.engines.saved_caches import saved_caches
 from hookmatrix.errors import CellError, UsageError
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.mirrors.sources import without_installer_settings
-from hookmatrix.payload.contents import ENTER, LOGS
-from hookmatrix.payload.installs import CHANGES_FRAMEWORK, Overlay
+from hookmatrix.payload.contents import LOGS, TEMPORARY
+from hookmatrix.payload.installs import Overlay
 from hookmatrix.settings import Settings
 from hookmatrix.system.files import source_files
 from hookmatrix.system.locks import locked
 from hookmatrix.system.platforms import Platform
-from hookmatrix.system.processes import Lines, follow, run_step
+from hookmatrix.system.processes import Lines, Step, follow, run_step
 from hookmatrix.system.scratch import scratch_folder
 from hookmatrix.system.task import Task
+
+_LONGEST_TMPDIR = 60
+"""A Unix socket's path has at most 104 bytes, and multiprocessing adds about 40 to TMPDIR."""
 
 
 class HostEngine:
@@ -69,16 +73,14 @@ class HostEngine:
                 return
             install = self._kept_overlay if overlay.can_be_kept else self._overlay_for_one_run
             with install(cell, base, overlay, task) as folder:
-                overlaid = self.planner.overlaid(cell, base, overlay, folder)
-                if not (folder / "env" / CHANGES_FRAMEWORK).exists():
-                    overlaid = dataclasses.replace(overlaid, cache=base.cache)
-                Path(overlaid.cache).mkdir(exist_ok=True)
-                yield overlaid
+                yield self.planner.overlaid(cell, base, overlay, folder)
 
     def execute(self, launch: Launch, task: Task, out: Lines, err: Lines) -> Exit:
         limit = launch.cell.cell_timeout
-        with scratch_folder(self.settings.cache) as root:
-            step = self.planner.launch(launch, root)
+        with (
+            scratch_folder(self.settings.cache) as root,
+            _with_room_for_sockets(self.planner.launch(launch, root), root) as step,
+        ):
             try:
                 with launch.mailbox.open(lambda name: (root / name).touch()):
                     status = follow(step, self._inherited(), task, out, err, seconds=limit + GRACE_SECONDS)
@@ -94,10 +96,10 @@ class HostEngine:
         self, launch: Launch, command: Callable[[str, str], Sequence[str]], streams: Streams = TERMINAL
     ) -> int:
         with scratch_folder(self.settings.cache) as root:
-            step = self.planner.launch(launch, root)
             arguments = command(str(root), launch.environment.location)
-            environ = {**self._inherited(), **step.variables}
-            return subprocess.call(["bash", root / ENTER, *arguments], env=environ, cwd=step.folder, **vars(streams))
+            with _with_room_for_sockets(self.planner.launch(launch, root, arguments), root) as step:
+                environ = {**self._inherited(), **step.variables}
+                return subprocess.call(step.command, env=environ, cwd=step.folder, **vars(streams))
 
     def forget_cache(self, environment: Environment) -> None:
         shutil.rmtree(environment.cache, ignore_errors=True)
@@ -161,6 +163,21 @@ def local_info(name: str, description: str, settings: Settings) -> EngineInfo:
     if settings.platform not in (None, platform):
         raise UsageError(f"the {name} engine cannot run {settings.platform} here; use docker or podman")
     return EngineInfo(name=name, description=description, platform=platform, native=platform)
+
+
+@contextlib.contextmanager
+def _with_room_for_sockets(step: Step, root: Path) -> Iterator[Step]:
+    """If the cell's TMPDIR has a long path, reach it through a short link."""
+    folder = root / TEMPORARY
+    if step.variables["TMPDIR"] != str(folder) or len(os.fsencode(folder)) <= _LONGEST_TMPDIR:
+        yield step
+        return
+    link = Path(tempfile.gettempdir(), f"hm-{root.name}")
+    link.symlink_to(folder)
+    try:
+        yield dataclasses.replace(step, variables={**step.variables, "TMPDIR": str(link)})
+    finally:
+        link.unlink(missing_ok=True)
 
 
 def _read_logs(folder: Path) -> dict[str, bytes]:

@@ -6,7 +6,7 @@ import dataclasses
 import importlib.util
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import uv
@@ -16,7 +16,7 @@ from hookmatrix.matrix.cell import Cell
 from hookmatrix.mirrors.discovery import user_sources
 from hookmatrix.mirrors.sources import Sources
 from hookmatrix.mirrors.wheels import Target, local_packages, with_vendor_indexes
-from hookmatrix.payload.contents import ENTER, LIBRARY
+from hookmatrix.payload.contents import ENTER, LIBRARY, TEMPORARY
 from hookmatrix.payload.installs import Overlay
 from hookmatrix.settings import Settings
 from hookmatrix.system.files import short_hash
@@ -39,9 +39,7 @@ class HostPlanner:
         return Build()
 
     def overlaid(self, cell: Cell, base: Environment, overlay: Overlay, folder: Path) -> Environment:
-        """What the user installs may change the framework, so it has compile caches of its own until that is known."""
-        cache = str(folder / "cache") if overlay.installs else base.cache
-        return dataclasses.replace(base, location=str(folder / "env/bin/python"), cache=cache)
+        return dataclasses.replace(base, location=str(folder / "env/bin/python"))
 
     def build_overlay(self, cell: Cell, base: Environment, overlay: Overlay, folder: Path) -> Build:
         """With pip, which sees the packages behind an overlay. uv would install them all again."""
@@ -55,15 +53,15 @@ class HostPlanner:
         command = [base.location, *(str(folder / name) for name in ("overlay.py", "env", "specs.json"))]
         return Build(steps=[Step(command=command, variables=variables)], notes=sources.notes)
 
-    def launch(self, launch: Launch, folder: Path) -> Step:
-        environment = launch.environment
+    def launch(self, launch: Launch, folder: Path, command: Sequence[str] = ()) -> Step:
+        """`command` takes the place of the runner."""
+        root, python = str(folder), launch.environment.location
         launch.payload.write(folder)
-        variables = launch.variables(str(folder), environment.cache, launch.access.process_env)
-        return Step(
-            command=["bash", str(folder / ENTER), *runner_command(str(folder), environment.location)],
-            variables={"CELL_BIN": str(Path(environment.location).parent)} | variables,
-            folder=folder / LIBRARY,
-        )
+        # Inductor, for one, keeps its cache in TMPDIR by default.
+        variables = {"CELL_BIN": str(Path(python).parent), "TMPDIR": str(folder / TEMPORARY)}
+        variables |= launch.variables(root, launch.environment.cache, launch.access.process_env)
+        command = launch.with_caches(root, python, command or runner_command(root, python))
+        return Step(command=["bash", str(folder / ENTER), *command], variables=variables, folder=folder / LIBRARY)
 
     def _sources(self, cell: Cell, requirements: Iterable[str]) -> Sources:
         at_hand = local_packages(user_sources(), requirements, Target(self.platform, cell.python))
