@@ -8,8 +8,7 @@ BENCHMARKS = {
     each.__name__: each
     for each in (
         *(host.listing, host.merge, cells.repro, cells.cell, cells.jittor, cells.matrix),
-        *(builds.cold_image, builds.first_command, builds.same_install),
-        *(builds.restored_caches),
+        *(builds.cold_image, builds.first_command, builds.same_install, builds.restored_caches),
         *(workers.workers, workers.scaling),
         *(hunt.hunt_rate, hunt.hunt_memory, hunt.hunt_against_hypothesis),
     )

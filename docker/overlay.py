@@ -1,8 +1,9 @@
 """Put packages on top of the running environment without changing it: `overlay.py PREFIX SPECS_JSON`.
 
 PREFIX becomes a virtual environment that sees this one's packages behind its own. SPECS_JSON holds `files`
-(wheels, archives and folders), `requirements` (upgraded if possible), `support` (installed only if missing),
-`framework` (its module) and `pinned` (the packages that the matrix holds to a version).
+(wheels, archives and folders), `times` (of the files in those folders), `requirements` (upgraded if possible),
+`support` (installed only if missing), `framework` (its module) and `pinned` (the packages that the matrix holds to
+a version).
 """
 
 from __future__ import annotations
@@ -213,6 +214,9 @@ def main(prefix: Path, specs: dict[str, Any]) -> None:
     for requirement in specs["requirements"]:
         requirements += without_other_builds(prefix, requirement, before)
     support = list(map(move_git_login, specs["support"]))
+
+    for file, time in specs["times"].items():
+        os.utime(file, ns=(time, time))
 
     pins = []
     if specs["files"]:

@@ -1,5 +1,7 @@
 """The code that --install names is the code that runs, in every process of a test."""
 
+import os
+
 import pytest
 
 from support.wheels import wheel
@@ -74,3 +76,27 @@ def test_a_child_gets_the_installed_code_or_none(installing):
         "test_a_program_of_the_environment_below": "pass",
         "test_another_copy_without_our_variables": "fail",
     }
+
+
+def test_a_project_with_an_old_build_folder_is_installed_as_pip_would(installing):
+    installing.env["HOOKMATRIX_INSTALL"] = "./project"
+    installing.write("project/setup.py", "import setuptools; setuptools.setup(name='acme', py_modules=['acme'])")
+    source = installing.write("project/acme.py", "AGE = 'new'")
+    built = installing.write("project/build/lib/acme.py", "AGE = 'old'")
+    installing.write("suite/test_it.py", "import acme, os\ndef test_it(): assert acme.AGE == 'new'")
+    installing.write("suite/test_link.py", "import os\ndef test_link(): assert os.readlink('dangling') == 'gone'")
+    for folder in ("project", "suite"):
+        (installing.folder / folder / "dangling").symlink_to("gone")
+    os.utime(built, (1e9, 1e9))
+
+    installing.run("run", "paddle_cpu")
+    assert "Successfully installed" not in log_of(installing, code=0)
+
+    # Now setuptools takes its product for the newer one, although no file's content has changed.
+    os.utime(source, (9e8, 9e8))
+    assert "Successfully installed" in log_of(installing, code=1)
+
+
+def log_of(project, code):
+    project.run("run", "paddle_cpu", code=code)
+    return (project.folder / "reports/paddle_cpu/log.txt").read_text()

@@ -5,13 +5,13 @@ from __future__ import annotations
 import dataclasses
 import io
 import os
-import shutil
 import tarfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO
 
+from hookmatrix.payload.folders import copy_entry, link_target
 from hookmatrix.payload.suite import Suite
 from hookmatrix.system import resources
 from hookmatrix.system.files import source_files, tree_hash
@@ -65,8 +65,7 @@ class Payload:
             if isinstance(content, bytes):
                 (root / name).write_bytes(content)
             else:
-                shutil.copyfile(content, root / name)
-                (root / name).chmod(content.stat().st_mode | 0o600)
+                copy_entry(content, root / name)
 
     def write_archive(self, file: IO[bytes], top: str) -> None:
         """As a tar archive of the folder `top`, which any user may write to: a cell can name its own."""
@@ -76,12 +75,24 @@ class Payload:
             for name, content in self.entries.items():
                 if isinstance(content, bytes):
                     archive.addfile(tar_entry(f"{top}/{name}", 0o666, len(content)), io.BytesIO(content))
-                    continue
-                with content.open("rb") as source:
-                    status = os.fstat(source.fileno())
-                    mode = 0o777 if status.st_mode & 0o100 else 0o666
-                    archive.addfile(tar_entry(f"{top}/{name}", mode, status.st_size), source)
+                else:
+                    _add_entry(archive, f"{top}/{name}", content)
         file.seek(0)
+
+
+def _add_entry(archive: tarfile.TarFile, name: str, path: Path) -> None:
+    if target := link_target(path):
+        link = tar_entry(name, 0o777)
+        link.type = tarfile.SYMTYPE
+        link.linkname = target
+        archive.addfile(link)
+    elif path.is_dir():
+        archive.addfile(tar_entry(name, 0o777))
+    else:
+        with path.open("rb") as source:
+            status = os.fstat(source.fileno())
+            mode = 0o777 if status.st_mode & 0o100 else 0o666
+            archive.addfile(tar_entry(name, mode, status.st_size), source)
 
 
 def tar_entry(name: str, mode: int, size: int | None = None) -> tarfile.TarInfo:

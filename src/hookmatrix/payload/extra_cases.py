@@ -7,8 +7,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path, PurePosixPath
 
 from hookmatrix.errors import UsageError
-from hookmatrix.results.layout import is_output
-from hookmatrix.system.files import source_files
+from hookmatrix.payload.folders import entries_of
 
 _TEST_FILES = "test_*.py"
 
@@ -38,4 +37,4 @@ def _files_of(path: Path) -> dict[str, Path]:
     if not path.is_dir():
         raise UsageError(f"extra_cases: there is no {path}; give a folder or a file, relative to the matrix file")
     # The folder keeps its name, which is the name of the package if it is one.
-    return {f"{path.name}/{name}": file for name, file in source_files(path, skip=is_output).items()}
+    return {f"{path.name}/{name}": file for name, file in entries_of(path).items()}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,9 +13,9 @@ from packaging.utils import canonicalize_name
 
 from hookmatrix.errors import UsageError
 from hookmatrix.matrix.cell import Cell
-from hookmatrix.results.layout import is_output
+from hookmatrix.payload.folders import copy_entry, entries_hash, entries_of
 from hookmatrix.system import redaction, resources
-from hookmatrix.system.files import file_hash, link_or_copy, short_hash, source_files, tree_hash
+from hookmatrix.system.files import file_hash, link_or_copy, short_hash
 
 _ARCHIVES = (".whl", ".tar.gz", ".zip")
 
@@ -39,7 +38,7 @@ class Install:
                 raise UsageError(f"--install {spec} matches {len(matches)} files; make it match exactly one")
             path = matches[0]
         if path.is_dir() and any((path / name).exists() for name in ("pyproject.toml", "setup.py")):
-            return cls(kind="folder", spec=str(path.resolve()), hash=tree_hash(source_files(path, skip=is_output)))
+            return cls(kind="folder", spec=str(path.resolve()), hash=entries_hash(entries_of(path)))
         if path.is_file() and path.name.endswith(_ARCHIVES):
             return cls(kind="file", spec=str(path), hash=file_hash(path))
         if like_path:
@@ -52,6 +51,18 @@ class Install:
             message = f'--install: "{spec}" is no file and no requirement; write one like torch==2.14.0'
             raise UsageError(message) from None
         return cls(kind="requirement", spec=spec)
+
+    @property
+    def times(self) -> dict[str, int]:
+        """When each file of a folder was changed. A build compares them, to see which old products still hold."""
+        if self.kind != "folder":
+            return {}
+        return {name: path.stat().st_mtime_ns for name, path in entries_of(Path(self.spec)).items() if path.is_file()}
+
+    @property
+    def oldest_first(self) -> list[str]:
+        times = self.times
+        return sorted(times, key=times.__getitem__)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,7 +100,7 @@ class Overlay:
     def hash(self) -> str:
         """Of the files as they are now, and of the scripts that install them."""
         files = [
-            (Path(install.spec).name, Install.parse(install.spec).hash)
+            (Path(install.spec).name, Install.parse(install.spec).hash, install.oldest_first)
             for install in self.installs
             if install.kind != "requirement"
         ]
@@ -105,16 +116,17 @@ class Overlay:
     def stage(self, folder: Path) -> None:
         """Lay out what overlay.py needs. Folders are copied, since a build writes into its source."""
         files = []
+        times: dict[str, int] = {}
         for index, install in enumerate(self.installs):
             source = Path(install.spec)
             target = folder / "own" / str(index) / source.name
             if install.kind == "file":
                 link_or_copy(source, target)
             elif install.kind == "folder":
-                for name, path in source_files(source, skip=is_output).items():
-                    (target / name).parent.mkdir(parents=True, exist_ok=True)
-                    shutil.copyfile(path, target / name)
-                    (target / name).chmod(path.stat().st_mode | 0o600)
+                place = target.relative_to(folder)
+                times |= {f"{place}/{name}": time for name, time in install.times.items()}
+                for name, path in entries_of(source).items():
+                    copy_entry(path, target / name)
             if install.kind != "requirement":
                 files.append(f"./{target.relative_to(folder)}")
         for name in ("overlay.py", "enter"):
@@ -123,6 +135,7 @@ class Overlay:
             link_or_copy(script, folder / script.name)
         specs = {
             "files": files,
+            "times": times,  # a builder would round the files' own, and its cache ignores them
             "requirements": self.requirements,
             "support": list(self.support),
             "framework": self.framework,

@@ -13,9 +13,9 @@ from packaging.specifiers import SpecifierSet
 from hookmatrix.errors import UsageError
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.payload.extra_cases import extra_case_files
-from hookmatrix.results.layout import is_output
+from hookmatrix.payload.folders import entries_hash, entries_of
 from hookmatrix.system import redaction, resources
-from hookmatrix.system.files import from_here, source_files, tree_hash
+from hookmatrix.system.files import from_here, tree_hash
 from hookmatrix.system.text import decode_text
 from hookmatrix_cell.protocol import expectation_file
 from hookmatrix_cell.protocol.expectations import ExpectationError, ExpectationFile
@@ -60,7 +60,7 @@ class Suite:
 
     @property
     def hash(self) -> str:
-        return tree_hash(self.files)
+        return entries_hash(self.files)
 
     @property
     def expectations_hash(self) -> str | None:
@@ -68,7 +68,7 @@ class Suite:
 
     @property
     def extra_cases_hash(self) -> str | None:
-        return tree_hash(self.extra_cases) if self.extra_cases else None
+        return entries_hash(self.extra_cases) if self.extra_cases else None
 
     @property
     def user_code_hash(self) -> str:
@@ -87,7 +87,7 @@ class Suite:
     @property
     def uses_hook_plugin(self) -> bool:
         """Other suites go without the plugin, whose options, such as --device, they may define themselves."""
-        sources = (path for name, path in self.files.items() if name.endswith((".py", ".ini")))
+        sources = (path for name, path in self.files.items() if name.endswith((".py", ".ini")) and path.is_file())
         return self.builtin or any(b"hookmatrix_cell" in path.read_bytes() for path in sources)
 
     @property
@@ -116,7 +116,7 @@ def suite_files(folder: Path) -> dict[str, Path]:
     """The folder as it is, apart from caches and the files that hookmatrix itself wrote there."""
     if not folder.is_dir():
         raise UsageError(f"the suite {folder} is not a folder; name a folder of pytest files")
-    files = source_files(folder, skip=is_output)
+    files = entries_of(folder)
     if not any(name.endswith(".py") for name in files):
         raise UsageError(f"the suite {folder} holds no Python file; name a folder of pytest files")
     return files

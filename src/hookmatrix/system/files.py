@@ -8,15 +8,10 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from hookmatrix.errors import OutputError, UsageError
-
-_CACHES = {
-    *("__pycache__", ".git", ".hookmatrix", ".hypothesis"),
-    *(".mypy_cache", ".nox", ".pytest_cache", ".ruff_cache", ".tox"),
-}
+from hookmatrix.errors import OutputError
 
 
 @contextlib.contextmanager
@@ -45,29 +40,10 @@ def replace_files(folder: Path, contents: Mapping[str, bytes]) -> None:
                     draft.unlink()
 
 
-def source_files(folder: Path, skip: Callable[[Path], bool] = lambda _: False) -> dict[str, Path]:
-    """A folder's files by relative name, without caches, virtual environments and what `skip` names."""
-
-    def refuse(error: OSError) -> None:
-        raise UsageError(f"cannot read {error.filename}: {error.strerror}; make it readable, or move it away")
-
-    files: dict[str, Path] = {}
-    for parent, folders, names in os.walk(folder, followlinks=True, onerror=refuse):
-        here = Path(parent)
-        # A link that leads back up would never end.
-        above = {path.resolve() for path in (here, *here.parents)}
-        folders[:] = [name for name in folders if _is_source(here / name, above) and not skip(here / name)]
-        for name in names:
-            path = here / name
-            if path.is_file() and not skip(path):
-                files[path.relative_to(folder).as_posix()] = path
-    return dict(sorted(files.items()))
-
-
-def _is_source(folder: Path, above: set[Path]) -> bool:
-    if folder.name in _CACHES or folder.resolve() in above:
-        return False
-    return not os.access(folder / "pyvenv.cfg", os.F_OK)
+def source_files(folder: Path) -> dict[str, Path]:
+    """A folder's plain files by relative name, without bytecode. payload/folders.py lists a folder of the user's."""
+    files = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.is_file()}
+    return {name: files[name] for name in sorted(files) if "__pycache__" not in name.split("/")}
 
 
 def file_hash(path: Path) -> str:
