@@ -17,7 +17,7 @@ from hookmatrix.results.codec import encode
 from hookmatrix.results.model import UNFINISHED_RUN, CellResult, Results
 from hookmatrix.system.files import replace_files, writing
 from hookmatrix.system.locks import locked_briefly
-from hookmatrix.system.redaction import redact
+from hookmatrix.system.redaction import redact, redact_file, redact_output
 
 
 @contextlib.contextmanager
@@ -33,13 +33,13 @@ def exclusive(out: Path) -> Iterator[None]:
 def write_cell(out: Path, cell: CellResult, log: str, vendor_logs: Mapping[str, bytes]) -> None:
     results = masked(Results(cells=[cell]))
     folder = out / cell.id
-    files = {layout.RESULTS: encode(results), layout.JUNIT: junit(results), layout.LOG: redact(log).encode()}
+    files = {layout.RESULTS: encode(results), layout.JUNIT: junit(results), layout.LOG: redact_output(log).encode()}
     replace_files(folder, files)
     (folder / layout.EARLIER_RESULTS).unlink(missing_ok=True)
     shutil.rmtree(folder / layout.VENDOR_LOGS, ignore_errors=True)
     for name, content in vendor_logs.items():
-        path = folder / layout.VENDOR_LOGS / name
-        replace_files(path.parent, {path.name: content})
+        path = folder / layout.VENDOR_LOGS / redact(name)
+        replace_files(path.parent, {path.name: redact_file(content)})
     shutil.rmtree(folder / layout.FINDINGS, ignore_errors=True)
     # A script's name comes from the cell, and must not lead out of the folder.
     findings = [case for case in results.cells[0].unexpected if case.id.isidentifier()]

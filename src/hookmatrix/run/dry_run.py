@@ -22,6 +22,7 @@ def shell_script(cells: Sequence[PreparedCell], settings: Settings) -> str:
 
 
 def _lines(prepared: PreparedCell, planner: Planner, host: Host, settings: Settings) -> Iterator[str]:
+    prepared = prepared.without_secrets()
     cell = prepared.cell.filled(arch=planner.platform.machine)
     device = device_of(cell)
     yield f"# {cell.id}: {cell.description}"

@@ -43,6 +43,22 @@ class PreparedCell:
         )
         return Payload.of(self.suite, job)
 
+    def without_secrets(self) -> PreparedCell:
+        """For a dry run, whose files stay on the disk."""
+        cell = dataclasses.replace(
+            self.cell,
+            packages=tuple(map(redact, self.cell.packages)),
+            test_packages=tuple(map(redact, self.cell.test_packages)),
+        )
+        installs = []
+        for install in self.overlay.installs:
+            if install.kind == "requirement":
+                install = dataclasses.replace(install, spec=redact(install.spec))
+            installs.append(install)
+        overlay = dataclasses.replace(self.overlay, installs=installs, support=list(map(redact, self.overlay.support)))
+        job = dataclasses.replace(self.job, pytest_args=list(map(redact, self.job.pytest_args)))
+        return dataclasses.replace(self, cell=cell, overlay=overlay, job=job)
+
     def read_again(self) -> PreparedCell:
         """With the suite as it is now. A build can take long enough for the user to edit it."""
         suite = Suite.of(self.cell)
@@ -166,5 +182,5 @@ def _install_record(install: Install) -> InstallRecord:
 
 
 def _recordable(text: str) -> str:
-    """Without a login, so that what was asked reads the same before and after it is stored."""
+    """Without a login or a secret, so that what was asked reads the same before and after it is stored."""
     return redact(text.encode(errors="surrogateescape").decode(errors="replace"))

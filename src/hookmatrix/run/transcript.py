@@ -8,8 +8,10 @@ import signal
 from typing import Any
 
 from hookmatrix.engines.base import Exit
+from hookmatrix.reports.masking import with_masked_output
 from hookmatrix.results.codec import adapter
 from hookmatrix.results.model import CaseResult, CauseRecord, Status, status_of
+from hookmatrix.system.redaction import redact_output
 from hookmatrix.system.task import Task
 from hookmatrix_cell.protocol import events
 
@@ -31,7 +33,7 @@ class Transcript:
         """Take a line of the cell's standard error, which is an event or else comes from the cell's start-up."""
         before, found, text = line.partition(events.PREFIX)
         if before:
-            self._other_lines.append(before[:500])
+            self._other_lines.append(redact_output(before)[:500])
             self.task.log(before)
         if found:
             try:
@@ -62,8 +64,8 @@ class Transcript:
             case events.Progress():
                 self.task.show(event.text)
             case events.Problem():
-                self.problems.append(event.message)
-                self.problem_output += event.output
+                self.problems.append(redact_output(event.message))
+                self.problem_output += redact_output(event.output)
             case events.Done():
                 self._status = event.status
 
@@ -82,7 +84,7 @@ class Transcript:
         return list(by_key)
 
     def _on_case(self, case: CaseResult) -> None:
-        self.cases.append(case)
+        self.cases.append(with_masked_output(case))
         self._failures += case.outcome.unexpected
         failures = f", {self._failures} unexpected" if self._failures else ""
         self.task.show(f"{len(self.cases)}/{len(self.fields.get('collected', ()))}{failures}: {case.label}")

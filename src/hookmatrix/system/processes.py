@@ -17,6 +17,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from hookmatrix.errors import CellError
+from hookmatrix.system.redaction import redact_output
 from hookmatrix.system.task import Task
 from hookmatrix_cell.protocol import events
 from hookmatrix_cell.protocol.lifeline import lifeline
@@ -133,7 +134,7 @@ def run_step(what: str, step: Step, inherited: Mapping[str, str], task: Task) ->
             # A progress bar redraws itself after each carriage return.
             line = _ESCAPE.sub("", raw).rstrip().rpartition("\r")[2]
             if line:
-                tail.append(line[:500])
+                tail.append(redact_output(line)[:500])
                 task.log(line)
                 task.show(line)
 
