@@ -30,7 +30,7 @@ def _places() -> Iterator[Path]:
     library = Path(sysconfig.get_path("stdlib"))
     # The first entry is this script's folder.
     for place in map(Path, sys.path[1:]):
-        if place.exists() and place not in (library, library / "lib-dynload"):
+        if os.access(place, os.R_OK) and place not in (library, library / "lib-dynload"):
             yield place
             yield from _editable_projects(place)
 
@@ -40,7 +40,9 @@ def _editable_projects(folder: Path) -> Iterator[Path]:
     for file in sorted(folder.glob("*.dist-info/direct_url.json")):
         origin = json.loads(file.read_bytes())
         if origin.get("dir_info", {}).get("editable"):
-            yield Path(urllib.parse.unquote(urllib.parse.urlsplit(origin["url"]).path))
+            project = Path(urllib.parse.unquote(urllib.parse.urlsplit(origin["url"]).path))
+            if os.access(project, os.R_OK):
+                yield project
 
 
 def _file_hashes(place: Path) -> dict[str, str]:
@@ -81,6 +83,8 @@ def _files(folder: str, prefix: str, followed: set[str], *, only_code: bool) -> 
     if not os.access(folder, os.R_OK | os.X_OK):
         return
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if entry.is_symlink() and not os.access(entry, os.R_OK):
+            continue
         if entry.is_file():
             if not only_code or _CODE.search(entry.name):
                 yield prefix + entry.name, entry

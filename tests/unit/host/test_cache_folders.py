@@ -74,6 +74,11 @@ def test_the_same_files_written_again_keep_their_cache(interpreter):
     assert interpreter.cache() == before
 
 
+def test_a_link_that_leads_nowhere_is_no_obstacle(interpreter):
+    (interpreter.packages / "circle").symlink_to("circle")
+    assert interpreter.cache(PYTHONPATH=str(interpreter.packages / "circle/inside")).is_dir()
+
+
 def test_suites_share_only_the_environments_cache(interpreter):
     one, other = interpreter.variables("suite-1"), interpreter.variables("suite-2")
     assert one["XDG_CACHE_HOME"] != other["XDG_CACHE_HOME"]
