@@ -119,6 +119,20 @@ def test_tests_in_the_output_folder_run_and_its_reports_do_not_change_the_suite(
     assert project.cell()["status"] == "missing"
 
 
+def test_a_hunt_and_a_narrower_run_leave_a_red_run_to_be_reproduced(project):
+    project.write("suite/test_it.py", "def test_good(): pass\ndef test_bad(): assert 0")
+    project.run("run", "paddle_cpu", "--suite", "suite", code=1)
+
+    printed = project.run("hunt", "paddle_cpu", "--", "--mode", "eager", "--programs", "3")
+    assert "Not counted, from earlier runs: paddle_cpu (failed" in printed
+    project.run("run", "paddle_cpu", "--suite", "suite", "--", "-k", "good")
+
+    project.run("merge", "reports", code=1)
+    statuses = {cell["id"].partition("-")[0]: cell["status"] for cell in project.results()["cells"]}
+    assert statuses == {"paddle_cpu": "passed", "paddle_cpu~hunt": "passed", "paddle_cpu~run": "failed"}
+    assert "the same failure came back" in project.run("repro", "reports", "--suite", "suite", code=1)
+
+
 def test_long_ids_all_pass(paddle):
     paddle.run("run", "paddle_cpu", "--suite", SUITES / "long_ids")
     assert [case["outcome"] for case in paddle.cell()["cases"]] == ["pass"] * 900
