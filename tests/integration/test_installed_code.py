@@ -90,11 +90,13 @@ def test_a_project_with_an_old_build_folder_is_installed_as_pip_would(installing
     os.utime(built, (1e9, 1e9))
 
     installing.run("run", "paddle_cpu")
+    installing.write("plan.json", installing.run("list", "--json", "paddle_cpu"))
+    installing.run("merge", "reports", "--plan", "plan.json", "--out", "merged")
     assert "Successfully installed" not in log_of(installing, code=0)
 
     # Now setuptools takes its product for the newer one, although no file's content has changed.
     os.utime(source, (9e8, 9e8))
-    assert "Successfully installed" in log_of(installing, code=1)
+    assert "assert 'old' == 'new'" in log_of(installing, code=1)
 
 
 def log_of(project, code):

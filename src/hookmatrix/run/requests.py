@@ -11,6 +11,7 @@ from hookmatrix.errors import UsageError
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.matrix.selection import Choice
 from hookmatrix.payload.contents import harness_hash
+from hookmatrix.payload.folders import entries_hash
 from hookmatrix.payload.suite import suite_files
 from hookmatrix.results.model import CellResult, Status
 from hookmatrix.results.request import Request, asked_terms
@@ -19,7 +20,6 @@ from hookmatrix.run.options import RunOptions
 from hookmatrix.run.preparation import prepare
 from hookmatrix.settings import Settings
 from hookmatrix.system import resources
-from hookmatrix.system.files import tree_hash
 
 _FROM_FILES = ("matrix_entry", "expectations", "extra_cases", "harness", "suite")
 # A command that only reads results need not repeat the run's flags. It holds a result to those that it is given.
@@ -82,7 +82,7 @@ def against_files_at_hand(
     suite = Path(result.suite.path) if result.suite.path else resources.HOOK_SUITE
     terms = {"harness": harness_hash()}
     with contextlib.suppress(UsageError):
-        terms["suite"] = tree_hash(suite_files(suite))
+        terms["suite"] = entries_hash(suite_files(suite))
 
     cell = _cell_of(result, matrix)
     if cell is None:
