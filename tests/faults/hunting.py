@@ -37,10 +37,11 @@ def _adapter_and_faults(option):
     return adapter, catalogue.all_faults(option.hookmatrix_framework, adapter)
 
 
-def pytest_collection_finish(session):
-    """A rank, or the process of a case that is expected to crash, needs the fault too. It keeps it until it ends."""
+@pytest.fixture(scope="session", autouse=True)
+def _planted_in_a_child(pytestconfig):
+    """A case that runs in another process needs the fault too. That process keeps it until it ends."""
     if children.is_child() and PLANTED in os.environ:
-        adapter, faults = _adapter_and_faults(session.config.option)
+        adapter, faults = _adapter_and_faults(pytestconfig.option)
         for fault in (*faults, distortions.no_hooks(adapter), distortions.harmless_wrapper(adapter)):
             if fault.name == os.environ[PLANTED]:
                 _PLANTED_IN_CHILD.enter_context(fault.plant())
@@ -66,7 +67,7 @@ def pytest_runtestloop(session):
         pytest.exit(f"{len(chosen)} listed", returncode=0)
 
     started = time.monotonic()
-    hunt = Hunt(session.items, say, wrapper, session.config.stash[CASE_RUNNER].ranks)
+    hunt = Hunt(session.items, say, wrapper, session.config.stash[CASE_RUNNER])
     hunt.establish_baseline(chosen)
     problems = [fault.name for fault in chosen if not (hunt.none_passes if fault is no_hooks else hunt.catches)(fault)]
     summary = f"{sum(fault is not no_hooks for fault in chosen)} faults in {time.monotonic() - started:.0f} s"
@@ -95,8 +96,8 @@ def _name(item):
 
 
 class Hunt:
-    def __init__(self, items, say, wrapper, ranks):
-        self.items, self.say, self.wrapper, self.ranks = items, say, wrapper, ranks
+    def __init__(self, items, say, wrapper, runner):
+        self.items, self.say, self.wrapper, self.runner = items, say, wrapper, runner
         self.wrapper_shy = {}
 
     def establish_baseline(self, faults):
@@ -172,8 +173,10 @@ class Hunt:
     def _planted(self, fault: Fault, *, on_ranks):
         with contextlib.ExitStack() as stack:
             if on_ranks:  # ranks take the fault when they start
-                self.ranks.close()
-                stack.callback(self.ranks.close)
+                self.runner.ranks.close()
+                stack.callback(self.runner.ranks.close)
+            self.runner.children.end_successor()
+            stack.callback(self.runner.children.end_successor)
             stack.enter_context(mock.patch.dict(os.environ, {PLANTED: fault.name}))
             stack.enter_context(fault.plant())
             yield

@@ -125,7 +125,7 @@ def jit_cell_in_an_eager_model(fw, hooked):
 
 @WRAPPERS.add(only_on("jittor"))
 def fused_kernels(fw, hooked):
-    """Jittor fuses a model's operations into kernels, which the adapter otherwise switches off."""
+    """Jittor fuses a model's operations into kernels, as it does by default."""
     with fw.adapter.package.flag_scope(no_fuse=0):
         result = fw.backward(fw.around(hooked(fw.scale(3))), X)
         fw.adapter.package.sync([result.output, result.input, *result.weights])
@@ -278,7 +278,7 @@ def test_any_callable_is_compiled_beside_a_function(fw, hook):
     net, leaf = fw.model()
     fw.on_forward(leaf, hooks.output_doubled)
     fw.on_forward(leaf, hook)
-    fw.on_forward(leaf, hooks.output_doubled, watch=False)
+    fw.on_forward(leaf, hooks.output_doubled)
 
     fw.expect("outputs", [fw.forward(net, X), fw.forward(net, X)], [10 * (12 * X + 1)] * 2)
 

@@ -329,7 +329,7 @@ def mindspore_vmap(fw):
 def test_forward_hooks_apply_under_mindspores_vmap(fw):
     """`vmap` compiles the model, with its hooks."""
     net, leaf = fw.model()
-    fw.register(Hook.FORWARD_PRE, leaf, hooks.input_plus_one, watch=False)
-    fw.register(Hook.FORWARD, leaf, hooks.output_doubled, watch=False)
+    fw.register(Hook.FORWARD_PRE, leaf, hooks.input_plus_one)
+    fw.register(Hook.FORWARD, leaf, hooks.output_doubled)
 
     fw.expect("output", mapped(fw, net), 30 * (2 * X + 1))

@@ -80,7 +80,9 @@ def test_failing_backward_hook_does_not_reach_another_model(fw):
     fw.on_backward(first_layer, hooks.fail)
     fw.on_forward(other, hooks.output_doubled)
 
-    fw.expect_error("error", lambda: fw.backward(first_layer, X, for_inputs=False).weights, KeyError)
+    fw.expect_error(
+        "error", lambda: fw.backward(first_layer, X, for_inputs=False).weights, KeyError, "planted in a hook"
+    )
     fw.expect("input gradient", fw.backward(other, X).input, 60 * G)
 
 
@@ -91,7 +93,7 @@ def test_failing_pre_hook_stops_the_call(fw):
     fw.on_forward_pre(leaf, hooks.fail)
     fw.on_forward(leaf, spy)
 
-    fw.expect_error("error", lambda: fw.forward(leaf, X), KeyError)
+    fw.expect_error("error", lambda: fw.forward(leaf, X), KeyError, "planted in a hook")
     fw.expect("calls", calls, [])
 
 
@@ -126,7 +128,7 @@ def test_always_call_hook_runs_when_a_pre_hook_raises(fw):
     fw.on_forward_pre(leaf, hooks.fail)
     fw.on_forward(leaf, spy, always_call=True)
 
-    fw.expect_error("error", lambda: fw.forward(leaf, X), KeyError)
+    fw.expect_error("error", lambda: fw.forward(leaf, X), KeyError, "planted in a hook")
     fw.expect("calls", calls, [("leaf", (X,), None)])
 
 
@@ -138,7 +140,7 @@ def test_always_call_hook_runs_once_when_another_hook_raises(fw):
     fw.on_forward(leaf, hooks.fail)
     fw.on_forward(leaf, lambda module, args, output: spy("after", output), always_call=True)
 
-    fw.expect_error("error", lambda: fw.forward(leaf, X), KeyError)
+    fw.expect_error("error", lambda: fw.forward(leaf, X), KeyError, "planted in a hook")
     fw.expect("calls", calls, [("before", 3 * X), ("after", 3 * X)])
 
 
@@ -180,7 +182,7 @@ def test_wrong_number_of_gradients_is_refused(fw, site, count):
     site.register(fw, leaf, lambda *args: site.doubled(*args) * lengths.pop(0))
 
     fw.expect("one gradient", fw.backward(net, X).input, 60 * G)
-    fw.expect_error("error", lambda: fw.backward(net, X).input)
+    fw.expect_refusal("error", lambda: fw.backward(net, X).input, about=r"hook.*(number|size|length|count)")
 
 
 def test_backward_hook_must_return_a_tuple(fw):
@@ -190,7 +192,7 @@ def test_backward_hook_must_return_a_tuple(fw):
     fw.on_backward(leaf, lambda module, grad_input, grad_output: results.pop(0)(grad_input[0] * 2.0))
 
     fw.expect("tuple", fw.backward(net, X).input, 60 * G)
-    fw.expect_error("error", lambda: fw.backward(net, X).input)
+    fw.expect_refusal("error", lambda: fw.backward(net, X).input, about=r"hook.*(number|size|tuple|sequence)")
 
 
 @pytest.mark.parametrize("wrong", ["shape", "dtype", "type"])
@@ -201,9 +203,10 @@ def test_tensor_hook_must_return_a_like_tensor(fw, wrong):
     net = fw.chain(fw.function(lambda x: x * 3.0), fw.tap(lambda grad: results.pop(0)))
 
     fw.expect("like tensor", fw.backward(net, X).input, 3 * Y)
-    fw.expect_error("error", lambda: fw.numpy(fw.backward(net, X).input))
+    about = {"shape": r"hook.*(size|shape)", "dtype": r"hook.*type|dtype.*hook", "type": r"return.*(str\b|Var)"}[wrong]
+    fw.expect_refusal("error", lambda: fw.numpy(fw.backward(net, X).input), about=about)
 
 
 def test_tensor_without_gradient_cannot_be_hooked(fw):
     """A hook that could never fire is refused when it is registered."""
-    fw.expect_error("error", lambda: bool(fw.on_grad(fw.tensor(X), hooks.doubled)), RuntimeError)
+    fw.expect_refusal("error", lambda: bool(fw.on_grad(fw.tensor(X), hooks.doubled)), about=r"hook.*gradient")

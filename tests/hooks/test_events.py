@@ -60,7 +60,7 @@ def test_each_registration_counts_at_an_event(fw, kind):
     owner, fire = event(fw, kind)
     order = []
     functions = {name: lambda *args, name=name: order.append(name) for name in "abcd"}
-    handles = [fw.register(kind, owner, functions[name], watch=False) for name in "abac"]
+    handles = [fw.register(kind, owner, functions[name]) for name in "abac"]
 
     fire()
     fw.expect("registered", "".join(order), "abac")
@@ -81,7 +81,7 @@ def test_hook_on_an_event_lives_until_it_is_removed(fw, kind):
     def hook(*args):
         calls.append(1)
 
-    handle, reference = fw.register(kind, owner, hook, watch=False), weakref.ref(hook)
+    handle, reference = fw.register(kind, owner, hook), weakref.ref(hook)
     del hook
     gc.collect()
     fire()

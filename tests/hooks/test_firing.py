@@ -196,7 +196,7 @@ def test_any_callable_can_be_a_hook(fw, site):
     makers = {"method": lambda: Empty().__call__, "partial": lambda: functools.partial(site.plus_one), "object": Empty}
     for label, make in makers.items():
         net, leaf = fw.model()
-        site.register(fw, leaf, make(), watch=False)
+        site.register(fw, leaf, make())
         fw.expect(label, site.measure(fw, net), site.result(lambda value: value + 1))
 
 

@@ -201,7 +201,7 @@ def test_global_always_call_hook_runs_when_the_module_raises(fw):
     fw.register(Hook.GLOBAL_FORWARD, None, lambda *args: spy("ordinary"))
     fw.register(Hook.GLOBAL_FORWARD, None, spy, always_call=True)
 
-    fw.expect_error("error", lambda: fw.forward(leaf, X), KeyError)
+    fw.expect_error("error", lambda: fw.forward(leaf, X), KeyError, "planted in a hook")
     fw.expect("calls", calls, [("leaf", (X,), None)])
 
 
@@ -212,7 +212,7 @@ def test_global_always_call_hook_keeps_its_keywords_after_an_error(fw):
     spy, calls = fw.spy(leaf=leaf)
     fw.register(Hook.GLOBAL_FORWARD, None, spy, always_call=True, with_kwargs=True)
 
-    fw.expect_error("error", lambda: fw.forward(leaf, X, shift=Y), KeyError)
+    fw.expect_error("error", lambda: fw.forward(leaf, X, shift=Y), KeyError, "planted in a hook")
     fw.expect("calls", calls, [("leaf", (X,), {"shift": Y}, None)])
 
 
@@ -223,7 +223,7 @@ def test_global_always_call_hook_is_not_repeated(fw):
     fw.register(Hook.GLOBAL_FORWARD, None, spy, always_call=True)
     fw.on_forward(leaf, hooks.fail)
 
-    fw.expect_error("error", lambda: fw.forward(leaf, X), KeyError)
+    fw.expect_error("error", lambda: fw.forward(leaf, X), KeyError, "planted in a hook")
     fw.expect("calls", calls, [("leaf", (X,), 3 * X)])
 
 

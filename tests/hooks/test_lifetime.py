@@ -143,7 +143,7 @@ def test_handle_as_a_context_removes_its_hook(fw, site):
             fw.expect("inside", site.measure(fw, net), site.result(plus_one))
             hooks.fail()
 
-    fw.expect_error("error", run_then_fail, KeyError)
+    fw.expect_error("error", run_then_fail, KeyError, "planted in a hook")
     fw.expect("afterwards", site.measure(fw, net), site.result())
 
 
@@ -352,6 +352,6 @@ def test_pickle_keeps_hooks(fw, direction):
     """A module that is pickled and read back still has its hook."""
     net, leaf = fw.model()
     hook = {"forward": hooks.output_doubled, "backward": hooks.grad_input_doubled}[direction]
-    getattr(fw, f"on_{direction}")(leaf, hook, watch=False)
+    getattr(fw, f"on_{direction}")(leaf, hook)
 
     fw.expect("input gradient", fw.backward(pickle.loads(pickle.dumps(net)), X).input, 60 * G)

@@ -64,9 +64,9 @@ def test_observer_keeps_an_earlier_replacement(fw, site):
 def test_one_function_registered_twice_runs_twice(fw, site):
     """Registrations count, not functions: each one runs, and each is removed on its own."""
     net, leaf = fw.model()
-    site.register(fw, leaf, site.plus_one, watch=False)
+    site.register(fw, leaf, site.plus_one)
     site.register(fw, leaf, site.doubled)
-    again = site.register(fw, leaf, site.plus_one, watch=False)
+    again = site.register(fw, leaf, site.plus_one)
 
     fw.expect("twice", site.measure(fw, net), site.result(lambda value: 2 * (value + 1) + 1))
     again.remove()

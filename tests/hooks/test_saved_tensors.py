@@ -87,7 +87,7 @@ def test_saved_tensor_hooks_end_when_their_context_raises(fw):
             fw.expect("inside", fw.backward(net, X, seed=[1, 1]).input, 2 * X * X)
             hooks.fail()
 
-    fw.expect_error("error", run_then_fail, KeyError)
+    fw.expect_error("error", run_then_fail, KeyError, "planted in a hook")
     fw.expect("afterwards", fw.backward(net, X).input, 2 * X * G)
 
 

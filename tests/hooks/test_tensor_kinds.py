@@ -85,7 +85,7 @@ def sparse_gradients(fw):
 def test_observer_of_a_sparse_gradient(fw, kind):
     """A hook on a table whose gradient is sparse fires once and changes nothing."""
     layer, calls = embedding(fw, sparse=True), []
-    fw.register(kind, layer.weight, lambda *args: calls.append(1), watch=False)
+    fw.register(kind, layer.weight, lambda *args: calls.append(1))
 
     fw.expect("table", table_after_a_step(fw, layer), TABLE - ROW_GRADIENTS)
     fw.expect("calls", len(calls), 1)

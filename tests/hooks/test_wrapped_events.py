@@ -201,7 +201,7 @@ def check_round_trip(fw, hold):
 def test_state_hook_fires_once_in_any_holder(fw, holder, kind):
     """A state hook fires once, and receives the module that the model really holds."""
     leaf, modules = fw.scale(3), []
-    fw.register(kind, leaf, lambda module, *args: modules.append(module), watch=False)
+    fw.register(kind, leaf, lambda module, *args: modules.append(module))
     net = holder(fw, leaf)
 
     state = fw.state_dict(net)

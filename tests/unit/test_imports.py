@@ -35,6 +35,7 @@ CELL = [
     {"verdicts", "hooks", "inputs"},
     {"features"},
     {"adapters"},
+    {"isolation"},
     {"protocol"},
 ]
 FRAMEWORKS = {"torch", "torch_npu", "paddle", "mindspore", "jittor"}

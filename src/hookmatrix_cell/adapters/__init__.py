@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import gc
+import importlib
 import inspect
 import pkgutil
-from collections.abc import Iterator
 
 from hookmatrix_cell.adapters.base import Adapter, DeviceError, Probe
 from hookmatrix_cell.protocol.frameworks import DEVICES, EAGER, FRAMEWORKS, Framework
@@ -23,8 +22,7 @@ class LoadError(RuntimeError):
 @functools.cache
 def load(stack: Stack) -> Adapter:
     """Import the framework, select the device and switch reduced-precision float32 (TF32, HF32) off."""
-    with _uncollected():
-        adapter_class = _adapter_class(stack)
+    adapter_class = _adapter_class(stack)
     for step in stack.setup:
         _set_up(step)
     adapter = adapter_class(stack.computes_on)
@@ -45,16 +43,16 @@ def framework_of(stack: Stack) -> Framework:
     return Framework(adapter=str(stack.adapter), compiled=compiled, quick=compiled[:1], saved=saved)
 
 
-@contextlib.contextmanager
-def _uncollected() -> Iterator[None]:
-    """A framework's objects live as long as the process. Looking for garbage among them slows its start and its end."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(0)
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.set_threshold(*thresholds)
+def may_fork(stack: Stack) -> bool:
+    """Whether a process that has only imported the framework can be forked. A card's driver may load at import."""
+    return stack.adapter is None and stack.computes_on == "cpu"
+
+
+def preload(stack: Stack) -> None:
+    """Import the framework and its compilers, and run nothing."""
+    for name in _adapter_class(stack).lazy_imports:
+        with contextlib.suppress(ImportError):  # it only saves time
+            importlib.import_module(name)
 
 
 def _adapter_class(stack: Stack) -> type[Adapter]:

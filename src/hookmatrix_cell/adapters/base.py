@@ -70,6 +70,12 @@ class Adapter(abc.ABC):
     saved_modes: ClassVar[Sequence[str]] = ()
     """For a framework that is not built in: the modes that run a model which is read back from a file."""
 
+    lazy_imports: ClassVar[Sequence[str]] = ()
+    """Modules that the framework imports on first use, and that each new process would otherwise import again."""
+
+    is_spoilt = False
+    """Set this once a case has left state in the framework that could change another. The rest get a new process."""
+
     # Both are set once the adapter is made.
     stack: Stack
     framework: Framework
@@ -79,6 +85,8 @@ class Adapter(abc.ABC):
         """What the framework calls the device."""
         self.compiled_runs = 0
         """How many compiled graphs or loaded artefacts have run: the proof that a mode did not fall back."""
+        self.fallbacks: list[str] = []
+        """Each time that a compiler failed, and the framework went on eagerly."""
         self.select_device()
 
     @property
@@ -128,6 +136,10 @@ class Adapter(abc.ABC):
 
     @abc.abstractmethod
     def numpy(self, tensor: Tensor) -> Any: ...
+
+    def as_float32(self, tensor: Tensor) -> Tensor:
+        """For a dtype that NumPy lacks."""
+        return look_up(tensor, "astype")("float32")
 
     def assign(self, parameter: Tensor, array: Any) -> None:
         """Replace a parameter's value without recording an operation."""
@@ -237,12 +249,16 @@ class Adapter(abc.ABC):
 
     @contextlib.contextmanager
     def session(self, mode: str, log: list[str]) -> Iterator[None]:
-        """Run one case in a mode, leaving nothing behind. Warnings that bypass Python's go to `log`."""
+        """Run one case in a mode, by the framework's own API. Warnings that bypass standard error go to `log`."""
         yield
 
     def compile(self, module: Module, mode: str, example: Sequence[Tensor], folder: Path) -> Function:
         """What runs the module in a mode other than eager. Each real run must add to `compiled_runs`."""
         raise NotImplementedError(f"{type(self).__name__} lists the mode {mode} but does not define compile()")
+
+    def counting_runs(self, mode: str) -> contextlib.AbstractContextManager[Any]:
+        """A context around each run of a model. By its end, `compiled_runs` must count what ran in it."""
+        return contextlib.nullcontext()
 
     def check_backends(self) -> None:
         """Raise ValueError if the back end of an extra mode does not exist."""

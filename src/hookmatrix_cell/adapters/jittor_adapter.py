@@ -5,8 +5,8 @@ from __future__ import annotations
 
 import contextlib
 import os
-import sys
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, ClassVar
 
 import jittor as jt
@@ -14,6 +14,7 @@ from jittor import nn
 
 from hookmatrix_cell.adapters.base import Adapter, DeviceError, Function, Gradients, Module, Tensor
 from hookmatrix_cell.adapters.lookup import Hook, look_up
+from hookmatrix_cell.protocol.frameworks import EAGER
 
 # Registering gives no handle: the module has a method that removes its hook of each kind.
 _REMOVERS = {
@@ -179,15 +180,29 @@ class JittorAdapter(Adapter):
     @contextlib.contextmanager
     def session(self, mode: str, log: list[str]) -> Iterator[None]:
         self._store = None
-        # Jittor raises the limit to a million, at which endless recursion takes a minute or overflows the stack.
-        limit = sys.getrecursionlimit()
-        sys.setrecursionlimit(2000)
+        with jt.flag_scope(**self.framework.options(mode)):
+            yield
+
+    def compile(self, module: Module, mode: str, example: Sequence[Tensor], folder: Path) -> Function:
+        """Jittor needs no call for it: it fuses whatever is still to be computed when a value is read."""
+        call: Function = module
+        return call
+
+    @contextlib.contextmanager
+    def counting_runs(self, mode: str) -> Iterator[None]:
+        jt.profiler.start(0, 0)  # no warm-up and no second run
         try:
-            # Each new mix of fused operations is compiled for seconds. Unfused, all cases share a few kernels.
-            with jt.flag_scope(no_fuse=1):
-                yield
+            yield
+            jt.sync_all()
         finally:
-            sys.setrecursionlimit(limit)
+            jt.profiler.stop()
+        with jt.flag_scope(log_silent=1):
+            _, *kernels = jt.profiler.report()
+        # A kernel's name lists its operations, from opkey0 on.
+        self.compiled_runs += sum("opkey1" in name for name, *_ in kernels)
+
+    def uncompiled(self, mode: str) -> Any:
+        return jt.flag_scope(**self.framework.options(EAGER))
 
     def backward(
         self, call: Function, inputs: Sequence[Tensor], seed: Tensor, weights: Sequence[Tensor], for_inputs: bool

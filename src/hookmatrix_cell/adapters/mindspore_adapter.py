@@ -3,13 +3,11 @@
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import os
 import subprocess
 import sys
 import types
-import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -21,9 +19,7 @@ from hookmatrix_cell.adapters.base import Adapter, DeviceError, Function, Gradie
 from hookmatrix_cell.adapters.blame import private_names
 from hookmatrix_cell.adapters.lookup import Hook, look_up
 from hookmatrix_cell.adapters.loopback import agreed_ports, wait_for_port
-from hookmatrix_cell.adapters.observing import counting_calls, native_stderr
-from hookmatrix_cell.adapters.time_slices import ask_for_short_time_slices
-from hookmatrix_cell.protocol.frameworks import EAGER
+from hookmatrix_cell.adapters.observing import counting_calls
 
 _TARGETS = {"cpu": "CPU", "cuda": "GPU", "npu": "Ascend"}
 _COLLECTIVES = {"cpu": "mccl", "cuda": "nccl", "npu": "hccl"}
@@ -124,13 +120,8 @@ class MindSporeAdapter(Adapter):
 
     def __init__(self, device: str) -> None:
         super().__init__(device)
-        self._hooked: list[weakref.ref[Module]] = []
         self._joined = False
         self._scheduler: subprocess.Popen[bytes] | None = None
-        # Compiled cells outlive their Python module, and each one's finaliser then prints a traceback.
-        atexit.register(setattr, nn.Cell, "__del__", lambda cell: None)
-        # The eager queues spin while they wait for each other. On a shared core, each wait costs a whole time slice.
-        ask_for_short_time_slices()
 
     def select_device(self) -> None:
         if self.device not in _TARGETS:
@@ -230,36 +221,28 @@ class MindSporeAdapter(Adapter):
     def set_training(self, module: Module, training: bool) -> None:
         module.set_train(training)
 
-    def register(self, kind: Hook, target: Any, hook: Function, **options: Any) -> Any:
-        if kind in {Hook.BACKWARD, Hook.PLAIN_BACKWARD}:
-            self._hooked.append(weakref.ref(target))
-        return super().register(kind, target, hook, **options)
-
-    def _drop_backward_hooks(self) -> None:
-        """A backward hook that raises at the very end of a pass is run again by every later pass, of any model."""
-        while self._hooked:
-            reference = self._hooked.pop()
-            cell = reference()
-            if cell is not None:
-                cell._backward_hook.clear()
-
     @contextlib.contextmanager
     def session(self, mode: str, log: list[str]) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
-            stack.callback(self._drop_backward_hooks)
-            stack.callback(_stop_recording)
-            if mode != EAGER:
-                stack.enter_context(native_stderr(log))
-            if mode in {"ast", "graph", "mindir"}:
-                stack.enter_context(counting_calls(self, _API._JitExecutor, "compile"))
+            stack.callback(self._look_for_leftovers)
             if mode in {"graph", "mindir"}:
-                stack.enter_context(counting_calls(self, nn.Cell, "compile_and_run"))
                 stack.callback(ms.set_context, mode=ms.PYNATIVE_MODE)
                 ms.set_context(mode=ms.GRAPH_MODE)
             if mode == "mindir":
                 # An export that raises leaves the strict syntax level on, under which later graphs compile otherwise.
                 stack.callback(ms.set_context, jit_syntax_level=ms.get_context("jit_syntax_level"))
             yield
+
+    def _look_for_leftovers(self) -> None:
+        # An exception inside a function that is being differentiated leaves MindSpore recording gradients.
+        if _API._pynative_executor.grad_flag():
+            self.is_spoilt = True
+
+    def counting_runs(self, mode: str) -> contextlib.AbstractContextManager[Any]:
+        if mode == "bytecode":
+            return contextlib.nullcontext()
+        with private_names():
+            return counting_calls(self, _API._JitExecutor.compile, nn.Cell.compile_and_run)
 
     @contextlib.contextmanager
     def uncompiled(self, mode: str) -> Iterator[None]:
@@ -286,9 +269,8 @@ class MindSporeAdapter(Adapter):
         if mode == "ast":
             parsed: Function = ms.jit(run, capture_mode=mode)
             return parsed
-        # After a graph break the rest would run eagerly, and its hooks would pass for compiled ones.
         run.__module__ = _home_of_bodies(module)
-        compiled = ms.jit(run, capture_mode=mode, fullgraph=True)
+        compiled = ms.jit(run, capture_mode=mode, **self.framework.options(mode))
 
         def captured(*args: Any, **kwargs: Any) -> Any:
             result = compiled(*args, **kwargs)
@@ -316,7 +298,12 @@ class MindSporeAdapter(Adapter):
             # A loaded graph can be differentiated only once, and has weights of its own.
             call, trainable = Loaded(call.path), []
         positions = tuple(range(len(inputs))) if for_inputs else None
-        (_, output), grads = ms.value_and_grad(loss, positions, trainable or None, has_aux=True)(*inputs)
+        try:
+            (_, output), grads = ms.value_and_grad(loss, positions, trainable or None, has_aux=True)(*inputs)
+        except Exception:
+            # A backward hook that raises at the very end of a pass is run again by every later pass, of any model.
+            self.is_spoilt = True
+            raise
         if for_inputs and trainable:
             of_inputs, of_weights = grads
         elif for_inputs:
@@ -388,10 +375,3 @@ def _home_of_bodies(model: Module) -> str:
     """
     homes = (cell.body.__module__ for _, cell in model.cells_and_names() if hasattr(cell, "body"))
     return next((home for home in homes if not home.startswith(("mindspore.", "hookmatrix_cell."))), __name__)
-
-
-def _stop_recording() -> None:
-    """An exception inside a function that is being differentiated leaves MindSpore recording gradients."""
-    if _API._pynative_executor.grad_flag():
-        _API._pynative_executor.clear_res()
-        _API._pynative_executor.set_grad_flag(False)

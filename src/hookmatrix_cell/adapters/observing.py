@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import os
-import sys
-import tempfile
+import cProfile
+import inspect
 from collections.abc import Callable, Iterator
 from typing import Any
-from unittest import mock
 
 from hookmatrix_cell.adapters.base import Adapter
 
@@ -23,24 +21,13 @@ def counted(adapter: Adapter, run: Callable[..., Any]) -> Callable[..., Any]:
     return counting
 
 
-def counting_calls(adapter: Adapter, owner: type, method: str) -> contextlib.AbstractContextManager[Any]:
-    """Count calls of the method through which the framework runs its compiled graphs."""
-    return mock.patch.object(owner, method, counted(adapter, getattr(owner, method)))
-
-
 @contextlib.contextmanager
-def native_stderr(lines: list[str]) -> Iterator[None]:
-    """Collect what native code writes to standard error, then pass it on."""
-    sys.stderr.flush()
-    original = os.dup(2)
-    with tempfile.TemporaryFile() as sink:
-        os.dup2(sink.fileno(), 2)
-        try:
-            yield
-        finally:
-            os.dup2(original, 2)
-            os.close(original)
-            sink.seek(0)
-            text = sink.read().decode(errors="replace")
-            lines.extend(text.splitlines())
-            sys.stderr.write(text)
+def counting_calls(adapter: Adapter, *functions: Callable[..., Any]) -> Iterator[None]:
+    """Count calls of the functions through which the framework runs its compiled graphs, and replace none of them.
+
+    Python's own profiler does that. A profile function of ours would be a frame for a compiler to trace.
+    """
+    codes = [inspect.unwrap(function).__code__ for function in functions]
+    with cProfile.Profile(subcalls=False, builtins=False) as profile:
+        yield
+    adapter.compiled_runs += sum(entry.callcount for entry in profile.getstats() if entry.code in codes)

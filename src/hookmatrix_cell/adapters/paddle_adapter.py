@@ -4,22 +4,19 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import os
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
-from unittest import mock
 
 import paddle
 from paddle import nn
 
 from hookmatrix_cell.adapters.base import Adapter, DeviceError, Function, Gradients, Module, Tensor
-from hookmatrix_cell.adapters.blame import private_names
 from hookmatrix_cell.adapters.lookup import Hook
 from hookmatrix_cell.adapters.loopback import agreed_ports, use_loopback
 from hookmatrix_cell.adapters.observing import counted, counting_calls
-from hookmatrix_cell.protocol.frameworks import EAGER
 
 _PLACES = {"cpu": "cpu", "cuda": "gpu:0"}
 _COLLECTIVES = {"cpu": "gloo", "cuda": "nccl", "xpu": "bkcl"}
@@ -110,6 +107,7 @@ class PaddleAdapter(Adapter):
     module_type = nn.Layer
     forward_method = "forward"
     global_hooks = nn.layer.layers
+    lazy_imports = ("paddle.jit.sot", "paddle.jit.dy2static.pir_partial_program")
     hook_names: ClassVar[Mapping[Hook, str]] = {
         Hook.FORWARD: "register_forward_post_hook",
         Hook.POST_ACCUMULATE: "_register_backward_hook",
@@ -216,34 +214,25 @@ class PaddleAdapter(Adapter):
 
     @contextlib.contextmanager
     def session(self, mode: str, log: list[str]) -> Iterator[None]:
-        try:
-            with contextlib.nullcontext() if mode == EAGER else self._compiling(mode):
-                yield
-        finally:
-            # An error in or around a saved-tensor hook leaves gradient recording off.
-            paddle.base.core._set_has_grad(True)
+        with contextlib.ExitStack() as stack:
+            stack.callback(self._look_for_leftovers)
+            for size in self.framework.options(mode).values():
+                stack.enter_context(importlib.import_module("paddle.jit.sot.utils").min_graph_size_guard(size))
+            yield
 
-    @contextlib.contextmanager
-    def _compiling(self, mode: str) -> Iterator[None]:
+    def _look_for_leftovers(self) -> None:
+        # An error in or around a saved-tensor hook leaves gradient recording off.
+        if not paddle.is_grad_enabled():
+            self.is_spoilt = True
+
+    def counting_runs(self, mode: str) -> contextlib.AbstractContextManager[Any]:
+        if mode == "saved":
+            return contextlib.nullcontext()
         from paddle.jit.dy2static.pir_partial_program import PartialProgramLayer
-        from paddle.jit.sot.opcode_translator.executor.executor_cache import OpcodeExecutorCache
-        from paddle.jit.sot.utils.envs import min_graph_size_guard
 
-        with private_names():
-            _number_symbols_from_zero()
-        # By default SOT runs a model of fewer than ten operations eagerly.
-        runner = "sot_call" if mode == "sot" else "__call__"
-        with min_graph_size_guard(0), counting_calls(self, PartialProgramLayer, runner), _never_giving_up():
-            try:
-                yield
-            finally:
-                OpcodeExecutorCache().clear()
-                # Executors are cached by the address of their program, which a later case's program may be given.
-                paddle.base.core.clear_executor_cache()
+        return counting_calls(self, PartialProgramLayer.sot_call if mode == "sot" else PartialProgramLayer.__call__)
 
     def compile(self, module: Module, mode: str, example: Sequence[Tensor], folder: Path) -> Function:
-        with private_names():
-            _forget_failed_traces()
         if mode == "saved":
             specs = [paddle.static.InputSpec(x.shape, x.dtype, stop_gradient=x.stop_gradient) for x in example]
             paddle.jit.save(module, str(folder / "model"), input_spec=specs)
@@ -310,43 +299,6 @@ class PaddleAdapter(Adapter):
     def sum_over_ranks(self, tensor: Tensor) -> Tensor:
         paddle.distributed.all_reduce(tensor)
         return tensor
-
-
-def _never_giving_up() -> contextlib.AbstractContextManager[Any]:
-    """Keep SOT from skipping one case's code for what it saw in earlier cases.
-
-    SOT stops compiling a code object that ran ten times without being marked as having a graph. It counts by address
-    and never forgets, so new code inherits the count of code that was freed.
-    """
-    from paddle.jit.sot.opcode_translator.executor.executor_cache import OpcodeExecutorCache
-
-    translate = OpcodeExecutorCache.__call__
-    mark = paddle.base.core.sot_setup_codes_with_graph
-
-    def marking(cache: Any, frame: Any, **options: Any) -> Any:
-        translated = translate(cache, frame, **options)
-        with private_names():
-            mark((translated.code or frame.f_code,))
-        return translated
-
-    return mock.patch.object(OpcodeExecutorCache, "__call__", marking)
-
-
-def _number_symbols_from_zero() -> None:
-    """As in a new process. SOT sorts a graph's inputs by these numbers as text, and their hooks follow that order."""
-    from paddle.jit.sot.opcode_translator.executor.variables import ParameterVariable, TensorVariable
-
-    TensorVariable.var_name_generator.counter = 0
-    ParameterVariable.var_name_generator.counter = 0
-
-
-def _forget_failed_traces() -> None:
-    """A trace that raises leaves its values under its program's address. The next program there would crash on them."""
-    for name in ("paddle.jit.dy2static.parameter_recorder", "paddle.jit.pir_dy2static.parameter_recorder"):
-        if recorder := sys.modules.get(name):
-            recorder._global_parameter_recorder.params_dict.clear()
-            recorder._global_parameter_recorder.tensor2value.clear()
-            recorder._global_inplace_map.params_dict.clear()
 
 
 def _take_grad(leaf: Tensor) -> Tensor:

@@ -7,8 +7,7 @@ import contextlib
 import datetime
 import importlib
 import logging
-import os
-import traceback
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -24,10 +23,10 @@ from hookmatrix_cell.adapters.loopback import use_loopback
 from hookmatrix_cell.adapters.observing import counted
 from hookmatrix_cell.protocol.frameworks import EAGER
 
+_GLOBAL_HOOKS = re.compile(r"_global_\w*hooks")
 _COLLECTIVES = {"cpu": "gloo", "cuda": "nccl", "npu": "hccl"}
-# Every other mode is named after its back end. Compiled autograd captures hooks before any back end sees the graph,
-# so the cheapest one serves.
-_BACKENDS = {"fullgraph": "aot_eager", "compiled_autograd": "eager"}
+# Every other mode is named after its back end.
+_BACKENDS = {"fullgraph": "aot_eager", "compiled_autograd": "aot_eager"}
 
 
 # TorchScript reads annotations, and takes an argument without one to be a tensor.
@@ -106,6 +105,7 @@ class TorchAdapter(Adapter):
     global_hooks = nn.modules.module
     hook_names: ClassVar[Mapping[Hook, str]] = {Hook.BACKWARD_PRE: "register_full_backward_pre_hook"}
     backward_modes = ("compiled_autograd",)
+    lazy_imports = ("torch._dynamo",)
 
     def __init__(self, device: str) -> None:
         super().__init__(device)
@@ -141,6 +141,9 @@ class TorchAdapter(Adapter):
     def numpy(self, tensor: Tensor) -> Any:
         # Sharing memory with NumPy would forbid resizing it, which sharding relies on.
         return tensor.detach().cpu().clone().numpy()
+
+    def as_float32(self, tensor: Tensor) -> Tensor:
+        return tensor.float()
 
     def variable(self, array: Any) -> Tensor:
         return self.tensor(array).requires_grad_()
@@ -210,15 +213,26 @@ class TorchAdapter(Adapter):
         finally:
             if mode != EAGER:
                 torch.compiler.reset()
-            if mode == "script":
-                # A class that failed to compile stays half defined, and would be found again for a module like it.
-                torch.jit._recursive.concrete_type_store = torch.jit._recursive.ConcreteTypeStore()
+            # Removing a global hook that takes keywords leaves its flag, and torch then acts as if it had a hook.
+            if any(value for name, value in vars(self.global_hooks).items() if _GLOBAL_HOOKS.match(name)):
+                self.is_spoilt = True
+
+    @contextlib.contextmanager
+    def counting_runs(self, mode: str) -> Iterator[None]:
+        logger = logging.getLogger("torch._dynamo.convert_frame")
+        handler = _FallbackLog(self.fallbacks)
+        logger.addHandler(handler)
+        try:
+            yield
+        finally:
+            logger.removeHandler(handler)
 
     def _compiled_autograd(self, mode: str) -> Any:
         """A context in which each backward pass is compiled, hooks and all."""
-        compiler = torch.compile(backend=self._backend(mode), dynamic=False)
+        options = self.framework.options(mode)
+        compiler = torch.compile(backend=self._backend(mode), **options)
         with private_names():
-            return importlib.import_module("torch._dynamo.compiled_autograd")._enable(compiler, dynamic=False)
+            return importlib.import_module("torch._dynamo.compiled_autograd")._enable(compiler, **options)
 
     def uncompiled(self, mode: str) -> Any:
         if self.framework.like(mode) != "compiled_autograd":
@@ -238,15 +252,22 @@ class TorchAdapter(Adapter):
         """The back end of a mode, with each run of its graphs counted."""
         name = _BACKENDS.get(mode, mode)
         with private_names():
-            own = importlib.import_module("torch._dynamo").lookup_backend(name)
-            _skip_timing_guards()
-            _skip_columns_in_stacks()
-            _skip_tracing_the_compiler()
+            # What torch.compile makes of a back end's name. torch-npu and others extend these classes.
             if name == "inductor":
-                _keep_headers_in_the_cache()
+                own = torch._TorchCompileInductorWrapper(None, None, None)
+            else:
+                own = torch._TorchCompileWrapper(name, None, None, None)
+            restart = importlib.import_module("torch._dynamo.exc").RestartAnalysis
 
         def backend(graph: Any, inputs: Any) -> Function:
-            return counted(self, own(graph, inputs))
+            try:
+                return counted(self, own(graph, inputs))
+            except restart:
+                raise
+            except Exception as error:
+                # Under `suppress_errors`, Dynamo swallows this and runs the graph's code eagerly.
+                self.fallbacks.append(f"the back end {name} raised {type(error).__name__}")
+                raise
 
         # torch shares compiled code between models only if they name the very same backend.
         return self._backends.setdefault(name, backend)
@@ -260,14 +281,13 @@ class TorchAdapter(Adapter):
             if mode == "script":
                 torch.jit.save(torch.jit.script(module), path)
             else:
-                # The trace's own check reruns the model without gradients, in which no tensor can be hooked.
-                torch.jit.save(torch.jit.trace(module, example, check_trace=False), path)
+                torch.jit.save(torch.jit.trace(module, example, **self.framework.options(mode)), path)
             return counted(self, torch.jit.load(path))
 
         like = self.framework.like(mode)
         compiled: Function = module
         if like != "compiled_autograd":
-            compiled = torch.compile(module, backend=self._backend(mode), fullgraph=like == "fullgraph")
+            compiled = torch.compile(module, backend=self._backend(mode), **self.framework.options(mode))
         return compiled
 
     def is_tracing(self) -> bool:
@@ -338,30 +358,14 @@ class TorchAdapter(Adapter):
         return tensor
 
 
-def _skip_timing_guards() -> None:
-    """After each compilation torch flushes the processor's caches to time its guards, only to log the figure."""
-    guards = importlib.import_module("torch._dynamo.guards")
-    vars(guards)["profile_guard_manager"] = lambda *arguments: 0.0
+class _FallbackLog(logging.Handler):
+    """Dynamo says only in its log that it has given a frame up."""
 
+    def __init__(self, fallbacks: list[str]) -> None:
+        super().__init__(logging.WARNING)
+        self.fallbacks = fallbacks
 
-def _skip_columns_in_stacks() -> None:
-    """For each side effect that it logs, torch works out the column of every call in pytest's deep stack."""
-    errors = importlib.import_module("torch._dynamo.exc")
-    vars(errors)["_extract_stack_with_positions"] = traceback.extract_stack
-
-
-def _skip_tracing_the_compiler() -> None:
-    """torch describes each compilation at length if this logger has a handler. pytest adds one unless it propagates."""
-    if not os.environ.get("TORCH_TRACE"):
-        logger = logging.getLogger("torch.__trace")
-        logger.handlers.clear()
-        logger.propagate = True
-
-
-def _keep_headers_in_the_cache() -> None:
-    """Inductor precompiles its headers, for seconds, into the temporary folder, which a container does not keep."""
-    if cache := os.environ.get("TORCHINDUCTOR_CACHE_DIR"):
-        from torch._inductor import codecache
-
-        codecache._HEADER_DIR = f"{cache}/precompiled_headers"
-        codecache._HEADER_LOCK_DIR = f"{cache}/precompiled_headers/locks"
+    def emit(self, record: logging.LogRecord) -> None:
+        first_line = record.getMessage().strip().partition("\n")[0]
+        if first_line.startswith(("WON'T CONVERT", "torch._dynamo hit config.")):
+            self.fallbacks.append(first_line)

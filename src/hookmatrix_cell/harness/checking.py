@@ -22,6 +22,8 @@ from hookmatrix_cell.verdicts.trial import Check
 # Any warning may quote a file of this package or of the suite.
 _PATH = re.compile(r"\S*(/|hookmatrix)\S*")
 _MOST_VALUES_SHOWN = 16
+# Paddle turns an error within its backward pass into an OSError.
+_REFUSALS = (TypeError, ValueError, RuntimeError, AssertionError, OSError)
 
 
 class Checking(State):
@@ -71,9 +73,23 @@ class Checking(State):
         else:
             self._add(label, {"returned": for_the_record(self._describe_observed(result))}, wanted, right=False)
 
+    def expect_refusal(self, label: str, action: Callable[[], Any], about: str) -> None:
+        """Check that the framework refuses the action, in words that match the regular expression `about`.
+
+        Any other error goes on to the caller: an accident is no refusal.
+        """
+        try:
+            result = action()
+        except _REFUSALS as raised:
+            if not re.search(about, str(raised), re.IGNORECASE) or is_adapters_own(raised, type(self.adapter)):
+                raise
+            self._add(label, "an error", "an error", right=True)
+        else:
+            self._add(label, {"returned": for_the_record(self._describe_observed(result))}, "an error", right=False)
+
     def expect_no_warning(self) -> None:
         """Check that no warning so far has mentioned hooks. The label is "warned"."""
-        texts = [str(warning.message) for warning in self.caught_warnings]
+        texts = [*self._warnings_so_far(), *self.trial.warnings]
         warned = any("hook" in _PATH.sub("", text).lower() for text in texts)
         self._add("warned", warned, False, right=not warned)
 

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
-from unittest import mock
 
-from hookmatrix_cell.adapters import EAGER
 from hookmatrix_cell.adapters.base import Function, Module, Tensor
 from hookmatrix_cell.adapters.lookup import Hook, look_up
 from hookmatrix_cell.harness.state import State
@@ -28,15 +25,16 @@ class Handle:
 
 
 class Hooking(State):
-    def register(self, kind: Hook, target: Any, hook: Function, *, watch: bool = True, **options: Any) -> Handle:
-        """Register a hook of any kind; `target` is None for a global one. `watch=False` passes the very function."""
+    def register(self, kind: Hook, target: Any, hook: Function, **options: Any) -> Handle:
+        """Give the framework this very function as a hook of any kind. `target` is None for a global one."""
+        own = self.adapter.register(kind, target, hook, **options)
         if target is None:
-            self._restore_afterwards(self.adapter.global_namespace(kind))
-        handle = self.adapter.register(kind, target, self._watched(hook) if watch else hook, **options)
-        remove = functools.partial(self.adapter.remove, kind, target, handle)
-        if target is None:
-            self._cleanup.callback(remove)
-        return Handle(remove, handle)
+            self._cleanup.callback(self.adapter.remove, kind, target, own)
+        return Handle(lambda: self.remove(kind, target, own), own)
+
+    def remove(self, kind: Hook, target: Any, own: Any) -> None:
+        """What `Handle.remove` calls."""
+        self.adapter.remove(kind, target, own)
 
     def on_forward_pre(self, module: Module, hook: Function, **options: Any) -> Handle:
         """Register `hook(module, args)`, which may return the new positional inputs as a tuple.
@@ -75,30 +73,13 @@ class Hooking(State):
 
     def on_all_grads(self, tensors: Sequence[Tensor], hook: Function) -> Handle:
         """Register one hook that waits for the gradients of all these tensors."""
-        handle = self.adapter.multi_grad_hook(tensors, self._watched(hook))
+        handle = self.adapter.multi_grad_hook(tensors, hook)
         return Handle(handle.remove, handle)
 
     def operator(self, name: str, hook: Function) -> Module:
         """A module that applies an in-graph hook operator, such as HookBackward."""
-        return self.adapter.operator(name, self._watched(hook))
+        return self.adapter.operator(name, hook)
 
     def saved_tensors_hooks(self, pack: Function, unpack: Function) -> contextlib.AbstractContextManager[Any]:
-        context: contextlib.AbstractContextManager[Any] = self.adapter.saved_tensors_hooks(self._watched(pack), unpack)
+        context: contextlib.AbstractContextManager[Any] = self.adapter.saved_tensors_hooks(pack, unpack)
         return context
-
-    def _restore_afterwards(self, namespace: Any) -> None:
-        """Keep what a removal leaves of a global hook from later cases. torch leaves its `with_kwargs` flag."""
-        for name, registry in getattr(namespace, "__dict__", {}).items():
-            if name.startswith("_global_") and isinstance(registry, dict):
-                self._cleanup.enter_context(mock.patch.dict(registry))
-
-    def _watched(self, hook: Function) -> Function:
-        """Check the device of each tensor that a hook receives. Compilers would trace the check, so eager only."""
-        if self.mode != EAGER:
-            return hook
-
-        def watcher(*args: Any, **kwargs: Any) -> Any:
-            self._check_devices(args)
-            return hook(*args, **kwargs)
-
-        return watcher

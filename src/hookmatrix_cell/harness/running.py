@@ -109,9 +109,14 @@ class Running(State):
             folder = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="hookmatrix-")))
             call = self.adapter.compile(net, self.mode, example, folder)
             self._programs.append((net, call))
-        before = self.adapter.compiled_runs
-        yield call
-        if self.adapter.compiled_runs > before:
+        runs_before = self.adapter.compiled_runs
+        self.adapter.fallbacks.clear()
+        with self.adapter.counting_runs(self.mode):
+            yield call
+        if self.adapter.fallbacks:
+            cause = self.adapter.fallbacks[0]
+            self.trial.invalid.append(f"the model was to run in {self.mode} mode, but a part ran eagerly: {cause}")
+        elif self.adapter.compiled_runs > runs_before:
             self.trial.mode_proven = True
         else:
             self.trial.invalid.append(f"the model was to run in {self.mode} mode, but no compiled graph ran")

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import TracebackType
 from typing import Any
 
@@ -14,9 +15,12 @@ from hookmatrix_cell import controls
 from hookmatrix_cell.adapters import Adapter
 from hookmatrix_cell.adapters.base import Tensor
 from hookmatrix_cell.features import Feature
+from hookmatrix_cell.isolation.child import holding_back_errors
 from hookmatrix_cell.verdicts.trial import Trial
 
 _DTYPE_FEATURES = {"float16": controls.float16, "float64": controls.float64, "int32": controls.int32}
+# "Warning: ...", "[WARNING] ...", and the prefixes of glog ("W0102"), torch ("[W102") and Jittor ("[w 0102").
+_NATIVE_WARNING = re.compile(r"warn|(^|\[)W ?\d{3,4} ", re.IGNORECASE)
 
 
 class State:
@@ -28,7 +32,7 @@ class State:
         self.trial = Trial()
         self.scene: TracebackType | None = None
         """Where the case first went wrong, for a debugger."""
-        self.caught_warnings: list[warnings.WarningMessage] = []
+        self._warnings_so_far: Callable[[], list[str]] = list
         self._cleanup = contextlib.ExitStack()
 
     @property
@@ -44,6 +48,23 @@ class State:
     def session(self) -> Iterator[None]:
         with self.adapter.session(self.mode, self.trial.warnings), self._cleanup:
             yield
+
+    @contextlib.contextmanager
+    def listening_for_warnings(self) -> Iterator[None]:
+        """Put Python's warnings into the trial, and those that native code writes to standard error."""
+        with warnings.catch_warnings(record=True) as caught, holding_back_errors() as read_errors:
+            warnings.simplefilter("always")
+
+            def so_far() -> list[str]:
+                native = [line for line in read_errors().splitlines() if _NATIVE_WARNING.search(line)]
+                return [*(str(warning.message) for warning in caught), *native]
+
+            self._warnings_so_far = so_far
+            try:
+                yield
+            finally:
+                self._warnings_so_far = list
+                self.trial.warnings[:0] = so_far()
 
     def tensor(self, array: Any) -> Tensor:
         """A tensor on the cell's device that needs no gradient."""

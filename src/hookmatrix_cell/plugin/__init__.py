@@ -67,6 +67,8 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_collection(session: pytest.Session) -> None:
     if session.config.option.hookmatrix_framework:
         options.check_modes(session.config)
+    if children.is_child():
+        children.import_framework(session.config)
 
 
 @pytest.fixture
@@ -181,13 +183,15 @@ def _case_runner(config: pytest.Config, cases: list[pytest.Item]) -> CaseRunner:
         raise pytest.UsageError(str(error)) from error
     ranks = Ranks(config, {case.path for case in cases if collection.runs_on_ranks(case)})
     config.add_cleanup(ranks.close)
-    return CaseRunner(stack=stack, own=own, user_files=config.stash[_USER_FILES], ranks=ranks)
+    processes = children.Children(config, {case.path for case in cases})
+    config.add_cleanup(processes.close)
+    return CaseRunner(stack=stack, own=own, user_files=config.stash[_USER_FILES], ranks=ranks, children=processes)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtestloop(session: pytest.Session) -> None:
     if children.is_child():
-        children.serve(session, _load_adapter(session))
+        children.serve(session)
 
 
 @pytest.hookimpl(wrapper=True)

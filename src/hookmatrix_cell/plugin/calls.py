@@ -7,7 +7,6 @@ no model or hook alive.
 
 from __future__ import annotations
 
-import functools
 import weakref
 from collections.abc import Callable
 from types import CodeType, FunctionType
@@ -27,7 +26,7 @@ _BUILDING = (
 )
 _RUNNING = ("forward", "backward", "accumulate", "train_step", "pullback", "second_derivative", "program")
 _OTHERS = (
-    *("register", "on_forward_pre", "on_all_grads", "saved_tensors_hooks", "retain_gradient", "set_training"),
+    *("register", "remove", "on_forward_pre", "on_all_grads", "saved_tensors_hooks", "retain_gradient", "set_training"),
     *("freeze", "freeze_parameter", "assign", "move", "state_dict", "load_state_dict", "sgd", "no_grad", "autocast"),
 )
 # The adapter's method behind one of `fw`, where their names differ.
@@ -40,7 +39,8 @@ class CallLog:
         self._lines: list[str] = []
         self._definitions: dict[CodeType | type, None] = {}
         self._modules: list[weakref.ref[Any]] = []
-        self._handles: list[weakref.ref[Any]] = []
+        self._handles: list[int] = []
+        """The id of what each registration returned."""
         self._compiled: set[str] = set()
         self._shadows = {name: self._shadow(name) for name in (*_BUILDING, *_RUNNING, *_OTHERS)}
         self._listening = False
@@ -63,9 +63,6 @@ class CallLog:
             return
         self._listening = True
         vars(self._fw).update(self._shadows)
-        for number, handle in enumerate(reference() for reference in self._handles):
-            if handle is not None:
-                vars(handle)["remove"] = functools.partial(self._remove, number, handle.remove)
 
     def _withdraw(self) -> None:
         if not self._listening:
@@ -73,9 +70,6 @@ class CallLog:
         self._listening = False
         for name in self._shadows:
             vars(self._fw).pop(name, None)
-        for handle in (reference() for reference in self._handles):
-            if handle is not None and getattr(handle.remove, "func", None) == self._remove:
-                vars(handle)["remove"] = handle.remove.args[1]
 
     def _shadow(self, name: str) -> Callable[..., Any]:
         method = getattr(self._fw, name)
@@ -96,22 +90,20 @@ class CallLog:
 
         return shadow
 
-    def _remove(self, number: int, remove: Callable[[], None]) -> None:
-        if not self._fw.adapter.is_tracing() and self._listening:
-            self._add(f"handle{number + 1}.remove()")
-        remove()
-
     # Describing
 
     def _note(self, name: str, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        if name == "remove":
+            numbers = {own: number for number, own in enumerate(self._handles, start=1)}
+            self._add(f"handle{numbers.get(id(args[-1]), '')}.remove()")
+            return
         if name == "on_forward_pre":
             name, args = "register", (Hook.FORWARD_PRE, *args)
         if name == "register" and len(args) == 3 and isinstance(args[0], Hook):
             kind, target, hook = args
-            options = {key: value for key, value in keywords.items() if key != "watch"}
             owner = "" if target is None else f"{self._show(target)}."
             self._add(
-                f"{owner}{self._fw.adapter.hook_names.get(kind, kind.value)}({self._arguments((hook,), options)})"
+                f"{owner}{self._fw.adapter.hook_names.get(kind, kind.value)}({self._arguments((hook,), keywords)})"
             )
             return
         if name in _RUNNING and args:
@@ -138,7 +130,7 @@ class CallLog:
         if self._stopped or not hasattr(result, "__weakref__"):
             return
         if method in ("register", "on_forward_pre", "on_all_grads"):
-            self._handles.append(weakref.ref(result))
+            self._handles.append(id(result.own))
             self._lines[-1] = f"handle{len(self._handles)} = {self._lines[-1]}"
         elif method in _BUILDING:
             self._modules.append(weakref.ref(result))

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import importlib.metadata
 import os
 import platform
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import pytest
@@ -14,8 +15,8 @@ import pytest
 from hookmatrix_cell import adapters
 from hookmatrix_cell.adapters import EAGER, Adapter
 from hookmatrix_cell.features import Feature
-from hookmatrix_cell.plugin import children, collection, execution
-from hookmatrix_cell.plugin.children import ChildError, ChildTimeout, Request
+from hookmatrix_cell.plugin import collection, execution
+from hookmatrix_cell.plugin.children import ChildError, Children, ChildTimeout, Request
 from hookmatrix_cell.plugin.execution import Conditions
 from hookmatrix_cell.plugin.ranks import Ranks
 from hookmatrix_cell.protocol.expectations import FROM_USER_FILE, Entry, ExpectationError, ExpectationFile
@@ -34,6 +35,8 @@ class Decision:
     verdict: Verdict
     details: str | None = None
     """The traceback or last output that goes with the verdict."""
+    yields_to_an_entry: bool = False
+    """For a failed control: whether an exact entry for the case itself still holds."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +45,7 @@ class CaseRunner:
     own: Sequence[ExpectationFile]
     user_files: Sequence[ExpectationFile]
     ranks: Ranks
+    children: Children
     _control_trials: dict[tuple[str, str], Trial] = field(default_factory=dict)
     """By feature and mode. A control runs once in a process."""
 
@@ -58,7 +62,7 @@ class CaseRunner:
                 if reason:
                     return Decision(Verdict(outcome=Outcome.SKIPPED, reason=reason))
             blocked = self._first_blocking(item, self._declared_features(item, mode), mode)
-            if blocked and blocked.verdict.outcome is Outcome.ERROR and self._entry(identity.id, mode):
+            if blocked and blocked.yields_to_an_entry and self._entry(identity.id, mode):
                 return None  # the case's own entry may yet account for it
         except (ExpectationError, ChildError, ChildTimeout) as error:
             return _of_error(error)
@@ -89,13 +93,11 @@ class CaseRunner:
 
     def _try(self, item: pytest.Function, case: str, mode: str, *, afresh: bool) -> Decision:
         entry = self._entry(case, mode)
-        request = Request(nodeid=item.nodeid, mode=mode)
-        if collection.runs_on_ranks(item):
+        expects_crash = entry is not None and entry.kind == Kind.CRASHES
+        run_elsewhere = self._elsewhere(item, mode, on_ranks=collection.runs_on_ranks(item), may_crash=expects_crash)
+        if run_elsewhere:
             item.stash[execution.RUN].close()
-            trial = self.ranks.run(request)
-        elif entry and entry.kind == Kind.CRASHES:
-            item.stash[execution.RUN].close()
-            trial = children.run_alone(item, request)
+            trial = run_elsewhere(Request(nodeid=item.nodeid, mode=mode))
         elif afresh:
             trial = execution.run_case_afresh(item, self.conditions(item, mode))
         else:
@@ -107,10 +109,27 @@ class CaseRunner:
         used = [collection.feature_named(name, item) for name in trial.features]
         blocked = self._first_blocking(item, [*self._declared_features(item, mode), *used], mode)
         as_recorded = verdict.outcome in {Outcome.DIFFERS, Outcome.UNSUPPORTED}
-        # An exact entry for the case still holds, unless there is one for the feature too.
-        if blocked and not (as_recorded and blocked.verdict.outcome is Outcome.ERROR):
-            return blocked
-        return Decision(verdict, trial.traceback)
+        if blocked is None or (as_recorded and blocked.yields_to_an_entry):
+            return Decision(verdict, trial.traceback)
+        if trial.invalid and not blocked.verdict.outcome.unexpected:
+            return Decision(verdict, trial.traceback)
+        return blocked
+
+    def _elsewhere(
+        self, item: pytest.Item, mode: str, *, on_ranks: bool, may_crash: bool
+    ) -> Callable[[Request], Trial] | None:
+        """What makes the run in another process, or None if this process will do."""
+        if on_ranks:
+            return self.ranks.run
+        if may_crash:
+            return functools.partial(self.children.run_to_crash, file=item.path)
+        if item.config.getoption("usepdb", False):
+            return None
+        if mode in self.adapter.framework.in_new_process:
+            return self.children.run_alone
+        if self.adapter.is_spoilt:
+            return self.children.run_in_successor
+        return None
 
     def _too_few_cards(self) -> str | None:
         if self.stack.computes_on == "cpu":
@@ -149,14 +168,15 @@ class CaseRunner:
         dependants = [*dependants, feature.name]
         used = [collection.feature_named(name, item) for name in trial.features if name not in dependants]
         if entry is None and feature in collection.mode_features(adapters.framework_of(self.stack), mode):
-            if self._first_blocking(item, used, EAGER, dependants):
+            if not trial.invalid and self._first_blocking(item, used, EAGER, dependants):
                 return None  # the mode is not the cause, and the case may not use the feature that is
         elif entry is None:
             deeper = self._first_blocking(item, used, mode, dependants)
-            if deeper:
-                return deeper
+            if deeper and (deeper.verdict.outcome.unexpected or not trial.invalid):
+                return dataclasses.replace(deeper, yields_to_an_entry=deeper.yields_to_an_entry and not trial.invalid)
         details = "\n".join(filter(None, [f"The control, in {mode} mode:", judging.account(trial), trial.traceback]))
-        return Decision(self._noting_user_files(verdict, situation), details)
+        yields = verdict.outcome is Outcome.ERROR and not trial.invalid
+        return Decision(self._noting_user_files(verdict, situation), details, yields_to_an_entry=yields)
 
     def _control_trial(self, item: pytest.Item, feature: Feature, mode: str, entry: Entry | None) -> Trial:
         key = feature.name, mode
@@ -164,17 +184,18 @@ class CaseRunner:
             try:
                 self._control_trials[key] = self._run_control(item, feature, mode, entry)
             except (ChildError, ChildTimeout) as error:
-                self._control_trials[key] = Trial(invalid=[str(error)])
+                # Ranks that cannot meet are a feature that fails. Any other child that fails has run nothing.
+                failed = Trial(exception=type(error).__name__, message=str(error))
+                self._control_trials[key] = failed if feature.on_ranks else Trial(invalid=[str(error)])
         return self._control_trials[key]
 
     def _run_control(self, item: pytest.Item, feature: Feature, mode: str, entry: Entry | None) -> Trial:
-        request = Request(nodeid=item.nodeid, mode=mode, control=feature.name)
-        if feature.on_ranks:
-            return self.ranks.run(request)
         # Otherwise each case that leans on such a control would cost a new worker.
         is_deadly = feature.name in os.environ.get(DEADLY_CONTROLS, "").split()
-        if is_deadly or (entry and entry.kind == Kind.CRASHES):
-            return children.run_alone(item, request)
+        may_crash = is_deadly or (entry is not None and entry.kind == Kind.CRASHES)
+        run_elsewhere = self._elsewhere(item, mode, on_ranks=feature.on_ranks, may_crash=may_crash)
+        if run_elsewhere:
+            return run_elsewhere(Request(nodeid=item.nodeid, mode=mode, control=feature.name))
 
         def announce(trial: Trial) -> None:
             item.ihook.pytest_hookmatrix_if_crashed(verdict=judging.if_control_crashed(feature, trial, mode))

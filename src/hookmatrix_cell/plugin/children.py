@@ -1,43 +1,45 @@
-"""Child processes that run cases and controls: one for a run that is expected to die, or one for each rank.
+"""Cases and controls that run outside pytest's own process, and the child's side of that.
 
-A child repeats this run's command line in a fresh interpreter, so it has the same plugins and options. It is not a
-fork, because torch and MindSpore hang in a child that was forked after they had done work.
+A child repeats this run's command line, so it has the same plugins and options.
 """
 
 from __future__ import annotations
 
 import contextlib
-import ctypes
-import functools
+import dataclasses
 import json
 import os
-import resource
-import signal
-import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import NoReturn
 
 import pytest
 
+from hookmatrix_cell import adapters
 from hookmatrix_cell.adapters import Adapter
-from hookmatrix_cell.plugin import collection, execution
+from hookmatrix_cell.isolation import forking
+from hookmatrix_cell.isolation.child import Parent
+from hookmatrix_cell.isolation.process import (
+    OVERWRITE_FREED_MEMORY,
+    POLL_SECONDS,
+    Interpreter,
+    Launcher,
+    Process,
+    name_of_death,
+)
+from hookmatrix_cell.plugin import collection, execution, options
+from hookmatrix_cell.protocol.excerpt import Excerpt
 from hookmatrix_cell.protocol.job import ONLY_FILES
 from hookmatrix_cell.verdicts.trial import Trial
 
-_CHANNEL = "HOOKMATRIX_CHILD_CHANNEL"
-"""Set in a child only, to the descriptor on which it takes requests."""
 CHILD_TIMEOUT = 600
-POLL_SECONDS = 0.005
-_PR_SET_PDEATHSIG = 1
-
-# glibc then overwrites memory as it is freed, so that a use after free crashes on every run and not by chance.
-_SCRIBBLE = {"MALLOC_PERTURB_": "165", "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
+_IS_CHILD = "_HOOKMATRIX_CHILD"
+_START_OF_REQUEST = b"\0hookmatrix: a request starts\0"
+_OUTPUT_SIZE = 8_000
+_THREADS_AFTER_IMPORT = pytest.StashKey[int]()
 
 
 class ChildError(Exception):
@@ -59,127 +61,154 @@ class Request:
     """An empty folder that both ranks know."""
 
 
+def same_pytest(config: pytest.Config, files: Collection[Path], variables: Mapping[str, str]) -> Interpreter:
+    """This run's command line, for these files only. The variables are defaults."""
+    arguments = list(config.invocation_params.args)
+    added = ["--capture=no"]
+    if config.pluginmanager.hasplugin("xdist"):
+        added.append("-n0")
+    end_of_options = arguments.index("--") if "--" in arguments else len(arguments)
+    arguments[end_of_options:end_of_options] = added
+    ours = {
+        ONLY_FILES: json.dumps([str(path) for path in files]),
+        _IS_CHILD: "1",
+        "PYTHONPATH": os.pathsep.join(path for path in sys.path if path),
+    }
+    return Interpreter(
+        arguments=["-m", "pytest", *arguments],
+        variables={**variables, **os.environ, **ours},
+        folder=config.invocation_params.dir,
+    )
+
+
 class Child:
-    def __init__(self, config: pytest.Config, files: Collection[Path], variables: Mapping[str, str]) -> None:
-        self._folder = tempfile.TemporaryDirectory(prefix="hookmatrix-")
-        self._journal = Path(self._folder.name, "trial.jsonl")
-        self._log = Path(self._folder.name, "output.log")
-        self._channel, theirs = Pipe()
-        ours = {
-            ONLY_FILES: json.dumps([str(path) for path in files]),
-            _CHANNEL: str(theirs.fileno()),
-            "PYTHONPATH": os.pathsep.join(path for path in sys.path if path),
-        }
-        # The child stays in our process group, so that whoever ends the group ends the child.
-        with theirs, self._log.open("ab") as log:
-            self._process = subprocess.Popen(
-                _command(config),
-                cwd=config.invocation_params.dir,
-                env={**variables, **os.environ, **ours},
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=subprocess.STDOUT,
-                pass_fds=[theirs.fileno()],
-            )
+    """One process, which takes one request at a time."""
+
+    def __init__(self, launcher: Launcher) -> None:
+        self.is_reusable = True
+        self._output = Excerpt(0, _OUTPUT_SIZE)
+        self._process = Process(launcher, self._on_output)
 
     def start(self, request: Request) -> None:
-        self._journal.unlink(missing_ok=True)
-        with contextlib.suppress(OSError):  # `has_ended` tells of a dead child
-            self._channel.send((request, self._journal))
+        self._process.forget_note()
+        self._process.send(request)
 
     @property
     def alive(self) -> bool:
-        return self._process.poll() is None
+        return self._process.status is None
 
     @property
     def has_begun(self) -> bool:
-        return self._journal.exists()
+        return self._process.note() is not None
 
-    def has_ended(self) -> bool:
-        """Whether the child has answered the request, or died."""
-        if not self._channel.poll(POLL_SECONDS):
-            return not self.alive
-        try:
-            self._channel.recv()
-        except (EOFError, OSError):
-            self._process.wait()
-        return True
+    def has_ended(self, seconds: float = POLL_SECONDS) -> bool:
+        """Whether the child answers the request, or dies, within this time."""
+        answers = self._process.receive(seconds)
+        self.is_reusable = self.alive and all(answers)
+        return bool(answers) or not self.alive
 
     def trial(self) -> Trial:
         """The trial as far as it got."""
-        status = self._process.poll()
-        if not self.has_begun:
-            raise ChildError(f"the child process ended with status {status} before the case began:\n{self.output()}")
-        trial = Trial.read(self._journal)
+        status = self._process.status
+        trial: Trial | None = self._process.note()
+        if trial is None:
+            output = self._output.text()
+            raise ChildError(f"the child process ended with status {status} before the case began:\n{output}")
         if status is not None:
-            trial.signal = _name_of_death(status)
-            trial.traceback = self.output()
+            trial.signal = name_of_death(status)
+            trial.traceback = self._output.text()
         return trial
 
-    def output(self) -> str:
-        return self._log.read_text(errors="replace")[-8000:]
+    def run(self, request: Request) -> Trial:
+        deadline = time.monotonic() + CHILD_TIMEOUT
+        self.start(request)
+        while not self.has_ended():
+            if time.monotonic() > deadline:
+                self.is_reusable = False
+                raise ChildTimeout(f"no end within {CHILD_TIMEOUT} s")
+        trial = self.trial()
+        if self.alive:
+            sys.stdout.write(self._output.text())
+        return trial
 
     def close(self) -> None:
-        self._process.kill()
-        self._process.wait()
-        self._channel.close()
-        self._folder.cleanup()
+        self._process.close()
+
+    def _on_output(self, data: bytes) -> None:
+        *earlier, data = data.split(_START_OF_REQUEST)
+        if earlier:
+            self._output = Excerpt(0, _OUTPUT_SIZE)
+        self._output.add(data)
 
 
-def _command(config: pytest.Config) -> list[str]:
-    arguments = list(config.invocation_params.args)
-    options = ["--capture=no"]
-    if config.pluginmanager.hasplugin("xdist"):
-        options.append("-n0")
-    end_of_options = arguments.index("--") if "--" in arguments else len(arguments)
-    arguments[end_of_options:end_of_options] = options
-    return [sys.executable, "-m", "pytest", *arguments]
+class Children:
+    """New processes, for what must not run in pytest's own. We never reset a framework's state: we leave it behind."""
 
+    def __init__(self, config: pytest.Config, files: Collection[Path]) -> None:
+        self._config = config
+        may_fork = adapters.may_fork(options.required_stack(config))
+        self._template = forking.Template(same_pytest(config, files, {}), may_fork=may_fork)
+        self._successor: Child | None = None
 
-def _name_of_death(status: int) -> str:
-    if -status in signal.Signals.__members__.values():
-        return signal.Signals(-status).name
-    return f"exit {status}"
+    def run_to_crash(self, request: Request, file: Path) -> Trial:
+        with contextlib.closing(Child(same_pytest(self._config, [file], OVERWRITE_FREED_MEMORY))) as child:
+            return child.run(request)
 
+    def run_alone(self, request: Request) -> Trial:
+        """In a process that has run nothing before, and runs nothing afterwards."""
+        with contextlib.closing(Child(self._template)) as child:
+            return child.run(request)
 
-def run_alone(item: pytest.Item, request: Request) -> Trial:
-    """Run one request in a process of its own."""
-    deadline = time.monotonic() + CHILD_TIMEOUT
-    with contextlib.closing(Child(item.config, [item.path], _SCRIBBLE)) as child:
-        child.start(request)
-        while not child.has_ended():
-            if time.monotonic() > deadline:
-                raise ChildTimeout(f"expected to crash, but hung for {CHILD_TIMEOUT} s")
-        return child.trial()
+    def run_in_successor(self, request: Request) -> Trial:
+        """In the process that has taken the place of pytest's own. It serves until it is spoilt in its turn."""
+        if self._successor is None:
+            self._successor = Child(self._template)
+        try:
+            return self._successor.run(request)
+        finally:
+            if not self._successor.is_reusable:
+                self.end_successor()
+
+    def end_successor(self) -> None:
+        if self._successor is not None:
+            self._successor.close()
+            self._successor = None
+
+    def close(self) -> None:
+        self.end_successor()
+        self._template.close()
 
 
 # The child's side
 
 
 def is_child() -> bool:
-    return _CHANNEL in os.environ
+    return _IS_CHILD in os.environ
 
 
-def serve(session: pytest.Session, adapter: Adapter) -> NoReturn:
-    """Answer requests, then leave at once: the reports and caches of this command line are the parent's to write."""
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    if sys.platform == "linux":  # a hung child would not notice that its parent was killed
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    channel = Connection(int(os.environ[_CHANNEL]))
-    os.set_inheritable(channel.fileno(), False)
+def import_framework(config: pytest.Config) -> None:
+    """Before the suite is collected, so that `serve` can tell whether the suite's modules have made it work."""
+    adapters.preload(options.required_stack(config))
+    config.stash[_THREADS_AFTER_IMPORT] = forking.thread_count()
+
+
+def serve(session: pytest.Session) -> NoReturn:
+    """Answer each request with whether this process can take another."""
     items = {item.nodeid: item for item in session.items if isinstance(item, pytest.Function)}
+    parent = forking.connect(has_done_work=forking.thread_count() > session.config.stash[_THREADS_AFTER_IMPORT])
+    adapter = adapters.load(options.required_stack(session.config))
     while True:
-        try:
-            request, journal = channel.recv()
-        except (EOFError, OSError):
-            os._exit(0)
-        _answer(request, items[request.nodeid], adapter, journal)
-        channel.send("done")
+        request = parent.receive()
+        os.write(1, _START_OF_REQUEST)
+        _answer(request, items[request.nodeid], adapter, parent)
+        parent.send(not adapter.is_spoilt)
 
 
-def _answer(request: Request, item: pytest.Function, adapter: Adapter, journal: Path) -> None:
-    write_journal = functools.partial(Trial.write, journal=journal)
-    conditions = execution.Conditions(mode=request.mode, rank=request.rank or 0, on_progress=write_journal)
+def _answer(request: Request, item: pytest.Function, adapter: Adapter, parent: Parent) -> None:
+    def leave_note(trial: Trial) -> None:
+        parent.leave_note(dataclasses.replace(trial, on_progress=None))
+
+    conditions = execution.Conditions(mode=request.mode, rank=request.rank or 0, on_progress=leave_note)
     with contextlib.ExitStack() as stack:
         if request.rank is not None and request.meeting_place:
             stack.enter_context(adapter.joined(request.rank, Path(request.meeting_place)))

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import inspect
-import os
 import time
 import traceback
 import unittest
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import TracebackType
@@ -47,10 +44,6 @@ class Run:
         # The harness needs NumPy, which a suite that does not use `fw` may lack.
         from hookmatrix_cell.harness import Harness
 
-        # The last case's garbage goes now, not in the middle of this one. Freezing the rest keeps the whole framework
-        # out of each later collection, of which some cases make one and Paddle's SOT several.
-        gc.collect()
-        gc.freeze()
         self.fw = Harness(adapter, conditions.mode)
         self.fw.rank = conditions.rank
         self.trial = self.fw.trial
@@ -61,21 +54,12 @@ class Run:
         """How many checks had been made when the session closed."""
         self._closed = False
         self._session = contextlib.ExitStack()
-        standard_error = os.fstat(2)
         with self._recording(), private_names():
             self._session.enter_context(self.fw.session())
-        # A session may redirect standard error to read native warnings. pytest undoes that between set-up and call.
-        self._redirected_error: int | None = None
-        if not os.path.samestat(standard_error, os.fstat(2)):
-            self._redirected_error = os.dup(2)
-            self._session.callback(os.close, self._redirected_error)
 
     def call(self, function: Callable[[Harness], object]) -> Trial:
         """Run the function, unless the run has already ended, and close the session."""
-        if self._redirected_error is not None:
-            os.dup2(self._redirected_error, 2)
-        with warnings.catch_warnings(record=True) as self.fw.caught_warnings:
-            warnings.simplefilter("always")
+        with self.fw.listening_for_warnings():
             self.trial.save()
             try:
                 if not self.trial.mistakes and not self.trial.missing:
@@ -83,7 +67,6 @@ class Run:
                         function(self.fw)
             finally:
                 self.close()
-        self.trial.warnings[:0] = [str(warning.message) for warning in self.fw.caught_warnings]
         if self.fw.scene and not self.trial.traceback:
             self.trial.traceback = "".join(traceback.format_tb(self.fw.scene))
         self.scene, self.fw.scene = self.fw.scene, None

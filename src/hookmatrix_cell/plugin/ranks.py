@@ -10,11 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from hookmatrix_cell.plugin.children import CHILD_TIMEOUT, Child, ChildTimeout, Request
+from hookmatrix_cell.plugin.children import CHILD_TIMEOUT, Child, ChildTimeout, Request, same_pytest
 from hookmatrix_cell.verdicts.trial import Trial
 
 # How long a rank may go on after the other has raised or died. It may be waiting for that one, and so never end.
 _GRACE_SECONDS = 5
+_POLL_SECONDS = 0.005
 # The ranks share the machine's cores.
 _VARIABLES = {"OMP_NUM_THREADS": "1"}
 
@@ -27,17 +28,17 @@ class Ranks:
 
     def run(self, request: Request) -> Trial:
         """Run the request on both ranks. If either dies or hangs, the next request gets a new pair."""
-        if not all(child.alive for child in self._children):
+        if any(child.has_ended(0) for child in self._children):  # one has died in the meantime
             self.close()
         while len(self._children) < 2:
-            self._children.append(Child(self._config, self._files, _VARIABLES))
+            self._children.append(Child(same_pytest(self._config, self._files, _VARIABLES)))
         reusable = False
         with tempfile.TemporaryDirectory(prefix="hookmatrix-") as folder:
             try:
                 for rank, child in enumerate(self._children):
                     child.start(dataclasses.replace(request, rank=rank, meeting_place=folder))
                 ended = self._wait()
-                reusable = len(ended) == 2 and all(child.alive for child in ended)
+                reusable = len(ended) == 2 and all(child.is_reusable for child in ended)
                 return self._merge(ended)
             finally:
                 if not reusable:
@@ -58,7 +59,7 @@ class Ranks:
                 begun = True
                 deadline = time.monotonic() + limit
             for child in self._children:
-                if child in ended or not child.has_ended():
+                if child in ended or not child.has_ended(_POLL_SECONDS):
                     continue
                 ended.append(child)
                 if not child.alive or child.trial().cut_short:

@@ -10,12 +10,12 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from hookmatrix_cell.isolation.process import Interpreter, Process, name_of_death
 from hookmatrix_cell.protocol import events, machine
 from hookmatrix_cell.protocol.excerpt import Excerpt
 from hookmatrix_cell.protocol.job import DEADLY_CONTROLS, Job
 from hookmatrix_cell.protocol.outcomes import Kind, Outcome
-from hookmatrix_cell.runner.launch import worker_environment
-from hookmatrix_cell.runner.process import Worker
+from hookmatrix_cell.runner.launch import WORKER, worker_environment
 from hookmatrix_cell.runner.record import Record
 
 _CASE_HEAD, _CASE_TAIL = 4 << 10, 12 << 10
@@ -68,24 +68,28 @@ class Lane:
     def _run_worker(self) -> bool:
         """Follow one worker to its end. Return True if a case took it down, so that another should go on."""
         variables = worker_environment(self.job) | {DEADLY_CONTROLS: " ".join(self.record.deadly_controls)}
-        worker = Worker(self.job_path, variables, self.record.finished(), self._on_output, self._next_cases)
+        worker = Process(Interpreter(arguments=[WORKER, str(self.job_path)], variables=variables), self._on_output)
         try:
+            worker.send(self.record.finished())
             return self._follow(worker)
         finally:
-            worker.end()
+            worker.close()
             self.record.add_output(self.unended_line)
             self.unended_line = b""
             finished = self.record.finished()
             self.to_give[:0] = [case for case in self.given if case not in finished]
             self.given = []
 
-    def _follow(self, worker: Worker) -> bool:
+    def _follow(self, worker: Process) -> bool:
         kills_before = machine.out_of_memory_kills()
         # Importing and collecting have only the cell's limit.
         step_deadline = math.inf
         reported = None
         while worker.status is None:
-            received = worker.receive()
+            received = [events.loads(message) for message in worker.receive()]
+            # The worker sends nothing after an event that it waits for.
+            if received and not events.is_routine(received[-1]):
+                worker.send(self._next_cases() if isinstance(received[-1], events.Next) else None)
             for event in received:
                 if isinstance(event, events.Collected) and self._ids_changed(event):
                     return False
@@ -104,9 +108,11 @@ class Lane:
                 return self._after_timeout()
             if self.record.has_many_cases and received and events.is_routine(received[-1]):
                 time.sleep(_NAP_SECONDS)
-        worker.end()  # this passes its last output on
+        if_crashed = events.loads(worker.note() or events.dumps(_CRASHED))
+        assert isinstance(if_crashed, events.CaseJudged)
+        worker.close()  # this passes its last output on
         out_of_memory = machine.out_of_memory_kills() > kills_before
-        return self._after_exit(worker.status, reported, worker.crash_note or _CRASHED, out_of_memory=out_of_memory)
+        return self._after_exit(worker.status, reported, if_crashed, out_of_memory=out_of_memory)
 
     def _comes_too_late(self) -> bool:
         """Whether this is a further worker, which is still starting when the others have taken every case."""
@@ -168,7 +174,7 @@ class Lane:
     def _crash(self, verdict: events.CaseJudged, status: int, died: str) -> events.CaseJudged:
         observation = None
         if status < 0:
-            observation = {"kind": Kind.CRASHES, **(verdict.observation or {}), "signal": _signal_name(-status)}
+            observation = {"kind": Kind.CRASHES, **(verdict.observation or {}), "signal": name_of_death(status)}
         if verdict.reason:
             return dataclasses.replace(verdict, observation=observation, traceback=died)
         return dataclasses.replace(verdict, observation=observation, reason=died)
@@ -225,11 +231,7 @@ class Lane:
         self.record.add_output(data[:end])
 
 
-def _signal_name(number: int) -> str:
-    return signal.Signals(number).name if number in signal.Signals.__members__.values() else f"signal {number}"
-
-
 def _describe_exit(status: int, out_of_memory: bool) -> str:
     if status == -signal.SIGKILL and out_of_memory:
         return "the test process ran out of memory and was killed"
-    return "the test process " + (f"died of {_signal_name(-status)}" if status < 0 else f"exited with {status}")
+    return "the test process " + (f"died of {name_of_death(status)}" if status < 0 else f"exited with {status}")

@@ -5,16 +5,12 @@ from __future__ import annotations
 import importlib.util
 import json
 import os
-import sys
 from pathlib import Path
 
 from hookmatrix_cell.protocol.job import ONLY_FILES, WORKERS, Job
 
 LIBRARY = Path(__file__).resolve().parents[2]
-
-
-def worker_command(job_path: Path, channel: str, *pytest_args: str) -> list[str]:
-    return [sys.executable, "-u", str(Path(__file__).with_name("worker.py")), str(job_path), channel, *pytest_args]
+WORKER = str(Path(__file__).with_name("worker.py"))
 
 
 def worker_environment(job: Job) -> dict[str, str]:

@@ -14,6 +14,7 @@ import pytest
 from hookmatrix_cell import adapters
 from hookmatrix_cell.plugin import options
 from hookmatrix_cell.protocol import events
+from hookmatrix_cell.protocol.frameworks import FRAMEWORKS
 from hookmatrix_cell.protocol.job import Job
 from hookmatrix_cell.protocol.stack import Stack
 from hookmatrix_cell.runner.channel import Send
@@ -68,7 +69,17 @@ class Preflight:
             packages=_packages(sys.path),
             base_packages=beneath,
             installed={package: list(modules) for package, modules in self.installed.packages.items()},
+            settings=self._settings(),
         )
+
+    def _settings(self) -> dict[str, str]:
+        stack = self.job.stack
+        if stack is None or stack.framework not in FRAMEWORKS:
+            return {}
+        framework = adapters.framework_of(stack)
+        if not self.job.hook_plugin:  # no test then runs in a mode
+            return framework.settings_shown(stack.computes_on, ())
+        return framework.settings_shown(stack.computes_on, self.job.modes or framework.modes)
 
     def _probe(self, stack: Stack) -> events.Ready:
         adapter = adapters.load(stack)

@@ -1,18 +1,15 @@
-"""The process that imports the framework and runs pytest: `worker.py JOB CHANNEL [PYTEST_ARGS]`."""
+"""The process that imports the framework and runs pytest: `worker.py JOB [--direct PYTEST_ARGS]`."""
 
 from __future__ import annotations
 
 import dataclasses
-import faulthandler
 import json
 import os
-import resource
-import signal
 import sys
 from pathlib import Path
 
 
-def main(job_path: Path, descriptor: str, extra_args: list[str]) -> int:
+def main(job_path: Path, *, direct: bool, extra_args: list[str]) -> int:
     del sys.path[0]  # this file's folder, whose modules would hide a suite's own
     import pytest
 
@@ -27,9 +24,6 @@ def main(job_path: Path, descriptor: str, extra_args: list[str]) -> int:
     from hookmatrix_cell.runner.selection import Selection
     from hookmatrix_cell.runner.sharing import Sharing
 
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    faulthandler.enable()
-    faulthandler.register(signal.SIGUSR2, file=os.dup(2))
     job = Job.read(job_path)
     suite = job_path.parent / job.suite
     user_paths = {str(job_path.parent.resolve() / copy): path for copy, path in job.user_paths.items()}
@@ -38,8 +32,8 @@ def main(job_path: Path, descriptor: str, extra_args: list[str]) -> int:
     send: Send = print_problems
     finished: set[str] = set()
     plugins: list[object] = []
-    if descriptor != "-":
-        channel = Channel(int(descriptor))
+    if not direct:
+        channel = Channel()
         send = channel.send
         finished = channel.finished
         job = dataclasses.replace(job, workers=int(os.environ[WORKERS]))  # the supervisor may have lowered it
@@ -56,4 +50,4 @@ def main(job_path: Path, descriptor: str, extra_args: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1]), sys.argv[2], sys.argv[3:]))
+    sys.exit(main(Path(sys.argv[1]).resolve(), direct="--direct" in sys.argv[2:3], extra_args=sys.argv[3:]))

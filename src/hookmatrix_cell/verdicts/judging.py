@@ -84,6 +84,9 @@ def judge_control(feature: Feature, trial: Trial, entry: Entry | None, mode: str
     )
     if own.outcome is Outcome.ERROR:  # the control's or the adapter's own fault, which no entry can excuse
         return dataclasses.replace(failed, reason=f'the control of "{feature.name}" cannot run: {own.reason}')
+    if trial.invalid:
+        reason = f'"{feature.name}" did not run as asked, even without a hook: {own.reason}. No entry can excuse that.'
+        return dataclasses.replace(failed, reason=reason, observation=None)
     if entry is None or (
         entry.kind and judge(trial, entry, mode).outcome not in {Outcome.DIFFERS, Outcome.UNSUPPORTED}
     ):

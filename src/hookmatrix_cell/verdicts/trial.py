@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
-import json
 import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from hookmatrix_cell.protocol.outcomes import UNSUPPORTED, Kind
@@ -33,7 +31,7 @@ class Trial:
     checks: list[Check] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     invalid: list[str] = field(default_factory=list)
-    """Why the run says nothing of this device or mode. No entry for the case can excuse it."""
+    """Why the run says nothing of this device or mode. No entry can excuse it."""
     mistakes: list[str] = field(default_factory=list)
     """What is wrong with the case itself, or with the adapter."""
     features: list[str] = field(default_factory=list)
@@ -66,21 +64,6 @@ class Trial:
     def save(self) -> None:
         if self.on_progress:
             self.on_progress(self)
-
-    def write(self, journal: Path) -> None:
-        """Add a line to the file. Replacing it would make ext4 write it to the disk each time."""
-        data = dataclasses.asdict(dataclasses.replace(self, on_progress=None))
-        with journal.open("a", encoding="utf-8") as file:
-            file.write(json.dumps(data) + "\n")
-
-    @classmethod
-    def read(cls, journal: Path) -> Trial:
-        """From the last whole line, since the process may have died at any moment."""
-        *whole_lines, _ = journal.read_text(encoding="utf-8").split("\n")
-        if not whole_lines:
-            return cls()
-        data = json.loads(whole_lines[-1])
-        return cls(**data | {"checks": [Check(**check) for check in data["checks"]]})
 
     @classmethod
     def of_ranks(cls, trials: Mapping[int, Trial]) -> Trial:

@@ -40,11 +40,11 @@ def test_a_running_model_sees_nothing_of_the_log_which_keeps_nothing_alive(suite
             seen = []
 
             def hook(*args):
-                seen.append([vars(fw).get("register"), handle.remove.func.__name__])
+                seen.append([vars(fw).get("register"), leaf.hooks == [hook]])
 
             handle = fw.on_forward(leaf, hook)
             fw.forward(net, X)
-            fw.expect("seen", seen, [[None, "remove"]])
+            fw.expect("seen", seen, [[None, True]])
 
             reference = weakref.ref(leaf)
             net = leaf = handle = None

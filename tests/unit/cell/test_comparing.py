@@ -33,7 +33,7 @@ OBSERVER = "lambda module, args, output: seen.append(output)"
         (LOSES_HOOKS, "spoil", None, "fail", "1 of 100 values differ; the largest difference is 0.5, at output[40]"),
         (LOSES_HOOKS, OBSERVER, "seen", "fail", "0 parts in place of 1"),
         (LOSES_HOOKS, OBSERVER, None, "error", "the hooks change nothing in eager mode"),
-        ("Toy.compile = lambda self, module, *rest: module", "spoil", None, "error", "fails without any hook"),
+        ("Toy.compile = lambda self, module, *rest: module", "spoil", None, "error", "did not run as asked"),
         (
             "Toy.compile = lambda self, net, *rest: counted(self, lambda x: net(x * x if x.array.size > 2 else x))",
             *("spoil", None, "error", "the model goes wrong without any hook"),
@@ -84,3 +84,48 @@ def test_only_like_values_agree(seen, wanted, text):
     mismatch = describe_mismatch({"x": seen}, {"x": wanted}, Tolerance(relative=1e-4, absolute=1e-5))
 
     assert mismatch is None if text is None else text in mismatch
+
+
+RECORDING = """
+    import numpy as np
+
+    @compiled_too
+    def test_case(fw):
+        def add_hooks(net):
+            record = {record}
+            fw.on_forward(net, lambda module, args, output: {action})
+            return record
+
+        values = np.array({values}, "float32")
+        fw.expect_same_as_eager(lambda: fw.function(lambda x: x), add_hooks, values, gradients=False)
+"""
+RUNS_HOOKS_WHILE_TRACING = """
+    def compile(self, module, mode, example, folder):
+        module(*example)
+        return counted(self, module.body)
+    Toy.compile = compile
+"""
+
+
+@pytest.mark.parametrize(
+    ("compiler", "record", "action", "values", "outcome", "reason"),
+    [
+        ("", "{'calls': 0}", "record.update(calls=record['calls'] + 1)", "[1]", "pass", ""),
+        ("", "{'outputs': []}", "record['outputs'].append(output)", "[1, np.nan]", "pass", ""),
+        ("", "{'calls': 0}", "None", "[1]", "error", "the hooks change nothing"),
+        ("", "[]", "record.append(np.nan)", "[1]", "error", "the hooks change nothing"),
+        ("", "[]", "record.append(1)", "[np.nan]", "error", "all NaN"),
+        ("", "[]", "record.append(1)", "[]", "error", "the output is empty"),
+        ("", "[]", "1 / 0", "[1]", "error", "the reference, raised ZeroDivisionError"),
+        (RUNS_HOOKS_WHILE_TRACING, "[]", "record.append(output)", "[1]", "fail", "in the second step"),
+        (RUNS_HOOKS_WHILE_TRACING, "{}", "record.update(fired=True)", "[1]", "fail", "in the second step"),
+    ],
+)
+def test_a_comparison_of_nothing_does_not_pass(suite, compiler, record, action, values, outcome, reason):
+    suite.adapter(compiler)
+    suite.cases(RECORDING.format(record=record, action=action, values=values))
+
+    case = suite.only("--mode=aot_eager")
+
+    assert case["outcome"] == outcome, case["reason"]
+    assert reason in (case["reason"] or "")

@@ -183,3 +183,47 @@ def test_an_entry_must_name_a_real_feature(suite):
     result = suite.run()
     assert result.ret == pytest.ExitCode.USAGE_ERROR
     assert 'the suite has no feature "savin"; did you mean "saving"?' in result.stderr.str()
+
+
+SWITCHED_OFF = "Toy.compile = lambda self, module, *rest: module"
+FLOAT64_ELSEWHERE = 'Toy.tensor = lambda self, array: Tensor(array, "host" if array.dtype == "float64" else "cpu")'
+COMPILED_CASE = '@compiled_too\ndef test_case(fw): fw.expect("output", fw.forward(fw.scale(3), X), 3 * X)'
+RAISING_CASE = "@compiled_too\ndef test_case(fw): fw.forward(fw.function(lambda x: {}['key']), X)"
+FLOAT64_CASE = 'def test_case(fw): fw.expect("tensor", fw.tensor(X.astype("float64")), {"float64": X})'
+KEY_ERROR = '[[entry]]\ncases = ["case"]\nkind = "raises"\nreason = "Known."\nexception = "KeyError"\nmessage = "key"\n'
+
+
+def entry_for(feature):
+    return f'[[entry]]\nfeatures = ["{feature}"]\nreason = "Known."\n'
+
+
+@pytest.mark.parametrize(
+    ("fault", "case", "entry", "mode"),
+    [
+        (SWITCHED_OFF, COMPILED_CASE, entry_for("aot_eager"), "aot_eager"),
+        (SWITCHED_OFF, RAISING_CASE, KEY_ERROR, "aot_eager"),
+        (FLOAT64_ELSEWHERE, FLOAT64_CASE, entry_for("float64"), "eager"),
+    ],
+)
+def test_no_entry_excuses_a_mode_or_a_device_that_did_not_run(suite, fault, case, entry, mode):
+    suite.adapter(fault)
+    suite.cases(case)
+    suite.expectations(entry)
+
+    result = suite.run(f"--mode={mode}")
+    assert result.outcomes == {("case", mode): "error"}
+    assert "did not run as asked" in result.cases["case", mode]["reason"]
+    assert proposal(result) is None
+
+
+def test_an_entry_for_a_feature_does_not_excuse_the_cases_own_stray_tensor(suite):
+    suite.cases("""
+        def test_case(fw):
+            stray = fw.tensor(X)
+            stray.device = "host"
+            fw.expect("tensor", stray, X)
+            fw.autocast()
+    """)
+    suite.expectations(entry_for("autocast"))
+
+    assert suite.only()["reason"] == "a tensor lay on host, not on cpu"

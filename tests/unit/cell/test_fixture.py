@@ -69,14 +69,23 @@ def test_a_fixtures_checks_count(suite, fixture, outcome):
     assert suite.only()["outcome"] == outcome
 
 
-def test_a_session_still_hears_native_warnings_in_the_case(suite):
-    suite.adapter("""
-        from hookmatrix_cell.adapters.observing import native_stderr
-        Toy.session = lambda self, mode, log: native_stderr(log)
-    """)
-    suite.cases(f'def test_case(fw): os.write(2, b"hook dropped"); {WRONG}')
+@pytest.mark.parametrize("capture", ["fd", "no"])
+@pytest.mark.parametrize(
+    ("text", "outcome"),
+    [
+        ("[W102 10:00:00.1 engine.cpp:12] a hook is dropped", "fail"),
+        ("W0102 10:00:00.1 7 hook.cc:12] a hook is dropped", "fail"),
+        ("[WARNING] PIPELINE(7): a hook is dropped", "fail"),
+        ("[w 0102 10:00:00.1 7 grad.cc:12] a hook is dropped", "fail"),
+        ("[WARNING] the disk is slow", "pass"),
+        ("my hook ran", "pass"),
+    ],
+)
+def test_a_warning_from_native_code_counts(suite, capture, text, outcome):
+    suite.cases(f"def test_case(fw): os.write(2, {text.encode()}); fw.expect_no_warning()")
 
-    assert suite.only("--capture=fd")["kind"] == "warns"
+    case = suite.only(f"--capture={capture}")
+    assert (case["outcome"], case["kind"]) == (outcome, "warns" if outcome == "fail" else None)
 
 
 def test_an_api_that_a_fixture_does_not_find_is_unsupported(suite):

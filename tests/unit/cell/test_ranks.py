@@ -75,8 +75,8 @@ def test_trouble_on_one_rank_costs_one_case_and_leaves_no_process(suite, rank, a
     assert not any(map(is_running, pids(suite)))
 
 
-def test_cases_share_one_pair_of_processes_in_our_group(suite):
-    suite.cases(CASES.format(rank=0, action=f'fw.expect("group", os.getpgrp(), {os.getpgrp()})'))
+def test_cases_share_one_pair_of_processes(suite):
+    suite.cases(CASES.format(rank=0, action="pass"))
 
     assert set(suite.run().outcomes.values()) == {"pass"}
     assert len(pids(suite) - {os.getpid()}) == 2

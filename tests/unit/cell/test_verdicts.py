@@ -5,8 +5,6 @@ import xml.etree.ElementTree as ET
 
 import pytest
 
-from hookmatrix_cell.verdicts.trial import Trial
-
 pytestmark = pytest.mark.slow
 
 ENTRY = '[[entry]]\ncases = ["case"]\nreason = "Known."\n'
@@ -199,7 +197,9 @@ def test_verdict_carries_the_entry_and_the_values(suite):
     assert ET.parse(suite.pytester.path / "junit.xml").find(".//skipped").get("message") == "differs (silent): Known."
 
 
-@pytest.mark.parametrize("use", ['fw.expect("tensor", stray, X)', "fw.on_forward(net, print); fw.forward(net, stray)"])
+@pytest.mark.parametrize(
+    "use", ['fw.expect("tensor", stray, X)', "fw.on_forward(net, fw.spy()[0]); fw.forward(net, stray)"]
+)
 def test_no_entry_excuses_a_tensor_on_another_device(suite, use):
     suite.cases(f"""
         def test_case(fw):
@@ -250,7 +250,7 @@ def test_a_modes_departure_counts_only_if_eager_mode_works(suite, in_eager, outc
 
 def test_crash_before_the_case_is_not_the_expected_crash(suite):
     suite.cases(f"""
-        if "HOOKMATRIX_CHILD_CHANNEL" in os.environ:
+        if "_HOOKMATRIX_CHILD" in os.environ:
             {SEGFAULT}
         def test_case(fw): {RIGHT}
     """)
@@ -302,16 +302,19 @@ def test_a_failure_shows_the_line_of_its_first_wrong_check(suite):
     suite.run().stdout.fnmatch_lines(["*test_topic.py*, in test_case", f"    {WRONG}"], consecutive=True)
 
 
-def test_a_journal_cut_off_in_a_line_gives_the_trial_before_it(tmp_path):
-    journal = tmp_path / "journal"
-    first = Trial(warnings=["one\nof two lines"])
-    first.write(journal)
-    whole = journal.stat().st_size
-    Trial(warnings=["two"]).write(journal)
-    assert Trial.read(journal).warnings == ["two"]
+@pytest.mark.parametrize(
+    ("error", "outcome"),
+    [
+        ('TypeError("the hook returned a wrong number of gradients")', "pass"),
+        ('ZeroDivisionError("the hook returned a wrong number of gradients")', "fail"),
+        ('RuntimeError("out of memory")', "fail"),
+        ("AssertionError()", "fail"),
+    ],
+)
+def test_only_the_frameworks_refusal_passes_for_one(suite, error, outcome):
+    suite.cases(f"""
+        def act(): raise {error}
+        def test_case(fw): fw.expect_refusal("error", act, about="hook.*number")
+    """)
 
-    journal.write_bytes(journal.read_bytes()[: whole + 10])
-    assert Trial.read(journal) == first
-
-    journal.write_bytes(journal.read_bytes()[:10])
-    assert Trial.read(journal) == Trial()
+    assert suite.only()["outcome"] == outcome
