@@ -256,6 +256,10 @@ class Adapter(abc.ABC):
         """What runs the module in a mode other than eager. Each real run must add to `compiled_runs`."""
         raise NotImplementedError(f"{type(self).__name__} lists the mode {mode} but does not define compile()")
 
+    def note_error(self) -> None:
+        """Called when an exception has come out of the framework. Set `is_spoilt` if that may leave state behind."""
+        return
+
     def counting_runs(self, mode: str) -> contextlib.AbstractContextManager[Any]:
         """A context around each run of a model. By its end, `compiled_runs` must count what ran in it."""
         return contextlib.nullcontext()

@@ -233,6 +233,10 @@ class MindSporeAdapter(Adapter):
                 stack.callback(ms.set_context, jit_syntax_level=ms.get_context("jit_syntax_level"))
             yield
 
+    def note_error(self) -> None:
+        # A backward hook that raises at the very end of a pass is run again by every later pass, of any model.
+        self.is_spoilt = True
+
     def _look_for_leftovers(self) -> None:
         # An exception inside a function that is being differentiated leaves MindSpore recording gradients.
         if _API._pynative_executor.grad_flag():
@@ -301,8 +305,7 @@ class MindSporeAdapter(Adapter):
         try:
             (_, output), grads = ms.value_and_grad(loss, positions, trainable or None, has_aux=True)(*inputs)
         except Exception:
-            # A backward hook that raises at the very end of a pass is run again by every later pass, of any model.
-            self.is_spoilt = True
+            self.note_error()  # the case may catch it
             raise
         if for_inputs and trainable:
             of_inputs, of_weights = grads

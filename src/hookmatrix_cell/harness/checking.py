@@ -67,6 +67,7 @@ class Checking(State):
         try:
             result = action()
         except error as raised:
+            self.adapter.note_error()
             if saying not in str(raised) or is_adapters_own(raised, type(self.adapter)):
                 raise
             self._add(label, wanted, wanted, right=True)
@@ -81,6 +82,7 @@ class Checking(State):
         try:
             result = action()
         except _REFUSALS as raised:
+            self.adapter.note_error()
             if not re.search(about, str(raised), re.IGNORECASE) or is_adapters_own(raised, type(self.adapter)):
                 raise
             self._add(label, "an error", "an error", right=True)

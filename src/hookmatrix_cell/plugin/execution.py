@@ -100,6 +100,7 @@ class Run:
     def _record_error(self, error: BaseException) -> None:
         self.trial.traceback = traceback.format_exc(limit=-30)
         self.fw.scene = self.fw.scene or error.__traceback__
+        self.fw.adapter.note_error()
         adapter_class = type(self.fw.adapter)
         if is_adapters_own(error, adapter_class):
             self.trial.mistakes.append(
