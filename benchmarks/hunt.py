@@ -51,27 +51,28 @@ def hunt_against_hypothesis(folder: Path, count: int) -> Iterator[Figure]:
     """The same grammar, drawn and shrunk by Hypothesis. The reference stands in for a framework with a defect."""
     from hypothesis import HealthCheck, Phase, find, given, settings, strategies
 
+    from hookmatrix_cell.frameworks import loading
     from hookmatrix_cell.programs import tree
-    from hookmatrix_cell.programs.dialects import DIALECTS
     from hookmatrix_cell.programs.generation import draw_program, numbered_program
     from hookmatrix_cell.programs.reference.prediction import predict
-    from hookmatrix_cell.programs.reference.run import NoOpinion
+    from hookmatrix_cell.programs.reference.run import NoRightAnswer
     from hookmatrix_cell.programs.shrinking import shrink
+    from hookmatrix_cell.protocol.stack import Stack
 
-    dialect = DIALECTS["torch"]("eager", "cpu")
+    syntax = loading.syntax_of(Stack(framework="torch"), "eager")
     below = [strategies.integers(0, limit) for limit in range(200)]
     options = {"database": None, "deadline": None, "derandomize": True, "suppress_health_check": list(HealthCheck)}
 
     @strategies.composite
     def programs(draw):
-        return draw_program(lambda limit: draw(below[limit - 1]), dialect.features, compiles=False)
+        return draw_program(lambda limit: draw(below[limit - 1]), syntax.features, compiles=False)
 
     draws = 100 * count
     started = time.process_time()
     settings(max_examples=draws, phases=[Phase.generate], **options)(given(programs())(lambda program: None))()
     theirs = (time.process_time() - started) / draws
     started = time.process_time()
-    own_programs = [numbered_program(0, number, dialect.features, compiles=False) for number in range(draws)]
+    own_programs = [numbered_program(0, number, syntax.features, compiles=False) for number in range(draws)]
     ours = (time.process_time() - started) / draws
     measured = f"{ours * 1000:.1f} ms, against {theirs * 1000:.1f} ms with Hypothesis"
     yield Figure("Drawing one program", measured, "less than Hypothesis", ours < theirs)
@@ -80,8 +81,8 @@ def hunt_against_hypothesis(folder: Path, count: int) -> Iterator[Figure]:
 
     def fails(program):
         try:
-            traits = predict(program, dialect.setting).traits
-        except NoOpinion:
+            traits = predict(program, syntax.setting).traits
+        except NoRightAnswer:
             return False
         is_failure = any({"tensor", "on_view", "added_in_module"} <= each for each in traits)
         # Count the programs that a framework would have to run, from the first failure on.

@@ -14,9 +14,10 @@ from packaging.version import Version
 CHECKOUT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(CHECKOUT / "src"))
 
+from hookmatrix_cell.frameworks import FRAMEWORKS  # noqa: E402
 from hookmatrix_cell.protocol import expectation_file  # noqa: E402
 from hookmatrix_cell.protocol.expectations import Cause  # noqa: E402
-from hookmatrix_cell.protocol.frameworks import FRAMEWORKS  # noqa: E402
+from hookmatrix_cell.protocol.modes import Family  # noqa: E402
 
 NOTICE = "<!-- Written by scripts/generate_docs.py. Change the cases or the expectations, not this page. -->"
 # A behaviour with more cases than this is shown by the parts of its parameters, not case by case.
@@ -130,7 +131,10 @@ def topics(cells):
 def catalogue(cells):
     found = list(topics(cells))
     behaviours = [cases for _, _, by_name in found for cases in by_name.values()]
-    modes = [(name, ", ".join(f.compiled) or "none", ", ".join(f.saved) or "none") for name, f in FRAMEWORKS.items()]
+    modes = [
+        (name, *(", ".join(spec.modes_in(family)) or "none" for family in (Family.COMPILED, Family.SAVED)))
+        for name, spec in FRAMEWORKS.items()
+    ]
     yield CATALOGUE.format(
         notice=NOTICE,
         behaviours=len(behaviours),
@@ -142,9 +146,9 @@ def catalogue(cells):
         for name, cases in by_name.items():
             runs = [run for runs in cases.values() for run in runs]
             families = [
-                family
-                for family in ("compiled", "saved")
-                if any(run["mode"] in getattr(FRAMEWORKS[run["cell"]["framework"]], family) for run in runs)
+                family.name.lower()
+                for family in (Family.COMPILED, Family.SAVED)
+                if any(run["mode"] in FRAMEWORKS[run["cell"]["framework"]].modes_in(family) for run in runs)
             ]
             frameworks = list(dict.fromkeys(run["cell"]["framework"] for run in runs))
             only = "" if len(frameworks) == len(FRAMEWORKS) else ", ".join(frameworks)
@@ -193,7 +197,7 @@ def groups_of(framework, cells):
     """An entry that names no cause is grouped by its reason."""
     groups, by_reason = {}, {}
     for path in sorted((CHECKOUT / "tests" / "hooks").rglob(f"expectations/{framework}.toml")):
-        file = expectation_file.read(path, SpecifierSet)
+        file = expectation_file.read(path, FRAMEWORKS, SpecifierSet)
         for entry in file.entries:
             cause = file.causes.get(entry.cause) or Cause(name="", summary=entry.reason, link=entry.link)
             group = groups.setdefault(entry.cause or entry.reason, Group(cause))
@@ -222,7 +226,7 @@ def cause_row(framework, group):
     shows = ", ".join(group.kinds).replace("silent", "**silent**")
     if group.category == "Unsupported":
         shows = "fails without hooks" if any(entry.scope.features for entry in group.entries) else "no API"
-    modes = [mode for mode in FRAMEWORKS[framework].modes if any(case["mode"] == mode for case in group.results)]
+    modes = [mode for mode in FRAMEWORKS[framework].mode_names if any(case["mode"] == mode for case in group.results)]
     ranges = [entry.scope.versions.get(framework, "") for entry in group.entries]
     return [" ".join(parts), shows, ", ".join(modes), len(group.results) or "none", *since_and_until(ranges)]
 

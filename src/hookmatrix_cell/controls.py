@@ -5,17 +5,16 @@ from __future__ import annotations
 import copy
 import dataclasses
 import pickle
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from hookmatrix_cell.adapters.lookup import Hook, look_up
 from hookmatrix_cell.features import Feature, control, control_in_each_mode, control_on_ranks
+from hookmatrix_cell.frameworks.base.lookup import look_up
+from hookmatrix_cell.harness import Harness
 from hookmatrix_cell.inputs import G, X, Y
-from hookmatrix_cell.protocol.frameworks import EAGER, Framework
-
-if TYPE_CHECKING:
-    from hookmatrix_cell.harness import Harness
+from hookmatrix_cell.protocol.hook_kinds import Hook
+from hookmatrix_cell.protocol.modes import Family, Mode
 
 # Small whole numbers are exact in bfloat16.
 _BATCH = np.array([[1, 2], [3, -1]], "float32")
@@ -23,13 +22,13 @@ _WEIGHT = np.array([[2, 1], [-1, 3]], "float32")
 _THIRDS = np.array([1, -2]) / 3
 
 
-def of_mode(framework: Framework, mode: str) -> list[Feature]:
+def of_mode(mode: Mode) -> list[Feature]:
     """What a case leans on by running in this mode. The saved modes share one feature."""
-    if mode == EAGER:
+    if mode.family is Family.EAGER:
         return []
-    if mode in framework.saved:
+    if mode.family is Family.SAVED:
         return [saving]
-    return [dataclasses.replace(_compiling, name=mode)]
+    return [dataclasses.replace(_compiling, name=mode.name)]
 
 
 def _check_outputs(fw: Harness) -> None:

@@ -5,25 +5,22 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from hookmatrix_cell.harness import Harness
+from typing import Any
 
 
 @dataclass(frozen=True, kw_only=True)
 class Feature:
     name: str
     summary: str
-    control: Callable[[Harness], object]
-    """Uses the feature with no hook, and checks the result as a case does."""
+    control: Callable[[Any], object]
+    """Takes `fw`, uses the feature with no hook, and checks the result as a case does."""
     in_each_mode: bool = False
     """Whether the control runs in the mode of the case. Otherwise it runs in eager mode."""
     on_ranks: bool = False
     """Whether the control runs on two ranks."""
 
 
-def control(function: Callable[[Harness], object], *, in_each_mode: bool = False, on_ranks: bool = False) -> Feature:
+def control(function: Callable[[Any], object], *, in_each_mode: bool = False, on_ranks: bool = False) -> Feature:
     """Make a feature of a function that checks it with no hook. The feature takes the function's name."""
     summary = " ".join((inspect.getdoc(function) or "").split())
     return Feature(
@@ -31,9 +28,9 @@ def control(function: Callable[[Harness], object], *, in_each_mode: bool = False
     )
 
 
-def control_in_each_mode(function: Callable[[Harness], object]) -> Feature:
+def control_in_each_mode(function: Callable[[Any], object]) -> Feature:
     return control(function, in_each_mode=True)
 
 
-def control_on_ranks(function: Callable[[Harness], object]) -> Feature:
+def control_on_ranks(function: Callable[[Any], object]) -> Feature:
     return control(function, on_ranks=True)

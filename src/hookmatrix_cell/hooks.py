@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hookmatrix_cell.adapters.base import Tensor
+    from hookmatrix_cell.frameworks.base.adapter import Tensor
 
 
 def observe(*args: Any) -> None:

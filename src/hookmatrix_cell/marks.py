@@ -3,6 +3,8 @@
 import pytest
 
 from hookmatrix_cell.features import Feature
+from hookmatrix_cell.protocol.capabilities import Capability
+from hookmatrix_cell.protocol.hook_kinds import Hook
 from hookmatrix_cell.sites import BACKWARD, BACKWARD_PRE, FORWARD, FORWARD_PRE, PARAMETER, Site
 
 compiled_too = pytest.mark.also_in("compiled")
@@ -20,7 +22,7 @@ in_python_modes = pytest.mark.also_in("python")
 eager_only = pytest.mark.eager_only
 """For one parameter of a case: leave out the other modes."""
 
-not_in_sot = pytest.mark.not_in("sot")
+not_in_sot = pytest.mark.requires.with_args(Capability.HARNESS_CALLS)
 """For a case that Paddle's SOT cannot trace even without hooks, as when the model calls the harness."""
 
 on_two_ranks = pytest.mark.on_two_ranks
@@ -33,6 +35,11 @@ needs_no_hook = pytest.mark.needs_no_hook
 def needs(*features: Feature) -> pytest.MarkDecorator:
     """The case leans on these features. Their controls run before it."""
     return pytest.mark.needs_features.with_args(*features)
+
+
+def requires(*needed: Capability | Hook) -> pytest.MarkDecorator:
+    """The case exists only for the frameworks, and in the modes, that have these capabilities and kinds of hook."""
+    return pytest.mark.requires.with_args(*needed)
 
 
 def only_on(*frameworks: str) -> pytest.MarkDecorator:

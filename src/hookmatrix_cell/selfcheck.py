@@ -11,12 +11,14 @@ import dataclasses
 import sys
 from collections.abc import Iterator
 
-from hookmatrix_cell import adapters, controls, sites
-from hookmatrix_cell.adapters import EAGER, Adapter
+from hookmatrix_cell import controls, sites
 from hookmatrix_cell.features import Feature
+from hookmatrix_cell.frameworks import loading
+from hookmatrix_cell.frameworks.base.adapter import Adapter
 from hookmatrix_cell.harness import Harness
 from hookmatrix_cell.inputs import X
 from hookmatrix_cell.plugin import execution
+from hookmatrix_cell.protocol.modes import EAGER
 from hookmatrix_cell.protocol.outcomes import Outcome
 from hookmatrix_cell.protocol.stack import Stack
 from hookmatrix_cell.verdicts import judging
@@ -35,8 +37,8 @@ def main() -> int:
         framework=options.framework, device=options.device, setup=tuple(options.setup), adapter=options.adapter
     )
     try:
-        adapter = adapters.load(stack)
-    except adapters.LoadError as error:
+        adapter = loading.load(stack)
+    except loading.LoadError as error:
         parser.exit(2, f"{error}\n{error.__cause__ or ''}\n")
 
     probe = adapter.probe()
@@ -53,8 +55,8 @@ def _checks(adapter: Adapter) -> Iterator[tuple[Feature, str]]:
     for feature in controls.BY_NAME.values():
         if not feature.on_ranks and feature is not controls.saving:
             yield feature, EAGER
-    for mode in adapter.framework.modes:
-        for feature in controls.of_mode(adapter.framework, mode):
+    for mode in adapter.spec.mode_names:
+        for feature in controls.of_mode(adapter.spec.mode(mode)):
             yield dataclasses.replace(feature, name="compile"), mode
     for site in (sites.FORWARD_PRE, sites.FORWARD, sites.BACKWARD_PRE, sites.BACKWARD, sites.PARAMETER):
         yield _firing_at(site), EAGER

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hookmatrix_cell import hooks
-from hookmatrix_cell.adapters.base import Function, Module, Tensor
+from hookmatrix_cell.frameworks.base.adapter import Function, Module, Tensor
+from hookmatrix_cell.harness import Harness
+from hookmatrix_cell.harness.hooking import Handle
 from hookmatrix_cell.inputs import G, X
-
-if TYPE_CHECKING:
-    from hookmatrix_cell.harness import Harness
-    from hookmatrix_cell.harness.hooking import Handle
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,7 +18,7 @@ from pathlib import Path
 CHECKOUT = Path(__file__).resolve().parents[2]
 sys.path.insert(1, str(CHECKOUT / "src"))
 
-from hookmatrix_cell.protocol.frameworks import FRAMEWORKS  # noqa: E402
+from hookmatrix_cell.frameworks import FRAMEWORKS  # noqa: E402
 from hookmatrix_cell.verdicts import expectations  # noqa: E402
 
 RIGHT, SHOWS = 0, 1

@@ -13,8 +13,8 @@ import numpy as np
 from planting import Fault
 
 from hookmatrix_cell import hooks
-from hookmatrix_cell.adapters import FRAMEWORKS
-from hookmatrix_cell.adapters.lookup import Hook
+from hookmatrix_cell.frameworks import FRAMEWORKS
+from hookmatrix_cell.protocol.hook_kinds import Event, Hook, Target
 
 # Each distortion takes the adapter and a hook, and gives what is registered in its place.
 
@@ -133,22 +133,25 @@ _OF_REGISTRATION = (*_REMOVAL, third_goes_before_second)
 _ANY = (fires_twice, fires_only_once, skips_tenth_call, error_swallowed, kept_alive, *_OF_REGISTRATION)
 _REPLACING = (*_ANY, result_ignored, arguments_stale, float64_rounded, zeros_ignored)
 _ON_MODULES = (*_REPLACING, skipped_in_evaluation)
-_BY_KIND = {
-    **dict.fromkeys((Hook.FORWARD_PRE, Hook.FORWARD, Hook.BACKWARD), _ON_MODULES),
-    **dict.fromkeys((Hook.BACKWARD_PRE, Hook.TENSOR), _REPLACING),
-    **dict.fromkeys((Hook.POST_ACCUMULATE, Hook.STEP_PRE, Hook.STEP_POST), _ANY),
-    **dict.fromkeys((Hook.STATE_DICT_PRE, Hook.STATE_DICT_POST, Hook.LOAD_PRE, Hook.LOAD_POST), _ANY),
-    **dict.fromkeys((Hook.GLOBAL_FORWARD_PRE, Hook.GLOBAL_FORWARD), _ON_MODULES),
-    **dict.fromkeys((Hook.GLOBAL_BACKWARD_PRE, Hook.GLOBAL_BACKWARD), _ON_MODULES),
-    **dict.fromkeys((Hook.GLOBAL_STEP_PRE, Hook.GLOBAL_STEP_POST), _ANY),
-    **dict.fromkeys((Hook.GLOBAL_BUFFER, Hook.GLOBAL_PARAMETER, Hook.GLOBAL_CHILD), (*_ANY, result_ignored)),
-}
+# The plain backward hook is another name for the full one, except in torch, which deprecates it.
+_KINDS = [kind for kind in Hook if kind.target not in {Target.NODE, Target.CALL} and kind is not Hook.PLAIN_BACKWARD]
+
+
+def _distortions_of(kind):
+    if not kind.may_replace:
+        return _ANY
+    if kind.event is Event.REGISTRATION:
+        return (*_ANY, result_ignored)
+    # Jittor does not give a backward pre-hook its module.
+    if kind.parameters[0] == "module" and kind is not Hook.BACKWARD_PRE:
+        return _ON_MODULES
+    return _REPLACING
 
 
 def faults(adapter):
     for kind, owner, name in _registrations(adapter):
         has_handles = _gives_handle(adapter, kind)
-        for distortion in _BY_KIND[kind]:
+        for distortion in _distortions_of(kind):
             if has_handles or distortion not in (*_REMOVAL, kept_alive):
                 plant = functools.partial(_distort, adapter, owner, name, distortion)
                 yield Fault(name=f"{kind.name.lower()}.{distortion.__name__}", plant=plant, wraps_hooks=True)
@@ -178,7 +181,7 @@ def no_hooks(adapter):
         with mock.patch.multiple(adapter, **inert), mock.patch.multiple(hooks, **direct):
             yield
 
-    modes = tuple(mode for framework in FRAMEWORKS.values() for mode in framework.modes)
+    modes = tuple(mode for framework in FRAMEWORKS.values() for mode in framework.mode_names)
     return Fault(name="no_hooks", plant=plant, modes=modes)
 
 
@@ -201,16 +204,16 @@ def _distort(adapter, owner, name, distortion):
 def _target(adapter, kind):
     """Something that takes hooks of this kind, or None for a global one."""
     module = adapter.scale(np.ones(2, "float32"))
-    if kind in {Hook.TENSOR, Hook.POST_ACCUMULATE}:
+    if kind.target is Target.TENSOR:
         return module.weight
-    if kind in {Hook.STEP_PRE, Hook.STEP_POST}:
+    if kind.target is Target.OPTIMIZER:
         return adapter.sgd(adapter.parameters(module), 1.0)
-    return None if kind.name.startswith("GLOBAL") else module
+    return None if kind.target is Target.GLOBAL else module
 
 
 def _registrations(adapter):
     """Each kind of hook that the framework has, with the class or namespace that registers it and the name there."""
-    for kind in _BY_KIND:
+    for kind in _KINDS:
         target, name = _target(adapter, kind), adapter.hook_names.get(kind, kind.value)
         owners = [adapter.global_namespace(kind)] if target is None else reversed(type(target).__mro__)
         if isinstance(target, adapter.tensor_type):

@@ -17,7 +17,7 @@ import pytest
 from _pytest.runner import runtestprotocol
 from planting import CannotPlant, Fault
 
-from hookmatrix_cell import adapters
+from hookmatrix_cell.frameworks import loading
 from hookmatrix_cell.plugin import CASE_RUNNER, children, collection
 from hookmatrix_cell.protocol.outcomes import Outcome
 from hookmatrix_cell.protocol.stack import Stack
@@ -33,7 +33,7 @@ def pytest_addoption(parser):
 
 
 def _adapter_and_faults(option):
-    adapter = adapters.load(Stack(framework=option.hookmatrix_framework, device=option.hookmatrix_device))
+    adapter = loading.load(Stack(framework=option.hookmatrix_framework, device=option.hookmatrix_device))
     return adapter, catalogue.all_faults(option.hookmatrix_framework, adapter)
 
 

@@ -14,7 +14,8 @@ def main():
     sys.path.insert(1, str(CHECKOUT / "src"))
     import pytest
 
-    from hookmatrix_cell.adapters import DEVICES, FRAMEWORKS
+    from hookmatrix_cell.frameworks import FRAMEWORKS
+    from hookmatrix_cell.protocol.stack import DEVICES
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--framework", required=True, choices=list(FRAMEWORKS))

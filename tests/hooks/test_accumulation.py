@@ -1,7 +1,6 @@
 """Hooks around the gradient that is stored on a parameter."""
 
-from hookmatrix_cell import hooks
-from hookmatrix_cell.adapters.lookup import Hook
+from hookmatrix_cell import Hook, hooks
 from hookmatrix_cell.inputs import G, X, Y
 from hookmatrix_cell.marks import compiled_too, in_python_modes
 

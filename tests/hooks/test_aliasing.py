@@ -2,11 +2,11 @@
 
 import pytest
 
-from hookmatrix_cell import hooks
+from hookmatrix_cell import Capability, hooks
 from hookmatrix_cell.crossing import Settings, check_change, check_observer
 from hookmatrix_cell.features import control, control_in_each_mode
 from hookmatrix_cell.inputs import G, X
-from hookmatrix_cell.marks import at_module_sites, in_python_modes, in_quick_modes, needs, not_in, not_on
+from hookmatrix_cell.marks import at_module_sites, in_python_modes, in_quick_modes, needs, requires
 
 SETTINGS = Settings()
 
@@ -118,7 +118,7 @@ def tripled(x):
 
 
 @in_quick_modes
-@not_in("compiled_autograd")
+@requires(Capability.FORWARD_PASS)
 @pytest.mark.parametrize(
     "has_weight",
     [
@@ -197,7 +197,7 @@ def test_hook_on_a_returned_value_sees_its_use_inside(fw):
         pytest.param(hooked_view_of_input, 2, id="view_of_the_input"),
         pytest.param(hooked_view_and_its_base, 6, id="view_and_its_base"),
         pytest.param(hooked_value_and_its_use, 12, id="value_and_its_use"),
-        pytest.param(hooked_input_returned, 6, id="the_input", marks=not_on("jittor")),
+        pytest.param(hooked_input_returned, 6, id="the_input", marks=requires(Capability.LEAF_HOOKS)),
     ],
 )
 def test_hook_on_a_value_that_the_model_returns(fw, body, slope):

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from hookmatrix_cell import hooks
-from hookmatrix_cell.adapters.lookup import Hook
+from hookmatrix_cell import Hook, hooks
 from hookmatrix_cell.inputs import G, X, Y
 from hookmatrix_cell.marks import at_backward_sites, compiled_too, in_every_mode, in_python_modes, needs_no_hook
 

@@ -4,8 +4,7 @@ import itertools
 
 import pytest
 
-from hookmatrix_cell import hooks
-from hookmatrix_cell.adapters.lookup import Hook
+from hookmatrix_cell import Capability, Hook, hooks
 from hookmatrix_cell.crossing import reference
 from hookmatrix_cell.crossing.checks import attach_change, attach_observer
 from hookmatrix_cell.crossing.kinds import KINDS, WEIGHT_KINDS
@@ -18,8 +17,8 @@ from hookmatrix_cell.marks import (
     in_python_modes,
     in_quick_modes,
     needs_no_hook,
-    not_on,
     only_on,
+    requires,
 )
 
 CHANGING = [kind for kind in KINDS if kind.result]
@@ -137,7 +136,7 @@ def test_global_hook_may_remove_a_local_one(fw, site):
 
 
 @in_python_modes
-@not_on("paddle", "jittor")
+@requires(Hook.BACKWARD, Capability.UNUSED_OUTPUTS)
 def test_backward_hooks_on_a_module_with_an_unused_output(fw):
     """Observing backward hooks fire once each, and leave the gradient, when the loss uses one of two outputs."""
     calls = []
@@ -160,7 +159,7 @@ def test_backward_hooks_on_a_module_with_an_unused_output(fw):
     fw.expect("calls", len(calls), 2)
 
 
-@not_on("paddle")
+@requires(Hook.BACKWARD_PRE)
 def test_backward_pre_hook_on_a_first_layer_causes_no_warning(fw):
     """A pre-hook needs no gradient of the input, so an input without one is no reason to warn."""
     leaf = fw.scale(3)

@@ -6,8 +6,7 @@ import functools
 import numpy as np
 import pytest
 
-from hookmatrix_cell import controls, hooks
-from hookmatrix_cell.adapters.lookup import Hook
+from hookmatrix_cell import Capability, Hook, controls, hooks
 from hookmatrix_cell.crossing import Settings, check_change
 from hookmatrix_cell.crossing.kinds import GLOBAL_KINDS, KINDS
 from hookmatrix_cell.features import control, control_in_each_mode
@@ -20,11 +19,11 @@ from hookmatrix_cell.marks import (
     in_quick_modes,
     needs,
     not_in,
-    not_on,
     only_on,
+    requires,
 )
 
-FORWARD_ONLY = not_in("compiled_autograd")
+FORWARD_ONLY = requires(Capability.FORWARD_PASS)
 UNCOMPILABLE = {kind.name for kind in KINDS if not kind.plus_one}
 BREAKS = Settings(only_on("torch", "paddle"), FORWARD_ONLY)
 WRAPPERS = Settings()
@@ -299,7 +298,7 @@ def test_hook_reads_its_state_anew_at_each_call(fw):
 @in_python_modes
 @FORWARD_ONLY
 @at_forward_sites
-@not_on("jittor")
+@requires(Capability.HOOK_OPTIONS)
 @needs(controls.prepend_option)
 def test_hook_prepended_after_the_first_call_goes_first(fw, site):
     """The order of hooks is noticed when it changes, though the same two functions remain."""

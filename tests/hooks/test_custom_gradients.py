@@ -1,7 +1,6 @@
 """Hooks beside functions with a hand-written gradient: `autograd.Function`, `PyLayer`, `bprop` and `jt.Function`."""
 
-from hookmatrix_cell import hooks
-from hookmatrix_cell.adapters.lookup import Hook
+from hookmatrix_cell import Hook, hooks
 from hookmatrix_cell.crossing import Settings, check_change, check_observer
 from hookmatrix_cell.crossing.kinds import WEIGHT_KINDS
 from hookmatrix_cell.crossing.reference import INPUT_GRADIENT, OUTPUT

@@ -4,14 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from hookmatrix_cell import hooks
-from hookmatrix_cell.adapters.lookup import Hook
+from hookmatrix_cell import Capability, Hook, hooks
 from hookmatrix_cell.crossing import Settings, check_change, check_observer
 from hookmatrix_cell.crossing.kinds import GRADIENT_KINDS, WEIGHT_KINDS
 from hookmatrix_cell.crossing.reference import INPUT_GRADIENT, OUTPUT, WEIGHT_GRADIENTS
 from hookmatrix_cell.features import control
 from hookmatrix_cell.inputs import G, X
-from hookmatrix_cell.marks import needs, not_on, only_on
+from hookmatrix_cell.marks import needs, only_on, requires
 
 SETTINGS = Settings()
 TORCH = only_on("torch")
@@ -151,7 +150,7 @@ def offloading_saved_tensors(fw, hooked):
 # Threads
 
 
-@SETTINGS.add(not_on("jittor"))  # Jittor is not meant to be called from a second thread
+@SETTINGS.add(requires(Capability.THREADS))  # Jittor is not meant to be called from a second thread
 def another_thread(fw, hooked):
     """A model is differentiated in another thread than the one that built it."""
     net = model(fw, hooked)
@@ -186,7 +185,7 @@ def inference_mode(fw, hooked):
         return {OUTPUT: fw.forward(net, X)}
 
 
-@SETTINGS.add(not_on("mindspore"))
+@SETTINGS.add(requires(Capability.ENABLING_GRADIENTS))
 def gradients_on_again(fw, hooked):
     """A model is built with gradient recording off, and differentiated where it is switched on again."""
     with fw.adapter.package.enable_grad():

@@ -3,15 +3,14 @@
 import numpy as np
 import pytest
 
-from hookmatrix_cell import hooks
-from hookmatrix_cell.adapters.lookup import Hook
+from hookmatrix_cell import Capability, Hook, hooks
 from hookmatrix_cell.crossing import Settings, check_change, check_observer, reference
 from hookmatrix_cell.crossing.checks import attach_change
 from hookmatrix_cell.crossing.kinds import KINDS, WEIGHT_KINDS
 from hookmatrix_cell.crossing.reference import INPUT_GRADIENT, OUTPUT, PLUS_ONE, WEIGHT_GRADIENTS
 from hookmatrix_cell.features import control_on_ranks
 from hookmatrix_cell.inputs import G, X, Y
-from hookmatrix_cell.marks import at_module_sites, needs, needs_no_hook, not_on, on_two_ranks, only_on
+from hookmatrix_cell.marks import at_module_sites, needs, needs_no_hook, on_two_ranks, only_on, requires
 
 SETTINGS = Settings()
 TORCH = only_on("torch")
@@ -164,7 +163,7 @@ def test_weight_hooks_fire_in_passes_with_and_without_sync(fw):
     fw.expect("calls", calls, [(G * own_input(fw),)] * 2)
 
 
-@not_on("jittor")  # its ranks need MPI
+@requires(Capability.RANKS)
 @on_two_ranks
 def test_hook_may_sum_a_gradient_over_the_ranks(fw):
     """A weight's hook can take part in a collective operation, whose result becomes the gradient."""

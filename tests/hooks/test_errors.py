@@ -2,8 +2,7 @@
 
 import pytest
 
-from hookmatrix_cell import hooks
-from hookmatrix_cell.adapters.lookup import Hook
+from hookmatrix_cell import Hook, hooks
 from hookmatrix_cell.inputs import G, X, Y
 from hookmatrix_cell.marks import at_backward_sites, at_every_site, at_forward_sites, compiled_too
 

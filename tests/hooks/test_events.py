@@ -6,8 +6,7 @@ import weakref
 
 import pytest
 
-from hookmatrix_cell import hooks
-from hookmatrix_cell.adapters.lookup import Hook
+from hookmatrix_cell import Hook, hooks
 from hookmatrix_cell.inputs import X
 
 GLOBAL = [kind for kind in Hook if kind.name.startswith("GLOBAL_")]

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from hookmatrix_cell import controls, hooks
-from hookmatrix_cell.adapters.lookup import Hook
+from hookmatrix_cell import Hook, controls, hooks
 from hookmatrix_cell.inputs import G, X, Y
 from hookmatrix_cell.marks import compiled_too, needs, only_on
 from hookmatrix_cell.sites import BACKWARD, BACKWARD_PRE, FORWARD, FORWARD_PRE

@@ -1,7 +1,6 @@
 """Hooks on the steps of the backward pass, and on several gradients at once."""
 
-from hookmatrix_cell import hooks
-from hookmatrix_cell.adapters.lookup import Hook
+from hookmatrix_cell import Hook, hooks
 from hookmatrix_cell.inputs import G, X, Y
 from hookmatrix_cell.marks import in_python_modes, not_in_sot
 

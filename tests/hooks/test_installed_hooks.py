@@ -9,11 +9,19 @@ from collections.abc import Callable
 import numpy as np
 import pytest
 
-from hookmatrix_cell import controls, hooks
-from hookmatrix_cell.adapters.lookup import Hook
+from hookmatrix_cell import Capability, Hook, controls, hooks
 from hookmatrix_cell.features import control
 from hookmatrix_cell.inputs import G, X, Y
-from hookmatrix_cell.marks import at_forward_sites, in_python_modes, needs, needs_no_hook, not_in, not_in_sot, only_on
+from hookmatrix_cell.marks import (
+    at_forward_sites,
+    in_python_modes,
+    needs,
+    needs_no_hook,
+    not_in,
+    not_in_sot,
+    only_on,
+    requires,
+)
 
 # Both are symmetric, so it does not matter whether a framework keeps a weight transposed.
 WEIGHT = np.array([[4, 0], [0, 1]], "float32")
@@ -113,7 +121,7 @@ def installed(fw, tool, weight=WEIGHT):
 
 @needs_no_hook
 @in_python_modes
-@not_in("compiled_autograd")
+@requires(Capability.FORWARD_PASS)
 @not_in_sot
 @with_each_tool
 def test_installed_hook_follows_loaded_weights(fw, tool):

@@ -1,7 +1,6 @@
 """Hooks on modules that are called with keyword arguments."""
 
-from hookmatrix_cell import hooks
-from hookmatrix_cell.adapters.lookup import Hook
+from hookmatrix_cell import Hook, hooks
 from hookmatrix_cell.inputs import X, Y
 from hookmatrix_cell.marks import compiled_too, in_every_mode, in_python_modes, not_in_sot
 

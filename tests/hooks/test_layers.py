@@ -7,11 +7,12 @@ from collections.abc import Callable
 import numpy as np
 import pytest
 
+from hookmatrix_cell import Hook
 from hookmatrix_cell.crossing.checks import attach_change, attach_observer
 from hookmatrix_cell.crossing.kinds import KINDS, first_of
 from hookmatrix_cell.crossing.reference import DOUBLED, Point
 from hookmatrix_cell.features import Feature
-from hookmatrix_cell.marks import needs, not_on, only_on
+from hookmatrix_cell.marks import needs, only_on, requires
 
 SHAPE = (2, 2, 2)
 INPUT = np.array([0.5, -1.25, 1.5, 0.75, -0.5, 1.0, 0.25, -1.5], "float32").reshape(SHAPE)
@@ -307,7 +308,7 @@ def last_state(output):
     return first_of(output[1])
 
 
-@not_on("paddle")
+@requires(Hook.BACKWARD)
 @crossed([layer for layer in LAYERS if layer.name in {"lstm", "gru"}], kinds_named("backward_pre", "backward"))
 def test_backward_hook_fires_when_only_the_state_is_used(fw, layer, kind):
     """A backward hook on a recurrent layer fires when the loss uses only its last hidden state."""

@@ -2,8 +2,7 @@
 
 import pytest
 
-from hookmatrix_cell import hooks
-from hookmatrix_cell.adapters.lookup import Hook
+from hookmatrix_cell import Hook, hooks
 from hookmatrix_cell.inputs import G, X
 
 STEP = 0.5 * G * X

@@ -6,14 +6,15 @@ import operator
 import numpy as np
 import pytest
 
+from hookmatrix_cell import Capability
 from hookmatrix_cell.crossing import Settings, check_change, check_observer
 from hookmatrix_cell.crossing.kinds import WEIGHT_KINDS
 from hookmatrix_cell.crossing.reference import INPUT_GRADIENT, OUTPUT
 from hookmatrix_cell.features import control
 from hookmatrix_cell.inputs import G, X
-from hookmatrix_cell.marks import in_quick_modes, needs, not_on, only_on
+from hookmatrix_cell.marks import in_quick_modes, needs, only_on, requires
 
-SETTINGS = Settings(not_on("jittor"))
+SETTINGS = Settings(requires(Capability.RECOMPUTATION))
 TORCH = only_on("torch")
 
 

@@ -5,11 +5,10 @@ import collections
 import numpy as np
 import pytest
 
-from hookmatrix_cell import controls, hooks
-from hookmatrix_cell.adapters.lookup import Hook
+from hookmatrix_cell import Capability, Hook, controls, hooks
 from hookmatrix_cell.features import control
 from hookmatrix_cell.inputs import G, X, Y
-from hookmatrix_cell.marks import at_backward_sites, at_every_site, needs, not_on, only_on
+from hookmatrix_cell.marks import at_backward_sites, at_every_site, needs, only_on, requires
 
 TABLE = np.stack([X, Y, G])
 ROWS = np.array([2, 0, 2], "int32")
@@ -49,7 +48,7 @@ def test_forward_hooks_on_an_embedding(fw):
     fw.expect("calls", calls, [({"int32": ROWS},)])
 
 
-@not_on("paddle")
+@requires(Hook.BACKWARD)
 @needs(embeddings)
 def test_backward_hooks_on_an_embedding(fw):
     """Indices have no gradient, and the pre-hook's change still reaches the table."""
@@ -211,7 +210,7 @@ STRUCTURES = {
 }
 
 
-@not_on("paddle")
+@requires(Hook.BACKWARD)
 @at_backward_sites
 @pytest.mark.parametrize(("pack", "pick"), STRUCTURES.values(), ids=STRUCTURES)
 def test_backward_hook_fires_through_a_nested_output(fw, site, pack, pick):
@@ -223,7 +222,7 @@ def test_backward_hook_fires_through_a_nested_output(fw, site, pack, pick):
     fw.expect("calls", len(calls), 1)
 
 
-@not_on("paddle")
+@requires(Hook.BACKWARD)
 @pytest.mark.parametrize("container", [tuple, list], ids=["tuple", "list"])
 def test_backward_hook_fires_through_a_nested_input(fw, container):
     """An observing hook fires once on a module that takes its tensor inside a container."""
@@ -234,7 +233,7 @@ def test_backward_hook_fires_through_a_nested_input(fw, container):
     fw.expect("calls", len(calls), 1)
 
 
-@not_on("paddle")
+@requires(Hook.BACKWARD)
 def test_backward_hook_leaves_an_output_that_needs_no_gradient(fw):
     """An integer output stays as it is beside a hooked one, and keeps its place among the gradients."""
     leaf, counts = fw.function(lambda x: (fw.tensor(ROWS), x * 3.0)), []
@@ -258,7 +257,7 @@ def scalar_tensors(fw):
     fw.expect("input gradient", fw.backward(net, X, seed=1).input, [3, 3])
 
 
-@not_on("jittor")  # it has no such tensors
+@requires(Capability.SCALAR_TENSORS)
 @needs(scalar_tensors)
 def test_tensor_hook_on_a_scalar(fw):
     """A hook on a value with no dimensions receives a gradient with none, and can replace it."""

@@ -5,11 +5,12 @@ import io
 
 import numpy as np
 
+from hookmatrix_cell import Capability
 from hookmatrix_cell.crossing import Settings, check_change, check_observer
 from hookmatrix_cell.crossing.kinds import GLOBAL_KINDS, GRADIENT_KINDS, WEIGHT_KINDS
 from hookmatrix_cell.crossing.reference import INPUT_GRADIENT, OUTPUT
 from hookmatrix_cell.inputs import X
-from hookmatrix_cell.marks import in_quick_modes, not_on, only_on
+from hookmatrix_cell.marks import in_quick_modes, only_on, requires
 
 SETTINGS = Settings()
 TORCH = only_on("torch")
@@ -180,7 +181,7 @@ def pruning_removed(fw, hooked):
     return fw.backward(fw.around(prune.remove(pruned(fw, hooked(pruned(fw, fw.scale(3)))), "weight")), X)
 
 
-@SETTINGS.add(not_on("mindspore"), without=WEIGHT_KINDS)
+@SETTINGS.add(requires(Capability.WEIGHT_NORM), without=WEIGHT_KINDS)
 def weight_norm_beforehand(fw, hooked):
     """A module's weight is computed by the weight norm's own pre-hook."""
     return without_weights(fw, fw.around(hooked(weight_normed(fw, fw.scale(3)))))

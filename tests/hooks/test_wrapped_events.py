@@ -6,8 +6,7 @@ import pickle
 import numpy as np
 import pytest
 
-from hookmatrix_cell import controls
-from hookmatrix_cell.adapters.lookup import Hook
+from hookmatrix_cell import Hook, controls
 from hookmatrix_cell.features import Feature
 from hookmatrix_cell.inputs import G, X, Y
 from hookmatrix_cell.marks import needs, only_on

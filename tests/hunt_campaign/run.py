@@ -22,10 +22,10 @@ sys.path[1:1] = FOLDERS
 import catalogue  # noqa: E402
 import planted  # noqa: E402
 
-from hookmatrix_cell.programs import processes, triage  # noqa: E402
-from hookmatrix_cell.programs.hunt import Hunt  # noqa: E402
-from hookmatrix_cell.programs.scripts import LONGEST_SCRIPT  # noqa: E402
-from hookmatrix_cell.programs.search import Search  # noqa: E402
+from hookmatrix_cell.hunt import triage  # noqa: E402
+from hookmatrix_cell.hunt.scripts import LONGEST_SCRIPT  # noqa: E402
+from hookmatrix_cell.hunt.search import Search  # noqa: E402
+from hookmatrix_cell.hunt.searches import Hunt  # noqa: E402
 from hookmatrix_cell.protocol.hunt import HuntJob, Standing  # noqa: E402
 from hookmatrix_cell.protocol.stack import Stack  # noqa: E402
 from hookmatrix_cell.verdicts import expectations  # noqa: E402
@@ -36,7 +36,7 @@ LEAST_SHARE = 0.9
 
 def first_finding(hunt, fault):
     """Hunt under the fault until the first finding. Gives it, or None, and the number of programs that ran."""
-    run, replay = hunt.worker.run, processes.run_script
+    run, replay = hunt.worker.run, triage.run_script
     variables = {"HOOKMATRIX_CAMPAIGN_FAULT": f"{hunt.framework} {fault.name}", "PYTHONPATH": os.pathsep.join(FOLDERS)}
 
     def run_planted(texts, syntax):
@@ -50,7 +50,7 @@ def first_finding(hunt, fault):
     found = []
     deadline = time.monotonic() + SECONDS
     search = Search(hunt.runner(fault.modes[0]), triage.Triage(hunt.runner("eager"), hunt.framework), hunt.job.seed)
-    with mock.patch.object(hunt.worker, "run", run_planted), mock.patch.object(processes, "run_script", replay_planted):
+    with mock.patch.object(hunt.worker, "run", run_planted), mock.patch.object(triage, "run_script", replay_planted):
         report = search.run(
             itertools.count(),
             is_done=lambda *_: found or time.monotonic() > deadline,
@@ -70,7 +70,7 @@ def is_turned_into_a_script(hunt, fault):
         print(f"MISSED    {fault.name}: {effort}", flush=True)
         return False
     # The hunt has already seen the script exit with 1 under the fault.
-    status, _ = processes.run_script(finding.script, SECONDS)
+    status, _ = triage.run_script(finding.script, SECONDS)
     lines = len(finding.script.splitlines())
     is_good = status == 0 and seconds <= SECONDS and lines <= LONGEST_SCRIPT
     print(f"{'found' if is_good else 'FLAWED':9} {fault.name}: {effort}, {lines} lines, {status} without", flush=True)

@@ -29,7 +29,7 @@ REPORT = """
 """
 SILENTLY_BUSY = """
     import os
-    from hookmatrix_cell.adapters.base import DeviceError
+    from hookmatrix_cell.frameworks.base.adapter import DeviceError
     open(os.environ["ASCEND_PROCESS_LOG_PATH"] + "/plog.log", "w").write("[ERROR] RUNTIME: drvErr=87")
     raise DeviceError("torch finds no npu device")
 """

@@ -27,7 +27,7 @@ DRIVER = """
     import os
 
     def start():
-        from hookmatrix_cell.adapters.base import DeviceError
+        from hookmatrix_cell.frameworks.base.adapter import DeviceError
         if os.path.exists("/dev/xyz3"):
             raise DeviceError("no xyz device")
 """

@@ -1,6 +1,8 @@
 """Imports run one way, so that each package can be read without the ones above it."""
 
 import ast
+import graphlib
+import subprocess
 import sys
 
 import pytest
@@ -24,31 +26,26 @@ HOST = [
 ]
 CELL = [
     {"__init__", "selfcheck"},
-    {"programs"},
+    {"hunt"},
     {"runner"},
     {"plugin"},
     {"crossing"},
     {"marks"},
-    {"sites"},
-    {"harness"},
-    {"controls"},
-    {"verdicts", "hooks", "inputs"},
-    {"features"},
-    {"adapters"},
-    {"isolation"},
+    {"sites", "controls"},
+    {"harness", "hooks"},
+    {"verdicts"},
+    {"frameworks"},
+    {"programs", "isolation", "features", "inputs"},
     {"protocol"},
 ]
 FRAMEWORKS = {"torch", "torch_npu", "paddle", "mindspore", "jittor"}
 
 
 def imports(folder):
-    """Each import that a module executes, also inside a function, as (the module's parts, the imported parts)."""
+    """Each import, also inside a function or only for types, as (the module's parts, the imported parts)."""
     for path in sorted((SOURCE / folder).rglob("*.py")):
         importer = path.relative_to(SOURCE).with_suffix("").parts
         tree = ast.parse(path.read_text(encoding="utf-8"))
-        tree.body = [
-            node for node in tree.body if "TYPE_CHECKING" not in ast.unparse(getattr(node, "test", ast.Pass()))
-        ]
         for node in ast.walk(tree):
             if isinstance(node, ast.Import):
                 yield from ((importer, tuple(alias.name.split("."))) for alias in node.names)
@@ -69,7 +66,34 @@ def test_a_package_imports_only_those_below_it(package, layers):
 def test_the_host_knows_only_the_cells_protocol_and_no_framework():
     for importer, imported in imports("hookmatrix"):
         assert imported[0] not in {*FRAMEWORKS, "numpy", "pytest"}, importer
-        assert imported[0] != "hookmatrix_cell" or imported[1] == "protocol", importer
+        if imported[0] == "hookmatrix_cell":
+            assert imported[1] == "protocol" or imported[1:-1] == ("frameworks",), importer
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    graph = {}
+    for importer, imported in imports("hookmatrix_cell"):
+        is_module = SOURCE.joinpath(*imported).with_suffix(".py").exists()
+        name = ".".join(importer).removesuffix(".__init__")
+        graph.setdefault(name, set()).add(".".join(imported if is_module else imported[:-1]))
+
+    graphlib.TopologicalSorter(graph).prepare()
+
+
+def test_only_a_frameworks_own_folder_imports_it_or_names_it():
+    for importer, imported in imports("hookmatrix_cell"):
+        if imported[0] in FRAMEWORKS:
+            assert importer[1:3] == ("frameworks", imported[0]), importer
+    for path in (SOURCE / "hookmatrix_cell").rglob("*.py"):
+        texts = {node.value for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Constant)}
+        assert texts & FRAMEWORKS - {"torch_npu"} <= {path.parent.name}, path
+
+
+def test_reading_the_specs_imports_nothing_but_the_standard_library():
+    program = "import sys, hookmatrix_cell.frameworks; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-S", "-c", program], cwd=SOURCE, text=True).split()
+
+    assert {name.partition(".")[0] for name in modules} - sys.stdlib_module_names == {"__main__", "hookmatrix_cell"}
 
 
 def test_the_protocol_needs_only_the_standard_library():

@@ -20,7 +20,7 @@ from hookmatrix.run.options import RunOptions
 from hookmatrix.run.requests import planned_terms
 from hookmatrix.settings import Settings
 from hookmatrix.system.platforms import Platform
-from hookmatrix_cell.protocol.frameworks import DEVICES
+from hookmatrix_cell.protocol.stack import DEVICES
 
 MOST_JOBS = 256
 """GitHub's limit for one job matrix."""

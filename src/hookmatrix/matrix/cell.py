@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from hookmatrix.system.platforms import Platform
-from hookmatrix_cell.protocol.frameworks import FRAMEWORKS
+from hookmatrix_cell.frameworks import FRAMEWORKS
 from hookmatrix_cell.protocol.stack import Stack
 
 
@@ -87,7 +87,7 @@ class Cell:
         """Every mode that the cell could run. Empty for a user's framework, whose modes only its adapter knows."""
         if self.framework not in FRAMEWORKS:
             return ()
-        return FRAMEWORKS[self.framework].with_modes(self.extra_modes.items()).modes
+        return FRAMEWORKS[self.framework].with_modes(self.extra_modes.items()).mode_names
 
     @property
     def description(self) -> str:

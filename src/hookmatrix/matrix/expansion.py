@@ -19,8 +19,8 @@ from hookmatrix.matrix.cell import PLACEHOLDER, TEMPLATED, Cell, normal_name
 from hookmatrix.matrix.document import Document, Location
 from hookmatrix.matrix.schema import Block, Exclusion, MatrixFile
 from hookmatrix.system.files import short_hash
-from hookmatrix_cell.protocol.frameworks import DEVICES, FRAMEWORKS
-from hookmatrix_cell.protocol.stack import check_device_type, check_extra_mode, mistyped_device
+from hookmatrix_cell.frameworks import FRAMEWORKS, check_extra_modes
+from hookmatrix_cell.protocol.stack import DEVICES, check_device_type, mistyped_device
 
 MAX_CELLS = 2048
 # The first three have hashes of their own, and the others cannot change what a case observes.
@@ -181,7 +181,7 @@ class Expansion:
     def _check_modes(self, cell: Cell, merged: _Merged) -> None:
         for name, like in cell.extra_modes.items():
             try:
-                check_extra_mode(cell.framework, name, like)
+                check_extra_modes(cell.framework, [(name, like)])
             except ValueError as error:
                 raise self.document.error((*merged.origins["extra_modes"], name), str(error)) from None
         for index, mode in enumerate(cell.modes):

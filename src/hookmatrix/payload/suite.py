@@ -17,6 +17,7 @@ from hookmatrix.payload.folders import entries_hash, entries_of
 from hookmatrix.system import redaction, resources
 from hookmatrix.system.files import from_here, tree_hash
 from hookmatrix.system.text import decode_text
+from hookmatrix_cell.frameworks import FRAMEWORKS
 from hookmatrix_cell.protocol import expectation_file
 from hookmatrix_cell.protocol.expectations import ExpectationError, ExpectationFile
 
@@ -127,7 +128,9 @@ def _expectations(cell: Cell) -> list[ExpectationFile]:
     for path in cell.expectations:
         paths += sorted(path.glob("*.toml")) if path.is_dir() else [path]
     try:
-        files = [expectation_file.read(path, SpecifierSet, custom_names=cell.custom_names) for path in paths]
+        files = [
+            expectation_file.read(path, FRAMEWORKS, SpecifierSet, custom_names=cell.custom_names) for path in paths
+        ]
     except ExpectationError as error:
         raise UsageError(str(error)) from None
     return [file for file in files if file.framework == cell.framework]

@@ -11,7 +11,7 @@ from typing import Any
 from hookmatrix.errors import ExitCode
 from hookmatrix.results.causes import Category, Cause, causes_in
 from hookmatrix.results.model import CaseResult, CellResult, Earlier, Results, Status
-from hookmatrix_cell.protocol.frameworks import FRAMEWORKS
+from hookmatrix_cell.frameworks import FRAMEWORKS
 from hookmatrix_cell.protocol.outcomes import Outcome
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -48,7 +48,7 @@ def modes_not_run(cell: CellResult) -> list[str]:
         return cell.modes_not_run
     offered = cell.definition.modes
     if not offered and cell.framework in FRAMEWORKS:
-        offered = [*FRAMEWORKS[cell.framework].modes, *cell.definition.extra_modes]
+        offered = [*FRAMEWORKS[cell.framework].mode_names, *cell.definition.extra_modes]
     return [mode for mode in dict.fromkeys([*offered, *cell.modes_not_run]) if mode not in ran]
 
 

@@ -10,8 +10,8 @@ import tomli_w
 from packaging.utils import canonicalize_name
 
 from hookmatrix.results.model import Status
+from hookmatrix_cell.frameworks import FRAMEWORKS
 from hookmatrix_cell.protocol.expectations import CONTROL, FROM_USER_FILE, release_of
-from hookmatrix_cell.protocol.frameworks import FRAMEWORKS
 from hookmatrix_cell.protocol.job import label
 from hookmatrix_cell.protocol.outcomes import Outcome
 

@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 from hookmatrix.errors import UsageError, suggest
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.payload.suite import Suite
-from hookmatrix_cell.protocol.frameworks import DEVICES, FRAMEWORKS
+from hookmatrix_cell.frameworks import FRAMEWORKS
+from hookmatrix_cell.protocol.stack import DEVICES
 
 _SELECTING_OPTIONS = re.compile(r"-[km].*|-[vq]+|--(mode|shuffle|deselect|tb|rank-timeout)(=.*)?")
 _STACK_OPTIONS = ("--device-type", "--setup", "--adapter", "--extra-mode")

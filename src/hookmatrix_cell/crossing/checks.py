@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from hookmatrix_cell.adapters import EAGER
-from hookmatrix_cell.adapters.base import Module
 from hookmatrix_cell.crossing.kinds import MODULE, Kind
 from hookmatrix_cell.crossing.reference import PLUS_ONE, Change, unhooked_values
 from hookmatrix_cell.crossing.settings import Setting
-
-if TYPE_CHECKING:
-    from hookmatrix_cell.harness import Harness
+from hookmatrix_cell.frameworks.base.adapter import Module
+from hookmatrix_cell.harness import Harness
+from hookmatrix_cell.protocol.modes import EAGER
 
 
 def attach_change(fw: Harness, kind: Kind, module: Module, change: Change = PLUS_ONE) -> Module:

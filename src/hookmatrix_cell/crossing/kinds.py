@@ -6,18 +6,17 @@ import itertools
 import types
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytest
 
 from hookmatrix_cell import controls, hooks
-from hookmatrix_cell.adapters.base import Function, Module
-from hookmatrix_cell.adapters.lookup import Hook
 from hookmatrix_cell.crossing.reference import Change, Point, Values
-from hookmatrix_cell.marks import needs, not_in, not_on, only_on
-
-if TYPE_CHECKING:
-    from hookmatrix_cell.harness import Harness
+from hookmatrix_cell.frameworks.base.adapter import Function, Module
+from hookmatrix_cell.harness import Harness
+from hookmatrix_cell.marks import needs, requires
+from hookmatrix_cell.protocol.capabilities import Capability
+from hookmatrix_cell.protocol.hook_kinds import Hook
 
 MODULE = "the hooked module"
 """Stands for the module among a hook's arguments."""
@@ -124,10 +123,8 @@ def _on_saved_tensors(fw: Harness, module: Module, hook: Function) -> None:
 
 
 # The suite's first cases show where a framework lacks a kind. The crossing leaves those out, to stay readable.
-_TORCH = only_on("torch")
-_NOT_JITTOR = not_on("jittor")
-_NOT_PADDLE = not_on("paddle")
-_RUNS_EAGERLY_THERE = not_in("compiled_autograd")
+_OPTIONS = requires(Capability.HOOK_OPTIONS)
+_FORWARD_PASS = requires(Capability.FORWARD_PASS)
 
 # Hooks that are registered in this order also run in it, wherever they change the same value.
 KINDS = (
@@ -137,7 +134,7 @@ KINDS = (
         register=_globally(Hook.GLOBAL_FORWARD_PRE),
         arguments=lambda at: (MODULE, (at.input,)),
         result=_changing(1),
-        marks=[_TORCH],
+        marks=[requires(Hook.GLOBAL_FORWARD_PRE)],
     ),
     Kind(
         name="forward_pre",
@@ -146,7 +143,7 @@ KINDS = (
         arguments=lambda at: (MODULE, (at.input,)),
         result=_changing(1),
         plus_one=hooks.input_plus_one,
-        marks=[_RUNS_EAGERLY_THERE],
+        marks=[_FORWARD_PASS],
     ),
     Kind(
         name="forward_pre_kwargs",
@@ -154,7 +151,7 @@ KINDS = (
         register=lambda fw, module, hook: fw.register(Hook.FORWARD_PRE, module, hook, with_kwargs=True),
         arguments=lambda at: (MODULE, (at.input,), {}),
         result=lambda args, change: (first_changed(args[1], change), args[2]),
-        marks=[_NOT_JITTOR],
+        marks=[_OPTIONS],
     ),
     Kind(
         name="global_forward",
@@ -162,7 +159,7 @@ KINDS = (
         register=_globally(Hook.GLOBAL_FORWARD),
         arguments=lambda at: (MODULE, (at.input,), at.output),
         result=_changing(2),
-        marks=[_TORCH],
+        marks=[requires(Hook.GLOBAL_FORWARD)],
     ),
     Kind(
         name="forward",
@@ -171,7 +168,7 @@ KINDS = (
         arguments=lambda at: (MODULE, (at.input,), at.output),
         result=_changing(2),
         plus_one=hooks.output_plus_one,
-        marks=[_RUNS_EAGERLY_THERE],
+        marks=[_FORWARD_PASS],
     ),
     Kind(
         name="forward_kwargs",
@@ -179,7 +176,7 @@ KINDS = (
         register=lambda fw, module, hook: fw.on_forward(module, hook, with_kwargs=True),
         arguments=lambda at: (MODULE, (at.input,), {}, at.output),
         result=_changing(3),
-        marks=[_NOT_JITTOR, needs(controls.with_kwargs_option)],
+        marks=[_OPTIONS, needs(controls.with_kwargs_option)],
     ),
     Kind(
         name="always_call",
@@ -187,7 +184,7 @@ KINDS = (
         register=lambda fw, module, hook: fw.on_forward(module, hook, always_call=True),
         arguments=lambda at: (MODULE, (at.input,), at.output),
         result=_changing(2),
-        marks=[_NOT_JITTOR, needs(controls.always_call_option)],
+        marks=[_OPTIONS, needs(controls.always_call_option)],
     ),
     Kind(
         name="global_backward_pre",
@@ -195,7 +192,7 @@ KINDS = (
         register=_globally(Hook.GLOBAL_BACKWARD_PRE),
         arguments=lambda at: (MODULE, (at.grad_output,)),
         result=_changing(-1),
-        marks=[_TORCH],
+        marks=[requires(Hook.GLOBAL_BACKWARD_PRE)],
     ),
     Kind(
         name="backward_pre",
@@ -204,7 +201,7 @@ KINDS = (
         arguments=lambda at: (MODULE, (at.grad_output,)),
         result=_changing(-1),
         plus_one=hooks.grad_output_plus_one,
-        marks=[_NOT_PADDLE],
+        marks=[requires(Hook.BACKWARD_PRE)],
     ),
     Kind(
         name="output_tensor",
@@ -219,7 +216,7 @@ KINDS = (
         point=Point.GRAD_OUTPUT,
         register=_on_output(lambda fw, tensor, hook: fw.on_all_grads([tensor], lambda grads: hook(*grads))),
         arguments=lambda at: (at.grad_output,),
-        marks=[_TORCH],
+        marks=[requires(Hook.MULTI_GRAD)],
     ),
     Kind(
         name="node",
@@ -227,7 +224,7 @@ KINDS = (
         register=_on_output(lambda fw, tensor, hook: fw.on_node(Hook.NODE_PRE, tensor, hook)),
         arguments=lambda at: ((at.grad_output,),),
         result=_changing(0),
-        marks=[_TORCH],
+        marks=[requires(Hook.NODE_PRE)],
     ),
     Kind(
         name="global_backward",
@@ -235,7 +232,7 @@ KINDS = (
         register=_globally(Hook.GLOBAL_BACKWARD),
         arguments=lambda at: (MODULE, (at.grad_input,), (at.grad_output,)),
         result=_changing(1),
-        marks=[_TORCH],
+        marks=[requires(Hook.GLOBAL_BACKWARD)],
     ),
     Kind(
         name="backward",
@@ -244,7 +241,7 @@ KINDS = (
         arguments=lambda at: (MODULE, (at.grad_input,), (at.grad_output,)),
         result=_changing(1),
         plus_one=hooks.grad_input_plus_one,
-        marks=[_NOT_PADDLE],
+        marks=[requires(Hook.BACKWARD)],
     ),
     Kind(
         name="input_tensor",
@@ -260,14 +257,14 @@ KINDS = (
         arguments=lambda at: (at.grad_weight,),
         result=_changing(0),
         plus_one=hooks.plus_one,
-        marks=[_NOT_JITTOR],  # there it never fires
+        marks=[requires(Capability.LEAF_HOOKS)],
     ),
     Kind(
         name="post_accumulate",
         point=Point.GRAD_WEIGHT,
         register=_after_accumulation,
         arguments=lambda at: (at.grad_weight,),
-        marks=[only_on("torch", "paddle")],
+        marks=[requires(Hook.POST_ACCUMULATE)],
     ),
     Kind(
         name="saved_tensors",
@@ -275,7 +272,7 @@ KINDS = (
         register=_on_saved_tensors,
         arguments=None,
         result=_changing(0),
-        marks=[_NOT_JITTOR],
+        marks=[requires(Hook.SAVED_TENSORS)],
     ),
 )
 

@@ -5,21 +5,19 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pytest
 
-from hookmatrix_cell.adapters.base import Gradients, Module
 from hookmatrix_cell.crossing import reference
 from hookmatrix_cell.crossing.kinds import KINDS, Kind
 from hookmatrix_cell.crossing.reference import INPUT_GRADIENT, OUTPUT, WEIGHT_GRADIENTS, Changes
 from hookmatrix_cell.features import Feature, control
+from hookmatrix_cell.frameworks.base.adapter import Gradients, Module
+from hookmatrix_cell.harness import Harness
 from hookmatrix_cell.inputs import X, Y
 from hookmatrix_cell.marks import eager_only, needs, on_two_ranks
-
-if TYPE_CHECKING:
-    from hookmatrix_cell.harness import Harness
 
 Hooked = Callable[[Module], Module]
 """Puts the hook on a module, and returns the module."""

@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from hookmatrix_cell.adapters import Adapter
-from hookmatrix_cell.adapters.base import Function, Module, Tensor
-from hookmatrix_cell.adapters.blame import is_adapters_own
+from hookmatrix_cell.frameworks.base.adapter import Adapter, Function, Module, Tensor
+from hookmatrix_cell.frameworks.base.blame import is_adapters_own
 from hookmatrix_cell.harness.describing import Describer, agree, for_the_record, opaque_parts
 from hookmatrix_cell.harness.mismatches import Tolerance, describe_mismatch
 from hookmatrix_cell.harness.state import State

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from hookmatrix_cell.adapters import EAGER
-from hookmatrix_cell.adapters.base import Function, Module, Tensor
+from hookmatrix_cell.frameworks.base.adapter import Function, Module, Tensor
 from hookmatrix_cell.harness.checking import Checking
 from hookmatrix_cell.harness.mismatches import Tolerance, describe_mismatch
 from hookmatrix_cell.harness.running import Running
+from hookmatrix_cell.protocol.modes import EAGER
 
 Arrays = dict[str, Any]
 """The arrays within a value, by their paths."""

@@ -7,9 +7,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from hookmatrix_cell.adapters.base import Function, Module, Tensor
-from hookmatrix_cell.adapters.lookup import Hook, look_up
+from hookmatrix_cell.frameworks.base.adapter import Function, Module, Tensor
+from hookmatrix_cell.frameworks.base.lookup import look_up
 from hookmatrix_cell.harness.state import State
+from hookmatrix_cell.protocol.hook_kinds import Hook
 
 
 @dataclass(frozen=True)

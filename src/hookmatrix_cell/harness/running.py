@@ -10,11 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from hookmatrix_cell import controls
-from hookmatrix_cell.adapters import EAGER, Adapter
-from hookmatrix_cell.adapters.base import Function, Gradients, Module, Tensor
+from hookmatrix_cell.frameworks.base.adapter import Adapter, Function, Gradients, Module, Tensor
 from hookmatrix_cell.harness.state import State
 from hookmatrix_cell.inputs import G
+from hookmatrix_cell.protocol.modes import EAGER, Family
 
 
 class Running(State):
@@ -27,7 +26,7 @@ class Running(State):
     @property
     def runs_saved_model(self) -> bool:
         """Whether what runs is a model that was read back from a file."""
-        return self.mode in self.adapter.framework.saved
+        return self.adapter.spec.mode(self.mode).family is Family.SAVED
 
     def forward(self, net: Module, *inputs: Any, **keywords: Any) -> Any:
         """Call the model. NumPy arrays among the arguments become tensors."""
@@ -41,25 +40,25 @@ class Running(State):
 
     def backward(self, net: Module, *inputs: Any, seed: Any = G, for_inputs: bool = True) -> Gradients:
         """Call the model and send `seed` back as its output's gradient. Weights come in the model's order."""
-        self._lean_on(controls.gradients)
+        self._lean_on("gradients")
         args = [self._leaf(x) if for_inputs else self._constant(x) for x in inputs]
         with self._program(net, args) as call:
             return self.adapter.backward(call, args, self.tensor(seed), self.adapter.parameters(net), for_inputs)
 
     def pullback(self, net: Module, x: Any) -> Function:
         """A function from a seed to the input's gradient, through the functional API. Eager only."""
-        self._lean_on(controls.functional_gradients)
+        self._lean_on("functional_gradients")
         pull = self.adapter.pullback(net, self._leaf(x))
         return lambda seed: pull(self.tensor(seed))
 
     def second_derivative(self, net: Module, x: Any) -> Tensor:
         """Eager only."""
-        self._lean_on(controls.second_derivatives)
+        self._lean_on("second_derivatives")
         return self.adapter.second_derivative(net, self._leaf(x))
 
     def accumulate(self, net: Module, x: Any, *, seed: Any = G) -> None:
         """Run a backward pass that adds to each parameter's stored gradient."""
-        self._lean_on(controls.accumulation)
+        self._lean_on("accumulation")
         x = self._constant(x)
         with self._program(net, [x]) as call:
             self.adapter.accumulate(call, x, self.tensor(seed))
@@ -76,17 +75,17 @@ class Running(State):
         return self.adapter.sgd(self.adapter.parameters(module), rate)
 
     def train_step(self, optimizer: Any, net: Module, x: Any, *, seed: Any = G) -> None:
-        self._lean_on(controls.optimizers)
+        self._lean_on("optimizers")
         x = self._constant(x)
         with self._program(net, [x]) as call:
             self.adapter.train_step(optimizer, call, x, self.tensor(seed))
 
     def no_grad(self) -> Any:
-        self._lean_on(controls.no_grad)
+        self._lean_on("no_grad")
         return self.adapter.no_grad()
 
     def autocast(self) -> Any:
-        self._lean_on(controls.autocast)
+        self._lean_on("autocast")
         return self.adapter.autocast()
 
     def program(self, net: Module, *example: Any) -> contextlib.AbstractContextManager[Function]:

@@ -11,14 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from hookmatrix_cell import controls
-from hookmatrix_cell.adapters import Adapter
-from hookmatrix_cell.adapters.base import Tensor
-from hookmatrix_cell.features import Feature
+from hookmatrix_cell.frameworks.base.adapter import Adapter, Tensor
 from hookmatrix_cell.isolation.child import holding_back_errors
 from hookmatrix_cell.verdicts.trial import Trial
 
-_DTYPE_FEATURES = {"float16": controls.float16, "float64": controls.float64, "int32": controls.int32}
+_DTYPE_FEATURES = ("float16", "float64", "int32")
 # "Warning: ...", "[WARNING] ...", and the prefixes of glog ("W0102"), torch ("[W102") and Jittor ("[w 0102").
 _NATIVE_WARNING = re.compile(r"warn|(^|\[)W ?\d{3,4} ", re.IGNORECASE)
 
@@ -42,7 +39,7 @@ class State:
 
     @property
     def compiles_only_backward(self) -> bool:
-        return self.adapter.framework.like(self.mode) in self.adapter.backward_modes
+        return self.adapter.spec.mode(self.mode).compiles_only_backward
 
     @contextlib.contextmanager
     def session(self) -> Iterator[None]:
@@ -79,16 +76,16 @@ class State:
         self._check_devices(tensor)
         return np.array(self.adapter.numpy(tensor))
 
-    def _lean_on(self, feature: Feature) -> None:
-        """Have the feature's control decide, after the case, whether the case says anything about hooks."""
-        if feature.name not in self.trial.features:
-            self.trial.features.append(feature.name)
+    def _lean_on(self, feature: str) -> None:
+        """Have the control of that name decide, after the case, whether the case says anything about hooks."""
+        if feature not in self.trial.features:
+            self.trial.features.append(feature)
             self.trial.save()
 
     def _array(self, values: Any) -> Any:
         array = as_array(values)
         if array.dtype.name in _DTYPE_FEATURES:
-            self._lean_on(_DTYPE_FEATURES[array.dtype.name])
+            self._lean_on(array.dtype.name)
         return array
 
     def _check_devices(self, value: Any) -> None:

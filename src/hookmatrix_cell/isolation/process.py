@@ -181,6 +181,11 @@ class Process:
             os.ftruncate(self._held_errors, 0)
 
 
+def our_import_path() -> dict[str, str]:
+    """Variables with which a child imports what this process does."""
+    return {"PYTHONPATH": os.pathsep.join(path for path in sys.path if path)}
+
+
 def dump_stacks_of_children(output: int) -> None:
     """A process that seems to hang may be waiting for a child that does."""
     for child in _children:

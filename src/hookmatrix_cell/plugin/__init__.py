@@ -12,14 +12,15 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from hookmatrix_cell import adapters
-from hookmatrix_cell.adapters import Adapter
-from hookmatrix_cell.adapters.lookup import MissingApi
+from hookmatrix_cell.frameworks import loading
+from hookmatrix_cell.frameworks.base.adapter import Adapter
+from hookmatrix_cell.frameworks.base.lookup import MissingApi
 from hookmatrix_cell.plugin import children, collection, execution, hookspecs, options
 from hookmatrix_cell.plugin.case_runner import CaseRunner, Decision
 from hookmatrix_cell.plugin.ranks import Ranks
 from hookmatrix_cell.protocol.expectations import ExpectationError, ExpectationFile
 from hookmatrix_cell.protocol.job import ONLY_FILES
+from hookmatrix_cell.protocol.modes import EAGER
 from hookmatrix_cell.protocol.outcomes import Identity, Outcome, Verdict
 from hookmatrix_cell.verdicts import expectations, judging
 from hookmatrix_cell.verdicts.trial import Trial
@@ -36,6 +37,7 @@ _MARKERS = (
     "not_on(*frameworks): the case does not exist for these frameworks",
     "on_two_ranks: run a case in two processes that have joined one group",
     "only_on(*frameworks): the case exists for these frameworks only",
+    "requires(*needed): the case exists only where these capabilities and kinds of hook do",
 )
 
 _USER_FILES = pytest.StashKey[list[ExpectationFile]]()
@@ -96,7 +98,7 @@ def _fail_on_late_checks(trial: Trial, judged: int) -> None:
 def _load_adapter(session: pytest.Session) -> Adapter:
     stack = options.required_stack(session.config)
     try:
-        return adapters.load(stack)
+        return loading.load(stack)
     except Exception as error:
         session.shouldfail = (
             f"{stack.framework} cannot be loaded on {stack.device} ({type(error).__name__}: {error}); "
@@ -108,10 +110,12 @@ def _load_adapter(session: pytest.Session) -> Adapter:
 @pytest.hookimpl(trylast=True)
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if collection.FIXTURE in metafunc.fixturenames and _uses_our_fixture(metafunc):
-        modes = [adapters.EAGER]
+        modes = [EAGER]
         if metafunc.config.option.hookmatrix_framework:
-            modes = collection.modes_of(metafunc.definition, options.framework_of(metafunc.config))
-        metafunc.parametrize(collection.FIXTURE, [collection.Mode(mode) for mode in modes], ids=modes, indirect=True)
+            modes = collection.modes_of(metafunc.definition, options.spec_of(metafunc.config))
+        metafunc.parametrize(
+            collection.FIXTURE, [collection.ModeName(mode) for mode in modes], ids=modes, indirect=True
+        )
 
 
 def _uses_our_fixture(metafunc: pytest.Metafunc) -> bool:
@@ -167,11 +171,11 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 
 def _case_runner(config: pytest.Config, cases: list[pytest.Item]) -> CaseRunner:
     stack = options.required_stack(config)
-    framework = options.framework_of(config)
+    spec = options.spec_of(config)
     custom_names = options.custom_names(config)
-    catalogue = None if ONLY_FILES in os.environ else collection.catalogue(cases, framework)
+    catalogue = None if ONLY_FILES in os.environ else collection.catalogue(cases, spec)
     # One file may serve several cells, and so name a mode that this one lacks.
-    other_modes = custom_names.difference(framework.modes)
+    other_modes = custom_names.difference(spec.mode_names)
     try:
         own = [expectations.read(path, custom_names) for path in collection.own_expectations(cases, stack.framework)]
         for file in (*own, *config.stash[_USER_FILES]):
@@ -214,7 +218,7 @@ def pytest_runtest_setup_controls(item: pytest.Item) -> None:
     case_runner, identity = item.config.stash[CASE_RUNNER], item.stash[_IDENTITY]
     if decision := case_runner.decide_beforehand(item, identity):
         _end_with(item, decision)
-    item.stash[execution.CONDITIONS] = case_runner.conditions(item, identity.mode or adapters.EAGER)
+    item.stash[execution.CONDITIONS] = case_runner.conditions(item, identity.mode or EAGER)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -264,7 +268,7 @@ def _after_a_fixtures_skip(report: pytest.TestReport, trial: Trial) -> Verdict |
     """A skip takes back nothing that a fixture found wrong before it."""
     if not (trial.departure() or trial.invalid or trial.mistakes):
         return None
-    verdict = judging.judge(trial, None, adapters.EAGER)
+    verdict = judging.judge(trial, None, EAGER)
     report.outcome = "failed"
     report.longrepr = verdict.reason
     return verdict

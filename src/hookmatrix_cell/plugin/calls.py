@@ -12,8 +12,8 @@ from collections.abc import Callable
 from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
-from hookmatrix_cell.adapters import EAGER
-from hookmatrix_cell.adapters.lookup import Hook
+from hookmatrix_cell.protocol.hook_kinds import Hook
+from hookmatrix_cell.protocol.modes import EAGER
 from hookmatrix_cell.protocol.quoting import is_top_level, literal, source_of
 
 if TYPE_CHECKING:

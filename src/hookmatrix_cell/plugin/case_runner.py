@@ -4,23 +4,22 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import importlib.metadata
 import os
-import platform
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import pytest
 
-from hookmatrix_cell import adapters
-from hookmatrix_cell.adapters import EAGER, Adapter
 from hookmatrix_cell.features import Feature
+from hookmatrix_cell.frameworks import loading
+from hookmatrix_cell.frameworks.base.adapter import Adapter
 from hookmatrix_cell.plugin import collection, execution
 from hookmatrix_cell.plugin.children import ChildError, Children, ChildTimeout, Request
 from hookmatrix_cell.plugin.execution import Conditions
 from hookmatrix_cell.plugin.ranks import Ranks
 from hookmatrix_cell.protocol.expectations import FROM_USER_FILE, Entry, ExpectationError, ExpectationFile
 from hookmatrix_cell.protocol.job import DEADLY_CONTROLS
+from hookmatrix_cell.protocol.modes import EAGER
 from hookmatrix_cell.protocol.outcomes import Identity, Kind, Outcome, Verdict
 from hookmatrix_cell.protocol.stack import Stack
 from hookmatrix_cell.verdicts import judging
@@ -51,7 +50,7 @@ class CaseRunner:
 
     @property
     def adapter(self) -> Adapter:
-        return adapters.load(self.stack)
+        return loading.load(self.stack)
 
     def decide_beforehand(self, item: pytest.Function, identity: Identity) -> Decision | None:
         """The decision, if the case is not to run at all."""
@@ -125,7 +124,7 @@ class CaseRunner:
             return functools.partial(self.children.run_to_crash, file=item.path)
         if item.config.getoption("usepdb", False):
             return None
-        if mode in self.adapter.framework.in_new_process:
+        if self.adapter.spec.mode(mode).needs_new_process:
             return self.children.run_alone
         if self.adapter.is_spoilt:
             return self.children.run_in_successor
@@ -142,7 +141,7 @@ class CaseRunner:
     # Controls
 
     def _declared_features(self, item: pytest.Item, mode: str) -> list[Feature]:
-        return collection.declared_features(item, adapters.framework_of(self.stack), mode)
+        return collection.declared_features(item, loading.spec_of(self.stack), mode)
 
     def _first_blocking(
         self, item: pytest.Item, features: Iterable[Feature], mode: str, dependants: Sequence[str] = ()
@@ -167,7 +166,7 @@ class CaseRunner:
         # The cause may lie deeper, in a feature that the control itself leans on.
         dependants = [*dependants, feature.name]
         used = [collection.feature_named(name, item) for name in trial.features if name not in dependants]
-        if entry is None and feature in collection.mode_features(adapters.framework_of(self.stack), mode):
+        if entry is None and feature in collection.mode_features(loading.spec_of(self.stack), mode):
             if not trial.invalid and self._first_blocking(item, used, EAGER, dependants):
                 return None  # the mode is not the cause, and the case may not use the feature that is
         elif entry is None:
@@ -214,23 +213,14 @@ class CaseRunner:
         return Decision(dataclasses.replace(decision.verdict, cause_record=record), decision.details)
 
     def _situation(self, name: str, mode: str, *, of_feature: bool = False) -> Situation:
-        return Situation.on(self.stack, name, mode, self._version_of, of_feature=of_feature)
+        version_of = functools.partial(loading.version_of, self.stack)
+        return Situation.on(self.stack, name, mode, version_of, of_feature=of_feature)
 
     def _noting_user_files(self, verdict: Verdict, situation: Situation) -> Verdict:
         scopes = [scope for file in self.user_files for scope in file.scopes]
         if any(each.is_in(scope) for each in situation.with_inherited() for scope in scopes):
             return dataclasses.replace(verdict, observation=(verdict.observation or {}) | {FROM_USER_FILE: True})
         return verdict
-
-    def _version_of(self, name: str) -> str | None:
-        if name == self.stack.framework:
-            return self.adapter.version
-        if name == "python":
-            return platform.python_version()
-        try:
-            return importlib.metadata.version(name)
-        except importlib.metadata.PackageNotFoundError:
-            return None
 
 
 def _of_error(error: Exception) -> Decision:

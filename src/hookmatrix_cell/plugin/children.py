@@ -18,8 +18,8 @@ from typing import NoReturn
 
 import pytest
 
-from hookmatrix_cell import adapters
-from hookmatrix_cell.adapters import Adapter
+from hookmatrix_cell.frameworks import loading
+from hookmatrix_cell.frameworks.base.adapter import Adapter
 from hookmatrix_cell.isolation import forking
 from hookmatrix_cell.isolation.child import Parent
 from hookmatrix_cell.isolation.process import (
@@ -29,6 +29,7 @@ from hookmatrix_cell.isolation.process import (
     Launcher,
     Process,
     name_of_death,
+    our_import_path,
 )
 from hookmatrix_cell.plugin import collection, execution, options
 from hookmatrix_cell.protocol.excerpt import Excerpt
@@ -69,11 +70,7 @@ def same_pytest(config: pytest.Config, files: Collection[Path], variables: Mappi
         added.append("-n0")
     end_of_options = arguments.index("--") if "--" in arguments else len(arguments)
     arguments[end_of_options:end_of_options] = added
-    ours = {
-        ONLY_FILES: json.dumps([str(path) for path in files]),
-        _IS_CHILD: "1",
-        "PYTHONPATH": os.pathsep.join(path for path in sys.path if path),
-    }
+    ours = {ONLY_FILES: json.dumps([str(path) for path in files]), _IS_CHILD: "1", **our_import_path()}
     return Interpreter(
         arguments=["-m", "pytest", *arguments],
         variables={**variables, **os.environ, **ours},
@@ -146,7 +143,7 @@ class Children:
 
     def __init__(self, config: pytest.Config, files: Collection[Path]) -> None:
         self._config = config
-        may_fork = adapters.may_fork(options.required_stack(config))
+        may_fork = loading.may_fork(options.required_stack(config))
         self._template = forking.Template(same_pytest(config, files, {}), may_fork=may_fork)
         self._successor: Child | None = None
 
@@ -188,7 +185,7 @@ def is_child() -> bool:
 
 def import_framework(config: pytest.Config) -> None:
     """Before the suite is collected, so that `serve` can tell whether the suite's modules have made it work."""
-    adapters.preload(options.required_stack(config))
+    loading.preload(options.required_stack(config))
     config.stash[_THREADS_AFTER_IMPORT] = forking.thread_count()
 
 
@@ -196,7 +193,7 @@ def serve(session: pytest.Session) -> NoReturn:
     """Answer each request with whether this process can take another."""
     items = {item.nodeid: item for item in session.items if isinstance(item, pytest.Function)}
     parent = forking.connect(has_done_work=forking.thread_count() > session.config.stash[_THREADS_AFTER_IMPORT])
-    adapter = adapters.load(options.required_stack(session.config))
+    adapter = loading.load(options.required_stack(session.config))
     while True:
         request = parent.receive()
         os.write(1, _START_OF_REQUEST)

@@ -13,11 +13,13 @@ from types import ModuleType
 
 import pytest
 
-from hookmatrix_cell.adapters import EAGER, FRAMEWORKS, Framework
 from hookmatrix_cell.features import Feature
+from hookmatrix_cell.frameworks import FRAMEWORKS
 from hookmatrix_cell.plugin import options
 from hookmatrix_cell.protocol.job import ONLY_FILES
+from hookmatrix_cell.protocol.modes import EAGER, Family
 from hookmatrix_cell.protocol.outcomes import Identity
+from hookmatrix_cell.protocol.spec import Spec
 from hookmatrix_cell.verdicts.expectations import Catalogue
 
 FIXTURE = "fw"
@@ -25,13 +27,13 @@ COLLECTED = pytest.StashKey[dict[Path, list[pytest.Item]]]()
 """The items that pytest has collected from each file, before any plugin deselected some."""
 
 
-def modes_of(definition: pytest.Item, framework: Framework) -> list[str]:
+def modes_of(definition: pytest.Item, spec: Spec) -> list[str]:
     """Every case runs in eager mode, and in the families of modes that its `also_in` mark names."""
     families = {
-        "compiled": framework.compiled,
-        "saved": framework.saved,
-        "quick": framework.quick,
-        "python": framework.python,
+        "compiled": spec.modes_in(Family.COMPILED),
+        "saved": spec.modes_in(Family.SAVED),
+        "quick": [mode.name for mode in spec.modes if mode.is_quick],
+        "python": [mode.name for mode in spec.modes if mode.keeps_side_effects],
     }
     mark = definition.get_closest_marker("also_in")
     wanted = mark.args if mark else ()
@@ -40,25 +42,28 @@ def modes_of(definition: pytest.Item, framework: Framework) -> list[str]:
             choices = ", ".join(families)
             raise pytest.UsageError(f'{definition.nodeid}: also_in("{family}") is unknown; choose among {choices}')
     others = {mode for family in wanted for mode in families[family]}
-    return [mode for mode in framework.modes if mode == EAGER or mode in others]
+    return [mode for mode in spec.mode_names if mode == EAGER or mode in others]
 
 
 def exists_on(item: pytest.Item, framework: str) -> bool:
     """Whether the item's marks leave it in the suite of this framework."""
     only_on = [mark.args for mark in item.iter_markers("only_on")]
     not_on = [mark.args for mark in item.iter_markers("not_on")]
-    for name in itertools.chain(*only_on, *not_on):
-        if name not in FRAMEWORKS and name not in options.custom_names(item.config):
-            raise pytest.UsageError(f'{item.nodeid}: unknown framework "{name}"; choose among {", ".join(FRAMEWORKS)}')
+    for named in itertools.chain(*only_on, *not_on):
+        if named not in FRAMEWORKS and named not in options.custom_names(item.config):
+            raise pytest.UsageError(f'{item.nodeid}: unknown framework "{named}"; choose among {", ".join(FRAMEWORKS)}')
     if any(framework not in names for names in only_on) or any(framework in names for names in not_on):
         return False
-    mode = _mode_of(item)
-    if mode is None:
+    name = _mode_of(item)
+    if name is None:
         return True
-    left_out = {name for mark in item.iter_markers("not_in") for name in mark.args}
-    if left_out and left_out & {mode, options.framework_of(item.config).like(mode)}:
+    spec = options.spec_of(item.config)
+    mode = spec.mode(name)
+    if not all(spec.has(needed, mode) for mark in item.iter_markers("requires") for needed in mark.args):
         return False
-    return mode == EAGER or not item.get_closest_marker("eager_only")
+    if any({mode.name, mode.like} & set(mark.args) for mark in item.iter_markers("not_in")):
+        return False
+    return name == EAGER or not item.get_closest_marker("eager_only")
 
 
 def is_left_out(path: Path, config: pytest.Config) -> bool:
@@ -72,13 +77,13 @@ def runs_on_ranks(item: pytest.Item) -> bool:
     return item.get_closest_marker("on_two_ranks") is not None
 
 
-def mode_features(framework: Framework, mode: str) -> list[Feature]:
-    return _controls().of_mode(framework, mode)  # type: ignore[no-any-return]
+def mode_features(spec: Spec, mode: str) -> list[Feature]:
+    return _controls().of_mode(spec.mode(mode))  # type: ignore[no-any-return]
 
 
-def declared_features(item: pytest.Item, framework: Framework, mode: str) -> list[Feature]:
+def declared_features(item: pytest.Item, spec: Spec, mode: str) -> list[Feature]:
     """What a case is known to lean on before it runs, the most basic first."""
-    features = mode_features(framework, mode)
+    features = mode_features(spec, mode)
     if runs_on_ranks(item):
         features.append(_controls().ranks)
     return features + _marked_features(item)
@@ -86,8 +91,7 @@ def declared_features(item: pytest.Item, framework: Framework, mode: str) -> lis
 
 def feature_named(name: str, item: pytest.Item) -> Feature:
     """One of the features of a case, or of `fw`."""
-    framework = options.framework_of(item.config)
-    declared = declared_features(item, framework, _mode_of(item) or EAGER)
+    declared = declared_features(item, options.spec_of(item.config), _mode_of(item) or EAGER)
     features: dict[str, Feature] = _controls().BY_NAME | {feature.name: feature for feature in declared}
     return features[name]
 
@@ -105,7 +109,7 @@ def _controls() -> ModuleType:
     return importlib.import_module("hookmatrix_cell.controls")
 
 
-class Mode(str):
+class ModeName(str):
     """The parameter that marks an item as one of ours, whatever other fixtures are called."""
 
     __slots__ = ()
@@ -113,7 +117,7 @@ class Mode(str):
 
 def _mode_of(item: pytest.Item) -> str | None:
     callspec = getattr(item, "callspec", None)
-    if callspec is None or not isinstance(callspec.params.get(FIXTURE), Mode):
+    if callspec is None or not isinstance(callspec.params.get(FIXTURE), ModeName):
         return None
     return str.__str__(callspec.params[FIXTURE])
 
@@ -131,7 +135,7 @@ def identify(item: pytest.Item) -> Identity | None:
     )
 
 
-def catalogue(cases: Sequence[pytest.Item], framework: Framework) -> Catalogue:
+def catalogue(cases: Sequence[pytest.Item], spec: Spec) -> Catalogue:
     """Every case and feature in the folders of these cases, whether or not it was asked for."""
     features: dict[str, Feature] = dict(_controls().BY_NAME)
     modes: dict[str, list[str]] = {}
@@ -147,9 +151,9 @@ def catalogue(cases: Sequence[pytest.Item], framework: Framework) -> Catalogue:
                 if features.setdefault(feature.name, feature) != feature:
                     raise pytest.UsageError(f'{home}: two features share the name "{feature.name}"; rename one')
 
-    control_modes = {name: framework.modes if feature.in_each_mode else (EAGER,) for name, feature in features.items()}
-    control_modes |= {mode: (mode,) for mode in framework.compiled}
-    return Catalogue(cases=modes, features=control_modes | {"saving": framework.saved})
+    control_modes = {name: spec.mode_names if feature.in_each_mode else (EAGER,) for name, feature in features.items()}
+    control_modes |= {mode: (mode,) for mode in spec.modes_in(Family.COMPILED)}
+    return Catalogue(cases=modes, features=control_modes | {"saving": spec.modes_in(Family.SAVED)})
 
 
 def own_expectations(cases: Sequence[pytest.Item], framework: str) -> list[Path]:

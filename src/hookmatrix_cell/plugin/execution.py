@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from hookmatrix_cell.adapters import Adapter
-from hookmatrix_cell.adapters.blame import AdapterError, is_adapters_own, private_names
-from hookmatrix_cell.adapters.lookup import MissingApi
 from hookmatrix_cell.features import Feature
+from hookmatrix_cell.frameworks.base.adapter import Adapter
+from hookmatrix_cell.frameworks.base.blame import AdapterError, is_adapters_own, private_names
+from hookmatrix_cell.frameworks.base.lookup import MissingApi
 from hookmatrix_cell.plugin.calls import CallLog
 from hookmatrix_cell.verdicts.trial import Trial
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import pytest
 
-from hookmatrix_cell import adapters
-from hookmatrix_cell.protocol.frameworks import FRAMEWORKS, Framework
-from hookmatrix_cell.protocol.stack import Stack, check_device_type, check_extra_mode, mistyped_device
+from hookmatrix_cell.frameworks import FRAMEWORKS, check_extra_modes, loading
+from hookmatrix_cell.protocol.spec import Spec
+from hookmatrix_cell.protocol.stack import Stack, check_device_type, mistyped_device
 
 
 def add_options(parser: pytest.Parser) -> None:
@@ -56,10 +56,10 @@ def required_stack(config: pytest.Config) -> Stack:
     return stack
 
 
-def framework_of(config: pytest.Config) -> Framework:
+def spec_of(config: pytest.Config) -> Spec:
     try:
-        return adapters.framework_of(required_stack(config))
-    except adapters.LoadError as error:
+        return loading.spec_of(required_stack(config))
+    except loading.LoadError as error:
         raise pytest.UsageError(f"{error} ({error.__cause__!r})" if error.__cause__ else str(error)) from error
 
 
@@ -89,14 +89,13 @@ def check_options(config: pytest.Config) -> None:
         )
     try:
         check_device_type(stack.device, stack.device_type)
-        for name, like in stack.extra_modes:
-            check_extra_mode(stack.framework, name, like)
+        check_extra_modes(stack.framework, stack.extra_modes)
     except ValueError as error:
         raise pytest.UsageError(str(error)) from error
 
 
 def check_modes(config: pytest.Config) -> None:
-    modes = framework_of(config).modes
+    modes = spec_of(config).mode_names
     for mode in config.option.hookmatrix_mode:
         if mode not in modes:
             framework = config.option.hookmatrix_framework

@@ -1,5 +1,5 @@
-"""Generated hook programs: the cell's side of `hookmatrix hunt`.
+"""Generated hook programs. Nothing here knows a framework, or runs one.
 
 A program is data (`model`). `generation` draws one, `reference` says what it must give, and `writer` writes it in a
-framework's own API. `search` runs that source in a `worker`, and `triage` turns a failure into a finding.
+framework's own API, by that framework's `Syntax`.
 """

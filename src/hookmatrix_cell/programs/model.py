@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from hookmatrix_cell.protocol.hook_kinds import BY_TRAIT, Event, Target
+
 # Small multiples of a half, so that float32 arithmetic on them is exact.
 INPUTS = ([[1.0, -2.0], [3.0, 4.0]], [[2.0, 1.0], [-1.0, 0.5]], [[-3.0, 1.5], [2.0, 1.0]])
 WEIGHTS = ([[2.0, -1.0], [1.0, 3.0]], [[-1.0, 2.0], [0.5, 1.0]])
@@ -16,10 +18,15 @@ LEARNING_RATE = 0.5
 STATE_ENTRY = "state[prefix + 'weight']"
 """The operand by which a state hook reaches its own module's weight."""
 
-MODULE_HOOKS = ("forward_pre", "forward", "backward_pre", "backward")
-STATE_HOOKS = ("save_pre", "save_post", "load_pre", "load_post")
-STEP_HOOKS = ("step_pre", "step_post")
-GRADIENT_HOOKS = ("backward_pre", "backward", "tensor", "node_pre", "multi_grad", "accumulate", "operator")
+
+def _kinds(*events: Event) -> tuple[str, ...]:
+    return tuple(trait for trait, kind in BY_TRAIT.items() if kind.event in events)
+
+
+MODULE_HOOKS = tuple(kind for kind in _kinds(Event.FORWARD, Event.BACKWARD) if BY_TRAIT[kind].target is Target.MODULE)
+STATE_HOOKS = _kinds(Event.STATE_DICT)
+STEP_HOOKS = _kinds(Event.STEP)
+GRADIENT_HOOKS = _kinds(Event.BACKWARD)
 """The kinds of hook that run during a backward pass."""
 
 NEUTRAL_CHANGES = (
@@ -35,23 +42,7 @@ NEUTRAL_CHANGES = (
 NEUTRAL_CONTEXTS = ("autocast", "anomaly_mode", "forward_mode")
 """Contexts that change nothing in a program's arithmetic."""
 
-HOOK_PARAMETERS = {
-    "forward_pre": ("module", "args"),
-    "forward": ("module", "args", "output"),
-    "backward_pre": ("module", "grad_output"),
-    "backward": ("module", "grad_input", "grad_output"),
-    "tensor": ("grad",),
-    "operator": ("grad",),
-    "node_pre": ("grad_output",),
-    "multi_grad": ("grads",),
-    "accumulate": ("weight",),
-    "save_pre": ("module", "prefix", "keep_vars"),
-    "save_post": ("module", "state", "prefix", "metadata"),
-    "load_pre": ("module", "state", "prefix"),
-    "load_post": ("module", "incompatible_keys"),
-    "step_pre": ("optimizer", "args", "kwargs"),
-    "step_post": ("optimizer", "args", "kwargs"),
-}
+HOOK_PARAMETERS = {trait: kind.parameters for trait, kind in BY_TRAIT.items()}
 
 # Expressions
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hookmatrix_cell.programs import model, tree
-from hookmatrix_cell.programs.dialects.base import Syntax, WrittenPass, indented
 from hookmatrix_cell.programs.model import Expression, HookFunction, Layer, ModuleClass, Program, Statement
+from hookmatrix_cell.programs.syntax import Syntax, WrittenPass, indented
 
 _OPERATIONS = {
     "scale": "{0} * {constant}",
@@ -235,7 +235,7 @@ class _Writer:
         hook = self.hooks[statement.hook]
         options = {"prepend": statement.prepend, "with_kwargs": hook.with_kwargs, "always_call": statement.always_call}
         arguments = ", ".join([hook.name, *(f"{name}=True" for name, chosen in options.items() if chosen)])
-        template = self.syntax.registrations[hook.kind if statement.target else f"global {hook.kind}"]
+        template = self.syntax.registration(hook.kind, is_global=statement.target is None)
         line = template.format(target=statement.target, second_target=statement.second_target, hook=arguments)
         handle = statement.handle
         if statement.target is None:

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from hookmatrix_cell.protocol.expectations import Cause, Entry, ExpectationError, ExpectationFile, Scope
-from hookmatrix_cell.protocol.frameworks import DEVICES, FRAMEWORKS
+from hookmatrix_cell.protocol.spec import Spec
+from hookmatrix_cell.protocol.stack import DEVICES
 from hookmatrix_cell.protocol.traits import TRAITS
 
 if sys.version_info >= (3, 11):
@@ -45,6 +46,7 @@ _UNRELATED_TEXTS = ("Lorem ipsum, 42 (dolor).", "Quux: 7 zyx")
 
 def read(
     path: str | os.PathLike[str],
+    frameworks: Mapping[str, Spec],
     parse_range: Callable[[str], object],
     shown_as: str | None = None,
     custom_names: Collection[str] = (),
@@ -69,7 +71,7 @@ def read(
     if data["schema"] != 1:
         raise ExpectationError(f"{name}: schema {data['schema']} is not known to this hookmatrix; write schema = 1")
     framework = data["framework"]
-    _check_choice(name, "framework", framework, [*FRAMEWORKS, *custom_names])
+    _check_choice(name, "framework", framework, [*frameworks, *custom_names])
 
     causes: dict[str, Cause] = {}
     for where, table in _located(name, text, data, "cause"):
@@ -81,7 +83,7 @@ def read(
     cancels = tuple(_cancel(where, table) for where, table in _located(name, text, data, "cancel"))
     file = ExpectationFile(path=path, framework=framework, causes=causes, entries=entries, cancels=cancels)
     for scope in file.scopes:
-        _check_modes_and_devices(scope, framework, custom_names)
+        _check_modes_and_devices(scope, frameworks.get(framework), custom_names)
         _check_ranges(scope, parse_range)
     return file
 
@@ -193,11 +195,11 @@ def _scope(where: str, table: Mapping[str, Any]) -> Scope:
     )
 
 
-def _check_modes_and_devices(scope: Scope, framework: str, custom_names: Collection[str]) -> None:
+def _check_modes_and_devices(scope: Scope, spec: Spec | None, custom_names: Collection[str]) -> None:
     # The modes of a user's framework are known only in its cell, which checks them against the suite.
-    if framework in FRAMEWORKS:
+    if spec:
         for mode in scope.modes:
-            _check_choice(scope.origin, f"{framework} mode", mode, [*FRAMEWORKS[framework].modes, *custom_names])
+            _check_choice(scope.origin, f"{spec.name} mode", mode, [*spec.mode_names, *custom_names])
     for device in scope.devices:
         _check_choice(scope.origin, "device", device, [*DEVICES, *custom_names])
 

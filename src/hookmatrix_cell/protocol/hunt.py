@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-PLUGIN = "hookmatrix_cell.programs.plugin"
+PLUGIN = "hookmatrix_cell.hunt.plugin"
 DEFAULT_MINUTES = 5.0
 SEARCH = "search"
 """The id, and the topic, of the case that stands for the search in one mode."""

@@ -6,8 +6,7 @@ import difflib
 from dataclasses import dataclass, replace
 from typing import Any
 
-from hookmatrix_cell.protocol.frameworks import DEVICES, FRAMEWORKS
-
+DEVICES = ("cpu", "cuda", "npu")
 _OTHER_WORDS = {"gpu": "cuda", "nvidia": "cuda", "ascend": "npu"}
 
 
@@ -62,15 +61,3 @@ def check_device_type(device: str, device_type: str | None) -> None:
         raise ValueError(
             f'{device} is always of the type {device}; give a device of the type "{device_type}" its own name'
         )
-
-
-def check_extra_mode(framework: str, name: str, like: str) -> None:
-    """Raise ValueError if the framework cannot have this mode."""
-    known = FRAMEWORKS.get(framework)
-    if known is None or not known.takes_backends:
-        able = ", ".join(name for name, other in FRAMEWORKS.items() if other.takes_backends)
-        raise ValueError(f"{framework} cannot run a compile back end by name; set extra modes for {able} only")
-    if name in known.modes:
-        raise ValueError(f'{framework} has the mode "{name}" already; name the extra mode after its own back end')
-    if like not in known.compiled:
-        raise ValueError(f'"{name}" cannot be like "{like}"; choose among {", ".join(known.compiled)}')

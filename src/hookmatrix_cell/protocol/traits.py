@@ -2,24 +2,10 @@
 
 from __future__ import annotations
 
-KINDS = {
-    "forward_pre": "A forward pre-hook.",
-    "forward": "A forward hook.",
-    "backward_pre": "A backward pre-hook.",
-    "backward": "A module's backward hook.",
-    "tensor": "A hook on a tensor's gradient.",
-    "accumulate": "A hook that runs once a weight's gradient is stored.",
-    "node_pre": "A pre-hook on a node of the backward graph.",
-    "multi_grad": "A hook that waits for several gradients.",
-    "operator": "An in-graph hook operator.",
-    "saved_tensors": "A pair of saved-tensor hooks.",
-    "save_pre": "A hook before a state dict is made.",
-    "save_post": "A hook after a state dict is made.",
-    "load_pre": "A hook before a state dict is loaded.",
-    "load_post": "A hook after a state dict is loaded.",
-    "step_pre": "A hook before an optimiser's step.",
-    "step_post": "A hook after an optimiser's step.",
-}
+from hookmatrix_cell.protocol.hook_kinds import BY_TRAIT
+
+KINDS = {trait: f"It is registered with `{kind.value}`." for trait, kind in BY_TRAIT.items()}
+KINDS["saved_tensors"] = "It is a pair of saved-tensor hooks."
 
 OF_THE_HOOK = {
     "global": "It is registered for all modules.",

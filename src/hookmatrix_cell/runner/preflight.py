@@ -11,10 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from hookmatrix_cell import adapters
+from hookmatrix_cell.frameworks import FRAMEWORKS, loading
 from hookmatrix_cell.plugin import options
 from hookmatrix_cell.protocol import events
-from hookmatrix_cell.protocol.frameworks import FRAMEWORKS
 from hookmatrix_cell.protocol.job import Job
 from hookmatrix_cell.protocol.stack import Stack
 from hookmatrix_cell.runner.channel import Send
@@ -76,16 +75,16 @@ class Preflight:
         stack = self.job.stack
         if stack is None or stack.framework not in FRAMEWORKS:
             return {}
-        framework = adapters.framework_of(stack)
+        spec = loading.spec_of(stack)
         if not self.job.hook_plugin:  # no test then runs in a mode
-            return framework.settings_shown(stack.computes_on, ())
-        return framework.settings_shown(stack.computes_on, self.job.modes or framework.modes)
+            return spec.settings_shown(stack.computes_on, ())
+        return spec.settings_shown(stack.computes_on, self.job.modes or spec.mode_names)
 
     def _probe(self, stack: Stack) -> events.Ready:
-        adapter = adapters.load(stack)
+        adapter = loading.load(stack)
         for mode in self.job.modes:
-            if mode not in adapter.framework.modes:
-                choices = ", ".join(adapter.framework.modes)
+            if mode not in adapter.spec.mode_names:
+                choices = ", ".join(adapter.spec.mode_names)
                 raise RuntimeError(f'{stack.framework} has no mode "{mode}"; in `modes`, choose among {choices}')
         probe = adapter.probe()
         if probe.device != stack.computes_on:
@@ -100,7 +99,7 @@ class Preflight:
             device=probe.device,
             device_name=probe.device_name,
             driver=probe.driver,
-            modes_not_run=[mode for mode in adapter.framework.modes if self.job.modes and mode not in self.job.modes],
+            modes_not_run=[mode for mode in adapter.spec.mode_names if self.job.modes and mode not in self.job.modes],
         )
 
 

@@ -15,6 +15,7 @@ from typing import Any
 
 from packaging.specifiers import SpecifierSet
 
+from hookmatrix_cell.frameworks import FRAMEWORKS
 from hookmatrix_cell.protocol import expectation_file
 from hookmatrix_cell.protocol.expectations import (
     USER_PATHS,
@@ -91,7 +92,7 @@ def has_versions(scope: Scope, version_of: Callable[[str], str | None]) -> bool:
 
 
 def read(path: Path, custom_names: Collection[str] = ()) -> ExpectationFile:
-    return expectation_file.read(path, SpecifierSet, shown_as=_user_path(path), custom_names=custom_names)
+    return expectation_file.read(path, FRAMEWORKS, SpecifierSet, shown_as=_user_path(path), custom_names=custom_names)
 
 
 def _user_path(path: Path) -> str | None:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-from hookmatrix_cell.adapters import EAGER
 from hookmatrix_cell.features import Feature
 from hookmatrix_cell.protocol.expectations import CONTROL, Entry
+from hookmatrix_cell.protocol.modes import EAGER
 from hookmatrix_cell.protocol.outcomes import UNSUPPORTED, Kind, Outcome, Verdict
 from hookmatrix_cell.verdicts import expectations
 from hookmatrix_cell.verdicts.departure import Departure

@@ -6,7 +6,7 @@ Each hook is a function of this file with plain parameters, since the compilers 
 import numpy as np
 from found_support import ONES, OTHER_W, W, X, first_without_hooks
 
-from hookmatrix_cell.adapters.lookup import look_up
+from hookmatrix_cell.frameworks.base.lookup import look_up
 from hookmatrix_cell.marks import compiled_too, in_every_mode, needs_no_hook, not_in, only_on
 
 pytestmark = only_on("mindspore")

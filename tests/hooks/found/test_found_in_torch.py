@@ -4,8 +4,7 @@ import contextlib
 
 from found_support import ONES, OTHER_W, OTHER_X, W, X, double_plus_sign, first_without_hooks, observe, triple_plus_sign
 
-from hookmatrix_cell import controls
-from hookmatrix_cell.adapters.lookup import Hook
+from hookmatrix_cell import Hook, controls
 from hookmatrix_cell.marks import compiled_too, in_every_mode, needs, needs_no_hook, not_in, only_on
 
 pytestmark = only_on("torch")

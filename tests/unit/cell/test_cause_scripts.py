@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from causes import run
-from hookmatrix_cell.protocol.frameworks import FRAMEWORKS
+from hookmatrix_cell.frameworks import FRAMEWORKS
 from hookmatrix_cell.verdicts.expectations import read
 from support import ROOT
 

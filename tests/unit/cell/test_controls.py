@@ -5,6 +5,7 @@ import pytest
 from hookmatrix.results.proposing import propose
 
 SAVED_MODES = ("export", "script", "trace")
+NOT_RED = {"pass", "skipped"}  # compiled autograd skips a case that has no backward pass
 CASES = """
     @in_every_mode
     @pytest.mark.parametrize("factor", [3, 7])
@@ -49,7 +50,7 @@ def test_broken_saving_is_one_cause_and_fails_no_case(suite):
 
     result = suite.run()
     assert result.ret == 1
-    assert {outcome for (_, mode), outcome in result.outcomes.items() if mode not in SAVED_MODES} == {"pass"}
+    assert {outcome for (_, mode), outcome in result.outcomes.items() if mode not in SAVED_MODES} == NOT_RED
     assert (in_saved_modes(result, "outcome"), in_saved_modes(result, "failed_control")) == ({"error"}, {"saving"})
     (reason,) = in_saved_modes(result, "reason")
     assert reason.startswith('"saving" fails without any hook')
@@ -106,7 +107,7 @@ def test_an_entry_for_a_feature_that_works_is_fixed_and_can_be_cancelled(suite):
     result = suite.run()
     assert in_saved_modes(result, "outcome") == {"fixed"}
     (suite.pytester.path / "proposed.toml").write_text(proposal(result))
-    assert set(suite.run("--expectations=proposed.toml").outcomes.values()) == {"pass"}
+    assert set(suite.run("--expectations=proposed.toml").outcomes.values()) == NOT_RED
 
 
 def test_a_mode_that_does_not_compile_is_the_cause(suite):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from hookmatrix_cell.adapters import FRAMEWORKS
+from hookmatrix_cell.frameworks import FRAMEWORKS
 from hookmatrix_cell.protocol.expectations import ExpectationError, release_of
 from hookmatrix_cell.verdicts.departure import pattern_for
 from hookmatrix_cell.verdicts.expectations import read

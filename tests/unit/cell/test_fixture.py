@@ -19,7 +19,7 @@ def test_a_fixture_gets_the_cases_own_harness_in_each_mode(suite):
             fw.expect("output", fw.forward(made[1], X), 3 * X)
     """)
 
-    assert set(suite.run().outcomes.values()) == {"pass"}
+    assert set(suite.run("--mode=eager", "--mode=aot_eager", "--mode=inductor").outcomes.values()) == {"pass"}
 
 
 def test_a_case_may_reach_fw_through_a_fixture_only(suite):

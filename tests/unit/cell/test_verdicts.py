@@ -161,8 +161,8 @@ PRIVATE_USES = {
 @pytest.mark.parametrize("method", PRIVATE_USES.values(), ids=PRIVATE_USES)
 def test_an_adapters_own_error_is_no_departure(suite, method, use):
     imports = (
-        "from hookmatrix_cell.adapters.blame import private_names\n"
-        "from hookmatrix_cell.adapters.lookup import look_up\n"
+        "from hookmatrix_cell.frameworks.base.blame import private_names\n"
+        "from hookmatrix_cell.frameworks.base.lookup import look_up\n"
     )
     name = method.partition("(")[0].removeprefix("def ")
     suite.adapter(f"{imports}{method}\nToy.{name} = {name}")

@@ -7,8 +7,9 @@ from unittest import mock
 
 import numpy as np
 
-from hookmatrix_cell import adapters
-from hookmatrix_cell.adapters.observing import counted
+from hookmatrix_cell import Adapter
+from hookmatrix_cell.frameworks import loading
+from hookmatrix_cell.frameworks.base.observing import counted
 
 pytest_plugins = ["hookmatrix_cell.plugin"]
 
@@ -40,7 +41,7 @@ class Module:
         return output
 
 
-class Toy(adapters.Adapter):
+class Toy(Adapter):
     version = "2.14.0a0+git12ab"
     tensor_type = Tensor
 
@@ -89,7 +90,7 @@ Toy.__abstractmethods__ = frozenset()
 
 
 def pytest_configure(config):
-    patch = mock.patch.object(adapters, "_adapter_class", return_value=Toy)
+    patch = mock.patch.object(loading, "_adapter_class", return_value=Toy)
     patch.start()
     config.add_cleanup(patch.stop)
-    config.add_cleanup(adapters.load.cache_clear)
+    config.add_cleanup(loading.load.cache_clear)

@@ -74,7 +74,7 @@ def test_a_device_may_have_any_name(cells, name):
         ("{mine:", "{inductor:", 8, 'has the mode "inductor" already'),
         ("{like: aot_eager}", "aot_eager", 8, "write it as NAME: {like: aot_eager}"),
         ("{like:", "{liek:", 8, 'did you mean "like"?'),
-        ("  torch:", "  paddle:", 8, "set extra modes for torch only"),
+        ("  torch:", "  paddle:", 8, "paddle cannot run a compile back end by name"),
         ("my_package:MyAdapter", "my_package.MyAdapter", 10, "such as my_package:MyAdapter"),
         ("    adapter: my_package:MyAdapter\n", "", 9, 'needs an "adapter"'),
     ],

@@ -15,7 +15,7 @@ from hookmatrix.matrix.cell import Cell
 from hookmatrix.payload.contents import Payload
 from hookmatrix.run.cards import card_holders
 from hookmatrix.settings import Settings
-from hookmatrix_cell import adapters
+from hookmatrix_cell.protocol import stack
 from support import ROOT
 
 NPU, CUDA = DEVICES["npu"], DEVICES["cuda"]
@@ -23,7 +23,7 @@ CELL = Cell(id="torch_npu", framework="torch", device="npu", chip="910b")
 
 
 def test_the_host_and_the_cell_know_the_same_devices():
-    assert tuple(DEVICES) == adapters.DEVICES
+    assert tuple(DEVICES) == stack.DEVICES
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ from hookmatrix.matrix import load_cells
 from hookmatrix.results.codec import decode, encode
 from hookmatrix.results.merging import merge, read_results
 from hookmatrix.settings import Settings
+from hookmatrix_cell.frameworks import FRAMEWORKS
 from hookmatrix_cell.protocol import expectation_file
 from hookmatrix_cell.verdicts import expectations
 from support import ROOT
@@ -69,7 +70,7 @@ def test_the_second_releases_matrix_keeps_its_cells():
 
 
 def test_the_second_releases_expectations_keep_every_entry():
-    file = expectation_file.read(SECOND / "expectations.toml", SpecifierSet, custom_names=["acme", "xpu"])
+    file = expectation_file.read(SECOND / "expectations.toml", FRAMEWORKS, SpecifierSet, custom_names=["acme", "xpu"])
     of_a_case, without_kind, with_kind = file.entries
     cause = file.causes[of_a_case.cause]
     assert (cause.workaround, cause.script) == ("Register the hook earlier.", "raise SystemExit(1)\n")

@@ -12,15 +12,15 @@ from pathlib import Path
 
 import numpy as np
 
-from hookmatrix_cell import controls
-from hookmatrix_cell.adapters.base import Adapter, Gradients
-from hookmatrix_cell.adapters.lookup import Hook, MissingApi
+from hookmatrix_cell import Hook, controls
+from hookmatrix_cell.frameworks import FRAMEWORKS
+from hookmatrix_cell.frameworks.base.adapter import Adapter, Gradients
+from hookmatrix_cell.frameworks.base.lookup import MissingApi
 from hookmatrix_cell.harness import Harness
 from hookmatrix_cell.programs.reference import features
 from hookmatrix_cell.programs.reference.modules import Module, register_global
 from hookmatrix_cell.programs.reference.run import current, new_run
 from hookmatrix_cell.programs.reference.tensors import Tensor, gradients
-from hookmatrix_cell.protocol.frameworks import FRAMEWORKS
 
 OUTPUT = "HOOKMATRIX_TEST_REFERENCE_OUTPUT"
 MODULE_KINDS = {
@@ -83,7 +83,7 @@ def keeps_a_record(hook):
 
 class ReferenceAdapter(Adapter):
     package = types.SimpleNamespace(__name__="reference", __version__="1")
-    framework = FRAMEWORKS["torch"]  # the suite is collected in its modes
+    spec = FRAMEWORKS["torch"]  # the suite is collected in its modes
     tensor_type = Tensor
     module_type = Module
     forward_method = "compute"

@@ -2,15 +2,15 @@
 
 import pytest
 
-from hookmatrix_cell.programs.dialects import SYNTAXES
-from hookmatrix_cell.programs.scripts import LONGEST_SCRIPT
+from hookmatrix_cell.frameworks import FRAMEWORKS
+from hookmatrix_cell.hunt.scripts import LONGEST_SCRIPT
 from hookmatrix_cell.verdicts import expectations
 from support import ROOT
 
 SUITE = ROOT / "tests/hooks"
 
 
-@pytest.fixture(scope="module", params=SYNTAXES)
+@pytest.fixture(scope="module", params=FRAMEWORKS)
 def layers(request):
     return [expectations.read(folder / f"expectations/{request.param}.toml") for folder in (SUITE, SUITE / "found")]
 

@@ -7,23 +7,25 @@ import sys
 
 import pytest
 
+from hookmatrix_cell.frameworks import FRAMEWORKS, loading
 from hookmatrix_cell.programs import model
-from hookmatrix_cell.programs.dialects import SYNTAXES
 from hookmatrix_cell.programs.generation import numbered_program
 from hookmatrix_cell.programs.reference.prediction import predict
 from hookmatrix_cell.programs.reference.run import NoRightAnswer
 from hookmatrix_cell.programs.writer import Check, write
-from hookmatrix_cell.protocol.frameworks import FRAMEWORKS
+from hookmatrix_cell.protocol.modes import Family
+from hookmatrix_cell.protocol.stack import Stack
 from hookmatrix_cell.protocol.traits import CURRENT
 
 pytestmark = pytest.mark.slow
 
-MODES = [(name, mode) for name in SYNTAXES for mode in FRAMEWORKS[name].modes]
+MODES = [(name, mode) for name in FRAMEWORKS for mode in FRAMEWORKS[name].mode_names]
 DIGEST = """
 import hashlib
-from hookmatrix_cell.programs.dialects import SYNTAXES
+from hookmatrix_cell.frameworks import FRAMEWORKS, loading
+from hookmatrix_cell.protocol.stack import Stack
 from hookmatrix_cell.programs.generation import numbered_program
-features = SYNTAXES["torch"]("eager", "cpu").features
+features = loading.syntax_of(Stack(framework="torch"), "eager").features
 programs = [numbered_program({seed}, number, features, compiles=False) for number in range(50)]
 print(hashlib.sha256(repr(programs).encode()).hexdigest())
 """
@@ -52,7 +54,7 @@ def test_the_seed_alone_decides_the_sequence():
 
 @pytest.mark.parametrize(("framework", "mode"), MODES)
 def test_most_programs_are_valid_and_can_be_written(framework, mode):
-    syntax = SYNTAXES[framework](mode, "cpu")
+    syntax = loading.syntax_of(Stack(framework=framework), mode)
     if not syntax.can_be_searched:
         assert (framework, mode) == ("jittor", "fused")
         return
@@ -68,15 +70,15 @@ def test_most_programs_are_valid_and_can_be_written(framework, mode):
 def test_programs_have_every_trait_and_no_other():
     seen = set()
     for framework, mode, count in [("torch", "eager", 1500), ("torch", "aot_eager", 800), ("mindspore", "eager", 400)]:
-        for _, prediction in valid(SYNTAXES[framework](mode, "cpu"), count):
+        for _, prediction in valid(loading.syntax_of(Stack(framework=framework), mode), count):
             seen.update(*prediction.traits)
 
     assert seen == set(CURRENT)
 
 
-@pytest.mark.parametrize("mode", FRAMEWORKS["torch"].saved)
+@pytest.mark.parametrize("mode", FRAMEWORKS["torch"].modes_in(Family.SAVED))
 def test_most_programs_for_saving_have_only_hooks_that_are_saved_and_some_have_others(mode):
-    programs = list(valid(SYNTAXES["torch"](mode, "cpu"), 300))
+    programs = list(valid(loading.syntax_of(Stack(framework="torch"), mode), 300))
     lost = [{"backward", "compiled"}, {"backward_pre", "compiled"}, {"records", "compiled"}, {"added_in_compiled_code"}]
 
     losing = sum(any(each <= traits for each in lost for traits in prediction.traits) for _, prediction in programs)
@@ -95,4 +97,4 @@ def test_most_programs_for_saving_have_only_hooks_that_are_saved_and_some_have_o
 def test_a_scripted_pre_hook_has_the_result_type_that_torchscript_requires(returns, packing, annotation):
     hook = model.HookFunction("hook", "forward_pre", returns, packing=packing)
 
-    assert SYNTAXES["torch"]("script", "cpu").result_annotation(hook) == annotation
+    assert loading.syntax_of(Stack(framework="torch"), "script").result_annotation(hook) == annotation

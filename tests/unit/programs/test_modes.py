@@ -1,23 +1,18 @@
 """Which of a framework's modes a hunt searches."""
 
-from types import SimpleNamespace
-
 import pytest
 
-from hookmatrix_cell.programs import plugin
-from hookmatrix_cell.programs.dialects import SYNTAXES
+from hookmatrix_cell.hunt import plugin
 
 
-def modes_to_search(monkeypatch, asked):
-    monkeypatch.setattr(plugin.options, "framework_of", lambda config: SimpleNamespace(modes=("eager", "fused")))
-    config = SimpleNamespace(option=SimpleNamespace(hookmatrix_mode=asked))
-    return plugin._modes_to_search(config, SimpleNamespace(syntax=lambda mode: SYNTAXES["jittor"](mode, "cpu")))
+def modes_to_search(pytester, *arguments):
+    return plugin._modes_to_search(pytester.parseconfig("-p", plugin.__name__, "--framework=jittor", *arguments))
 
 
-def test_a_mode_that_is_for_cases_only_is_left_out(monkeypatch):
-    assert modes_to_search(monkeypatch, []) == ["eager"]
+def test_a_mode_that_is_for_cases_only_is_left_out(pytester):
+    assert modes_to_search(pytester) == ["eager"]
 
 
-def test_asking_for_it_is_refused(monkeypatch):
+def test_asking_for_it_is_refused(pytester):
     with pytest.raises(pytest.UsageError, match="cannot search fused mode; choose among eager"):
-        modes_to_search(monkeypatch, ["fused"])
+        modes_to_search(pytester, "--mode=fused")

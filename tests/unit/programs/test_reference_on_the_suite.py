@@ -11,8 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from hookmatrix_cell.programs.dialects import SYNTAXES
-from hookmatrix_cell.protocol.frameworks import EAGER, FRAMEWORKS
+from hookmatrix_cell.frameworks import FRAMEWORKS, loading
+from hookmatrix_cell.protocol.modes import EAGER, Family
+from hookmatrix_cell.protocol.stack import Stack
 from hookmatrix_cell.verdicts import expectations
 from support import ROOT
 
@@ -69,12 +70,12 @@ def entries_with_triggers(framework):
 
 def traits_of(case, framework, mode, on_the_reference):
     like = EAGER
-    if SYNTAXES[framework](mode, "cpu").semantics.compiles:
-        like = "export" if mode in FRAMEWORKS[framework].saved else "aot_eager"
+    if loading.syntax_of(Stack(framework=framework), mode).semantics.compiles:
+        like = "export" if mode in FRAMEWORKS[framework].modes_in(Family.SAVED) else "aot_eager"
     return on_the_reference.get(f"{case}@{like}", {}).get("traits", ())
 
 
-@pytest.mark.parametrize("framework", SYNTAXES)
+@pytest.mark.parametrize("framework", FRAMEWORKS)
 def test_each_trigger_matches_a_case_of_its_own_entry(framework, on_the_reference):
     entries = [entry for entry in entries_with_triggers(framework) if found_cases().isdisjoint(entry.scope.cases)]
     unmatched = []
@@ -97,7 +98,7 @@ def test_each_trigger_matches_a_case_of_its_own_entry(framework, on_the_referenc
 
 
 def test_each_found_case_has_an_entry_with_a_trigger():
-    steered = {case for name in SYNTAXES for entry in entries_with_triggers(name) for case in entry.scope.cases}
+    steered = {case for name in FRAMEWORKS for entry in entries_with_triggers(name) for case in entry.scope.cases}
 
     assert found_cases()
     assert found_cases() - steered == set()

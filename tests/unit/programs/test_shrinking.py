@@ -2,16 +2,17 @@
 
 import pytest
 
+from hookmatrix_cell.frameworks import loading
+from hookmatrix_cell.hunt.scripts import LONGEST_SCRIPT, script_of
+from hookmatrix_cell.hunt.symptoms import Symptom
 from hookmatrix_cell.programs import model, tree, twins
-from hookmatrix_cell.programs.dialects import SYNTAXES
 from hookmatrix_cell.programs.generation import numbered_program
 from hookmatrix_cell.programs.reference.prediction import predict
 from hookmatrix_cell.programs.reference.run import NoRightAnswer
-from hookmatrix_cell.programs.scripts import LONGEST_SCRIPT, script_of
 from hookmatrix_cell.programs.shrinking import shrink
-from hookmatrix_cell.programs.symptoms import Symptom
+from hookmatrix_cell.protocol.stack import Stack
 
-TORCH = SYNTAXES["torch"]("eager", "cpu")
+TORCH = loading.syntax_of(Stack(framework="torch"), "eager")
 
 
 def having(traits):

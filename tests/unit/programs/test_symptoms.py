@@ -2,10 +2,10 @@
 
 import pytest
 
-from hookmatrix_cell.programs.execution import Execution
+from hookmatrix_cell.hunt.execution import Execution
+from hookmatrix_cell.hunt.symptoms import symptom_of
 from hookmatrix_cell.programs.model import Program
 from hookmatrix_cell.programs.reference.prediction import Prediction
-from hookmatrix_cell.programs.symptoms import symptom_of
 
 
 def symptom(message):

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from hookmatrix_cell.programs import mode_runner, processes, triage, wording
-from hookmatrix_cell.programs.dialects import SYNTAXES
-from hookmatrix_cell.programs.execution import Execution
-from hookmatrix_cell.programs.mode_runner import HuntError, ModeRunner
+from hookmatrix_cell.frameworks import loading
+from hookmatrix_cell.hunt import mode_runner, triage, wording
+from hookmatrix_cell.hunt.execution import Execution
+from hookmatrix_cell.hunt.mode_runner import HuntError, ModeRunner
+from hookmatrix_cell.hunt.search import Search
+from hookmatrix_cell.hunt.steering import Trigger, triggers_in_force
 from hookmatrix_cell.programs.reference.prediction import predict
-from hookmatrix_cell.programs.search import Search
-from hookmatrix_cell.programs.steering import Trigger, triggers_in_force
 from hookmatrix_cell.protocol.expectations import ExpectationError
 from hookmatrix_cell.protocol.hunt import Standing
 from hookmatrix_cell.protocol.outcomes import Outcome
@@ -71,10 +71,10 @@ def hunt(monkeypatch):
             return source
 
         monkeypatch.setattr(mode_runner, "write", write)
-        monkeypatch.setattr(processes, "run_script", lambda *_: (replay, ""))
+        monkeypatch.setattr(triage, "run_script", lambda *_: (replay, ""))
         eager, runner = (
             ModeRunner(
-                syntax=SYNTAXES["torch"](each, "cpu"),
+                syntax=loading.syntax_of(Stack(framework="torch"), each),
                 worker=worker,
                 recheck_worker=copy.copy(worker),
                 triggers=triggers,

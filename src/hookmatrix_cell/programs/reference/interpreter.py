@@ -176,7 +176,7 @@ class Interpreter:
         return x @ (weight.transpose() if self.semantics.linear_is_transposed else weight)
 
     def _call_hook(self, hook: HookFunction, *arguments: Any) -> Any:
-        scope = dict(zip(hook.parameters, arguments, strict=True))
+        scope = dict(zip(hook.parameters, arguments, strict=False))  # a last `*rest` takes nothing
         scope["__hook__"] = hook.name
         self.execute(hook.body, scope)
         if not hook.returns and hook.kind == "operator":

@@ -273,5 +273,5 @@ def repacked(packed: Any, tensors: Sequence[Tensor]) -> Any:
 
 
 def register_global(kind: str, function: Callable[..., Any], **options: bool) -> Hook:
-    hooks = current().global_hooks.setdefault(kind, HookList(kind, {"global"}))
+    hooks: HookList = current().global_hooks.setdefault(kind, HookList(kind, {"global"}))
     return hooks.add(function, **options)

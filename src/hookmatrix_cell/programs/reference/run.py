@@ -7,10 +7,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from hookmatrix_cell.programs.reference.hooks import Hook, HookList
+from typing import Any
 
 
 class InvalidProgram(Exception):
@@ -36,8 +33,8 @@ class Run:
     ambiguities: list[str] = field(default_factory=list)
     last_checks: list[Callable[[], None]] = field(default_factory=list)
     """These look for ambiguities that show only once the program has ended."""
-    hooks: list[Hook] = field(default_factory=list)
-    global_hooks: dict[str, HookList] = field(default_factory=dict)
+    hooks: list[Any] = field(default_factory=list)
+    global_hooks: dict[str, Any] = field(default_factory=dict)
     compiled_instances: dict[Any, set[Any]] = field(default_factory=lambda: defaultdict(set))
     """For each class of module, its instances that have run in compiled code."""
     awaits_recomputation: bool = False
@@ -50,7 +47,7 @@ class Run:
     in_compiled_code: bool = False
     in_autocast: bool = False
     recomputation: Recomputation | None = None
-    running_hook: Hook | None = None
+    running_hook: Any = None
     running_module: Any = None
     frame: int = -1
     """A number for the running call of a module or a hook."""

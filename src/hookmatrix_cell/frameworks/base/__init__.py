@@ -1,0 +1,1 @@
+"""What every framework's folder implements, and the helpers that they share."""

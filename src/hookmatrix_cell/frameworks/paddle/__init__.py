@@ -1,0 +1,1 @@
+"""PaddlePaddle, with paddle-custom-npu for Ascend."""
