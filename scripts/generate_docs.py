@@ -196,13 +196,12 @@ def support(cells):
 def groups_of(framework, cells):
     """An entry that names no cause is grouped by its reason."""
     groups, by_reason = {}, {}
-    for path in sorted((CHECKOUT / "tests" / "hooks").rglob(f"expectations/{framework}.toml")):
-        file = expectation_file.read(path, FRAMEWORKS, SpecifierSet)
-        for entry in file.entries:
-            cause = file.causes.get(entry.cause) or Cause(name="", summary=entry.reason, link=entry.link)
-            group = groups.setdefault(entry.cause or entry.reason, Group(cause))
-            group.entries.append(entry)
-            by_reason[entry.reason] = group
+    file = expectation_file.read(CHECKOUT / f"tests/hooks/expectations/{framework}.toml", FRAMEWORKS, SpecifierSet)
+    for entry in file.entries:
+        cause = file.causes.get(entry.cause) or Cause(name="", summary=entry.reason, link=entry.link)
+        group = groups.setdefault(entry.cause or entry.reason, Group(cause))
+        group.entries.append(entry)
+        by_reason[entry.reason] = group
     for cell in cells:
         for case in cell["cases"]:
             if case["outcome"] not in ("differs", "unsupported"):

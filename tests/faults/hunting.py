@@ -137,7 +137,7 @@ class Hunt:
     def none_passes(self, fault):
         items = [item for item in self.items if not item.get_closest_marker("needs_no_hook")]
         # This fault is planted in the adapter, and a found program calls the framework directly.
-        items = [item for item in items if item.path.parent.name != "found"]
+        items = [item for item in items if not item.path.name.startswith("test_found_in_")]
         with self._planted(fault, on_ranks=True):
             passed = [item for item in items if _verdict(item).outcome in {Outcome.PASS, Outcome.FIXED}]
         for item in passed:

@@ -218,7 +218,7 @@ def test_an_engine_behind_ssh_runs_a_cell(docked, testbed):
 
 def test_a_failed_export_does_not_change_how_mindspore_compiles_the_next_case(docked):
     failing_export = "test_keywords.py::test_hooks_with_and_without_kwargs_mix[mindir]"
-    graph = "found/test_found_in_mindspore.py::test_pre_hook_may_hook_the_input_that_it_returns[graph]"
+    graph = "test_found_in_mindspore.py::test_pre_hook_may_hook_the_input_that_it_returns[graph]"
 
     docked.run("run", "mindspore_cpu", "--", failing_export, graph)
 

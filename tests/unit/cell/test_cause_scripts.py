@@ -19,12 +19,6 @@ def file(request):
     return read(SUITE / "expectations" / f"{request.param}.toml")
 
 
-@pytest.fixture(scope="module", params=sorted(SUITE.rglob("expectations/*.toml")), ids=lambda path: path.stem)
-def any_file(request):
-    """Also the files for what hunts have found, which may repeat a cause without its script."""
-    return read(request.param)
-
-
 def imported_packages(source):
     packages = set()
     for node in ast.walk(ast.parse(source)):
@@ -35,9 +29,13 @@ def imported_packages(source):
     return packages
 
 
-def test_every_entry_has_a_cause_and_every_cause_an_entry(any_file):
-    assert [entry.scope.origin for entry in any_file.entries if not entry.cause] == []
-    assert {entry.cause for entry in any_file.entries} == set(any_file.causes)
+def test_the_suite_has_one_tree_of_expectations():
+    assert list(SUITE.rglob("expectations")) == [SUITE / "expectations"]
+
+
+def test_every_entry_has_a_cause_and_every_cause_an_entry(file):
+    assert [entry.scope.origin for entry in file.entries if not entry.cause] == []
+    assert {entry.cause for entry in file.entries} == set(file.causes)
 
 
 def test_silent_and_crashing_causes_and_all_workarounds_have_a_script(file):
@@ -47,26 +45,26 @@ def test_silent_and_crashing_causes_and_all_workarounds_have_a_script(file):
     assert [name for name in needing if not file.causes[name].script] == []
 
 
-def test_scripts_are_short_and_stand_alone(any_file):
-    allowed = {any_file.framework, "numpy", *sys.stdlib_module_names}
+def test_scripts_are_short_and_stand_alone(file):
+    allowed = {file.framework, "numpy", *sys.stdlib_module_names}
 
-    for cause in any_file.causes.values():
+    for cause in file.causes.values():
         if cause.script:
             assert len(cause.script.splitlines()) <= MOST_LINES, cause.name
             assert imported_packages(cause.script) <= allowed, cause.name
             assert ("--workaround" in cause.script) == bool(cause.workaround), cause.name
 
 
-def test_every_script_belongs_to_a_cause(any_file):
-    named = {cause.script_path for cause in any_file.causes.values() if cause.script}
+def test_every_script_belongs_to_a_cause(file):
+    named = {cause.script_path for cause in file.causes.values() if cause.script}
 
-    assert set((any_file.path.parent / "scripts" / any_file.framework).glob("*.py")) == named
+    assert set((file.path.parent / "scripts" / file.framework).glob("*.py")) == named
 
 
-def test_a_script_cannot_tell_without_its_framework(any_file, monkeypatch):
+def test_a_script_cannot_tell_without_its_framework(file, monkeypatch):
     """Python's own exit status after an error is 1, which would pass for the difference."""
-    monkeypatch.setitem(sys.modules, any_file.framework, None)
-    for cause in any_file.causes.values():
+    monkeypatch.setitem(sys.modules, file.framework, None)
+    for cause in file.causes.values():
         if cause.script:
             monkeypatch.setattr(sys, "excepthook", sys.__excepthook__)
             with pytest.raises(ImportError) as error:
@@ -76,7 +74,7 @@ def test_a_script_cannot_tell_without_its_framework(any_file, monkeypatch):
 
 
 def run_one(tmp_path, script, *arguments, scope=""):
-    folder = tmp_path / "found" / "expectations"
+    folder = tmp_path / "expectations"
     folder.mkdir(parents=True)
     (folder / "late.py").write_text(f"import os, sys, time\ncured = '--workaround' in sys.argv\n{script}")
     (folder / "torch.toml").write_text(f"""

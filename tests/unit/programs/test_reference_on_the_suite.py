@@ -59,7 +59,7 @@ def test_the_reference_passes_every_case_that_it_can_run(on_the_reference):
 @functools.cache
 def found_cases():
     """They use the frameworks' own APIs, so the reference cannot run them."""
-    text = "".join(path.read_text() for path in (SUITE / "found").glob("test_*.py"))
+    text = "".join(path.read_text() for path in SUITE.glob("test_found_in_*.py"))
     return set(re.findall(r"^def test_(\w+)", text, re.MULTILINE))
 
 
