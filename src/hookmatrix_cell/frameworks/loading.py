@@ -73,6 +73,8 @@ def preload(stack: Stack) -> None:
     for name in spec_of(stack).lazy_imports:
         with contextlib.suppress(ImportError):  # it only saves time
             importlib.import_module(name)
+    # Compilers ask `inspect` where code lies. Its first answer takes a look at every module's path.
+    inspect.getmodule(preload.__code__)
 
 
 def _adapter_class(stack: Stack) -> type[Adapter]:

@@ -45,5 +45,9 @@ SPEC = Spec(
     },
     device_settings=NO_TF32,
     plugins=("paddle-custom-npu",),
-    lazy_imports=("paddle.jit.sot", "paddle.jit.dy2static.pir_partial_program"),
+    lazy_imports=(
+        *("paddle.jit.sot", "paddle.jit.dy2static.pir_partial_program", "asyncio"),
+        # to_static looks through every submodule of NumPy.
+        *(f"numpy.{name}" for name in ("char", "ctypeslib", "f2py", "fft", "ma", "polynomial", "random", "testing")),
+    ),
 )
