@@ -246,7 +246,7 @@ def _false_green(run, plan, trial, cells, bench):
     began = run.began()
     deserved = plan.failing is None and len(began) == CASES * len(cells)
     results = run.project.results()
-    # A run that dies before it has started anything leaves the earlier run's report, which has that run's id and time.
+    # A run that dies in Python's start-up leaves the earlier run's report, which has that run's id and time.
     untouched = not began and results == Project(bench.folder / "green").results()
     junit = (run.project.folder / "reports/junit.xml").read_text()
     greens = {

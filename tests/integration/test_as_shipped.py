@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 from hookmatrix_cell import hooks
 from hookmatrix_cell.inputs import G, X
-from hookmatrix_cell.marks import compiled_too, in_every_mode
+from hookmatrix_cell.marks import compiled_too, in_every_mode, not_in
 """
 
 NOTHING_OF_OURS = """
 def is_ours(value):
-    function = getattr(value, "__func__", value)
-    return type(function) is types.FunctionType and function.__globals__["__name__"].startswith("hookmatrix_cell")
+    function = value.__func__ if type(value) in (types.MethodType, staticmethod, classmethod) else value
+    return type(function) is types.FunctionType and function.__globals__.get("__name__", "").startswith("hookmatrix_cell")
 
 def ours_inside(package):
     modules = [module for name, module in list(sys.modules.items()) if name.partition(".")[0] == package]
@@ -23,11 +23,11 @@ def ours_inside(package):
     return sorted({name for owner in modules + classes for name, value in vars(owner).items() if is_ours(value)})
 
 @in_every_mode
+@not_in("inductor")  # a new suite would compile its headers for half a minute
 def test_case(fw):
     net, leaf = fw.model()
-    fw.on_forward(leaf, hooks.observe)
-    with fw.program(net, X) as call:
-        call(fw.tensor(X))
+    fw.on_forward(leaf, hooks.output_doubled)
+    fw.backward(net, X)
     package = fw.adapter.package
     fw.expect("ours", ours_inside(package.__name__), [])
     fw.expect("frozen objects", gc.get_freeze_count(), 0)
@@ -70,21 +70,23 @@ def picky(graph, inputs):
         raise RuntimeError("no tanh")
     return graph.forward
 
+torch._dynamo.lookup_backend("aot_eager")
+torch._dynamo.backends.registry._COMPILER_FNS["aot_eager"] = picky
+
 def after_a_break(module, args, output):
     torch._dynamo.graph_break()
     return output.tanh()
 
 @compiled_too
-def test_suppressed(fw, monkeypatch):
-    monkeypatch.setattr(torch._dynamo.config, "suppress_errors", True)
-    monkeypatch.setitem(torch._dynamo.backends.registry._COMPILER_FNS, "aot_eager", picky)
+@torch._dynamo.config.patch(suppress_errors=True)
+def test_suppressed(fw):
     net, leaf = fw.model()
     fw.on_forward(leaf, after_a_break)
     fw.expect("output", fw.forward(net, X), 5 * np.tanh(6 * X))
 
 @compiled_too
-def test_limit(fw, monkeypatch):
-    monkeypatch.setattr(torch._dynamo.config, "recompile_limit", 1)
+@torch._dynamo.config.patch(recompile_limit=1)
+def test_limit(fw):
     inner = fw.binary(lambda x, other: x * len(other))
     net = fw.variadic(lambda x, other: (x + 0, torch._dynamo.graph_break(), inner(x, other))[2])
     fw.expect("outputs", [fw.forward(net, X, "a"), fw.forward(net, X, "bc")], [X, 2 * X])
