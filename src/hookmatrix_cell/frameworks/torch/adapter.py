@@ -121,7 +121,7 @@ class TorchAdapter(Adapter):
             torch.backends.cuda.matmul.allow_tf32 = False
 
     def _ask_device(self, name: str, *arguments: Any, default: Any = None) -> Any:
-        """Call a function of `torch.<device>`. Some devices, such as lazy and xla, have no such module."""
+        """Call a function of `torch.<device>`. Some devices, such as lazy, have no such module."""
         function = getattr(getattr(torch, self.device, None), name, None)
         return function(*arguments) if function else default
 
