@@ -14,7 +14,7 @@ devices:
   cuda:
     base_image: python:{python}-slim-bookworm  # torch's and Paddle's wheels bring CUDA with them
     platforms: [linux/amd64]
-    # The driver compiles kernels for a card that is newer than the wheel. The size is the most that it allows.
+    # From a wheel's PTX, if it has any, the driver compiles kernels for a newer card. The size is the most that it allows.
     env: {NVIDIA_TF32_OVERRIDE: 0, CUDA_CACHE_PATH: "{cache}/cuda", CUDA_CACHE_MAXSIZE: 4294967296}
     runner: [self-hosted, linux, cuda]
   npu:
@@ -27,7 +27,7 @@ devices:
 
 frameworks:
   torch:
-    version: 2.13.0
+    version: 2.16.0
     packages:
       - torch=={version}+cpu; sys_platform == "linux"
       - torch=={version}; sys_platform != "linux"
@@ -61,11 +61,14 @@ frameworks:
 
 cells:
   torch_cpu:
+    version: 2.13.0  # the only CPU build that the project's gate can install; the nightly run takes the newest
     platforms: [linux/amd64, linux/arm64, macos/arm64]
   torch_cuda:
-    packages: ["torch=={version}+cu126"]
-    indexes: {torch: "https://download.pytorch.org/whl/cu126"}
+    # CUDA 13 needs a Turing card or newer, and the driver 580. For older ones, take 2.14.1 and cu126.
+    packages: ["torch=={version}+cu132"]
+    indexes: {torch: "https://download.pytorch.org/whl/cu132"}
   torch_npu:
+    version: 2.14.0  # the newest torch-npu, which requires the torch of its own number
     base_image: quay.io/ascend/cann:9.2.0-{chip}-ubuntu22.04-py{python}
     packages: ["torch=={version}+cpu", "torch-npu=={version}", attrs, decorator, psutil, pyyaml, scipy]
     modes: [eager, aot_eager, export, script, trace]  # inductor needs a triton-ascend that the default index lacks
@@ -75,7 +78,7 @@ cells:
     packages: ["paddlepaddle-gpu=={version}", setuptools]
     indexes: {paddlepaddle-gpu: "https://www.paddlepaddle.org.cn/packages/stable/cu126/"}
   paddle_npu:
-    version: 3.2.0
+    version: 3.2.0  # the pair that PaddleOCR's own Ascend image installs on this base
     python: "3.10"  # the only one that paddle-custom-npu is published for
     # Paddle has an image for this chip only. On another, the cell is not run.
     base_image: ccr-2vdh3abv-pub.cnc.bj.baidubce.com/device/paddle-npu:cann800-ubuntu20-npu-910b-base-{arch}-gcc84

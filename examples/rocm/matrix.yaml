@@ -16,7 +16,7 @@ devices:
 
 frameworks:
   torch:
-    version: 2.13.0
+    version: 2.13.0  # each release has builds for other versions of ROCm, so move the two together
     python: 3.11
     packages: ["torch=={version}+rocm7.2"]
     indexes: {torch: "https://download.pytorch.org/whl/rocm7.2"}

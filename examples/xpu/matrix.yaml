@@ -15,7 +15,7 @@ devices:
 
 frameworks:
   torch:
-    version: 2.13.0
+    version: 2.13.0  # each release brings another oneAPI runtime, so move the base image with it
     python: 3.12  # Ubuntu 24.04's own
     packages: ["torch=={version}+xpu"]
     indexes: {torch: "https://download.pytorch.org/whl/xpu"}

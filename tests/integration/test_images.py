@@ -6,7 +6,9 @@ import re
 
 import pytest
 
-from support import servers
+from hookmatrix.matrix import load_cells
+from hookmatrix.settings import Settings
+from support import ROOT, servers
 from support.images import built_image, derived_base, leaks_password, light_matrix
 from support.servers import PASSWORD
 from support.wheels import wheel
@@ -183,7 +185,10 @@ def test_the_ascend_cell_builds_with_the_real_torch_npu_and_reports_the_missing_
     script = "/usr/local/Ascend/ascend-toolkit/set_env.sh"
     toolkit = f"RUN mkdir -p $(dirname {script}) && echo 'export PYTHONPATH=/opt/cann:$PYTHONPATH' > {script}"
     base = derived_base(engine, docked.env["HOOKMATRIX_BASE_IMAGE"], "stand-in-cann", toolkit)
-    docked.matrix(torch_npu={"system_packages": [], "needs": []})  # torch_cpu shows that the compiler installs
+    # torch-npu requires the torch of its own number, and the tests have only the CPU cell's build of torch.
+    version = next(cell.version for cell in load_cells(Settings(matrix=ROOT / "matrix.yaml")) if cell.id == "torch_cpu")
+    # torch_cpu shows that the compiler installs.
+    docked.matrix(torch_npu={"version": version, "system_packages": [], "needs": []})
     (tmp_path / "dev").mkdir()
     os.mknod(tmp_path / "dev/davinci0", 0o20666, os.makedev(1, 3))
 

@@ -133,6 +133,10 @@ class Device(Protocol):
         """Raise UnavailableError if the cell's image is for other cards."""
         return
 
+    def suited(self, cards: list[Card], cell: Cell, host: Host) -> list[Card]:
+        """Those of the cards that the cell's packages can run on. Raise UnavailableError if there is none."""
+        return cards
+
     def warnings(self, cell: Cell, host: Host) -> list[str]:
         """What may keep the cell from working on this host."""
         return []

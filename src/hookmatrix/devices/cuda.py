@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hookmatrix.devices.base import Access, Card, Device, Host, Symptom, container_variable, own_mounts, own_nodes
+from hookmatrix.devices.cuda_builds import CudaBuild
 from hookmatrix.errors import UnavailableError
 from hookmatrix.matrix.cell import Cell
 
@@ -86,6 +87,25 @@ class Cuda(Device):
 
     def driver(self, host: Host) -> str | None:
         return next(iter(_query("driver_version", host)), None)
+
+    def suited(self, cards: list[Card], cell: Cell, host: Host) -> list[Card]:
+        build = CudaBuild.of(cell)
+        if build is None or host.remote:
+            return cards
+        remedy = f"Give {cell.id} another `version`, `packages` and `indexes` in the matrix: see docs/devices.md."
+        driver_problem = build.driver_problem(self.driver(host) or "")
+        # NVIDIA's own images bring libraries with which some older drivers run a newer CUDA.
+        if driver_problem and not re.search("nvidia|cuda", cell.base_image or ""):
+            raise UnavailableError(f"{driver_problem}\n{remedy}")
+
+        problems = {}
+        for row in _query("uuid,compute_cap", host):
+            uuid, _, capability = row.partition(",")
+            problems[uuid.strip()] = build.card_problem(capability.strip())
+        suited = [card for card in cards if not problems.get(str(card.uuid))]
+        if not suited:
+            raise UnavailableError(f"{problems[str(cards[0].uuid)]}\n{remedy}")
+        return suited
 
 
 def _found(host: Host) -> list[Card]:

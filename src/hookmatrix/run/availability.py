@@ -21,6 +21,9 @@ def admit(cell: Cell, settings: Settings, connector: Connector) -> tuple[Cell, l
     engine.check(cell)
     if engine.containers:
         device_of(cell).check_image(cell)
+    # The host engine installs none of the cell's packages, and an install may bring another build.
+    if engine.info.name != "host" and not settings.install:
+        cards = device_of(cell).suited(cards, cell, card_host(settings, engine))
     return cell, cards
 
 

@@ -5,6 +5,7 @@ import pytest
 
 from hookmatrix.devices import DEVICES, diagnose, is_device_error
 from hookmatrix.devices.base import Host, Mount
+from hookmatrix.engines import Connector
 from hookmatrix.engines.base import Environment, Launch
 from hookmatrix.engines.containers.connection import Connection, PodmanConnection
 from hookmatrix.engines.containers.ownership import OWNER
@@ -13,6 +14,7 @@ from hookmatrix.errors import UnavailableError
 from hookmatrix.matrix import load_cells
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.payload.contents import Payload
+from hookmatrix.run.availability import admit
 from hookmatrix.run.cards import card_holders
 from hookmatrix.settings import Settings
 from hookmatrix_cell.protocol import stack
@@ -211,6 +213,62 @@ def test_nvidia_cards_are_those_that_the_user_allows(nvidia, environ, cards):
 def test_hidden_gpus_are_absent(nvidia, value):
     with pytest.raises(UnavailableError, match="CUDA_VISIBLE_DEVICES"):
         CUDA.cards(CELL, nvidia(CUDA_VISIBLE_DEVICES=value))
+
+
+def gpu_host(folder, driver, capabilities):
+    rows = list(enumerate(capabilities.split()))
+    answers = {
+        "driver_version": [driver],
+        "index,uuid": [f"{index}, GPU-{index}" for index, _ in rows],
+        "uuid,compute_cap": [f"GPU-{index}, {capability}" for index, capability in rows],
+    }
+    branches = [f"--query-gpu={query}) echo '{chr(10).join(lines)}';;" for query, lines in answers.items()]
+    (folder / "nvidia-smi").write_text("\n".join(["#!/bin/sh", "case $1 in", *branches, "esac"]))
+    (folder / "nvidia-smi").chmod(0o755)
+    return Host(root=folder, environ={"PATH": str(folder)})
+
+
+CU126 = {"packages": ("torch==2.14.1+cu126",)}
+
+
+@pytest.mark.parametrize(
+    ("changes", "driver", "capabilities", "cards"),
+    [
+        ({}, "580.65.06", "7.0 7.5 12.0", "1 2"),
+        ({}, "[N/A]", "[N/A]", "0"),
+        (CU126, "535.104.05", "7.0 9.0 10.0", "0 1"),
+        ({"base_image": "nvidia/cuda:13.2.1-base-ubuntu24.04"}, "570.86.10", "9.0", "0"),
+        ({"image": "mine"}, "470.57.02", "7.0", "0"),
+        ({"packages": ("torch==2.16.0",)}, "470.57.02", "7.0", "0"),
+    ],
+)
+def test_a_cell_takes_the_gpus_that_its_build_may_run_on(tmp_path, changes, driver, capabilities, cards):
+    cell = dataclasses.replace(built_in("torch_cuda"), **changes)
+    host = gpu_host(tmp_path, driver, capabilities)
+    assert names(CUDA.suited(CUDA.cards(cell, host), cell, host)) == cards
+
+
+@pytest.mark.parametrize(
+    ("changes", "driver", "capabilities", "message"),
+    [
+        ({}, "580.65.06", "7.0", "compute capability 7.0; it needs a build for CUDA 12.6"),
+        ({}, "575.57.08", "9.0", "needs the NVIDIA driver 580 or later, and this host has 575.57.08"),
+        (CU126, "580.65.06", "12.0", "compute capability 12.0; it needs a build for CUDA 13"),
+    ],
+)
+def test_a_build_that_cannot_run_is_refused_before_anything_is_installed(
+    tmp_path, monkeypatch, changes, driver, capabilities, message
+):
+    cell = dataclasses.replace(built_in("torch_cuda"), needs=(), platforms=(), **changes)
+    gpu_host(tmp_path, driver, capabilities)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    settings = Settings(engine="venv")
+
+    with pytest.raises(UnavailableError, match=message):
+        admit(cell, settings, Connector(settings, print))
+
+    with_another_build = dataclasses.replace(settings, install=("torch==2.14.0+cu130",))
+    assert names(admit(cell, with_another_build, Connector(settings, print))[1]) == "0"
 
 
 def test_exactly_the_leased_gpu_is_asked_for(nvidia):
