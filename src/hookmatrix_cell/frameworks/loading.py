@@ -6,6 +6,7 @@ import contextlib
 import functools
 import importlib.metadata
 import inspect
+import os
 import pkgutil
 import platform
 from typing import TYPE_CHECKING
@@ -25,7 +26,9 @@ class LoadError(RuntimeError):
 
 @functools.cache
 def load(stack: Stack) -> Adapter:
-    """Import the framework, select the device and switch reduced-precision float32 (TF32, HF32) off."""
+    """Import the framework and select the device, with the spec's `device_settings`."""
+    if stack.framework in FRAMEWORKS:
+        os.environ.update(spec_of(stack).variables_on(stack.computes_on))
     adapter_class = _adapter_class(stack)
     for step in stack.setup:
         _set_up(step)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -13,8 +14,10 @@ from hookmatrix_cell.protocol.modes import EAGER_MODE, Family, Mode
 USUAL_HOOKS = frozenset(
     {Hook.FORWARD_PRE, Hook.FORWARD, Hook.BACKWARD_PRE, Hook.BACKWARD, Hook.TENSOR, Hook.SAVED_TENSORS}
 )
-NO_TF32 = {"cuda": {"allow_tf32": False}}
-NO_HF32 = {"npu": {"allow_hf32": False}}
+NO_TF32 = {"allow_tf32": False}
+NO_HF32 = {"allow_hf32": False}
+ANY_CARD = "*"
+"""In `device_settings`: every device but the CPU."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +34,8 @@ class Spec:
     """Its own name for a registration, where that is not the usual one."""
     capabilities: frozenset[Capability] = frozenset(Capability)
     device_settings: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
-    """What the adapter sets on each device. Reduced precision would hide a wrong value behind a wide tolerance."""
+    """What is set on each device. Reduced precision would hide a wrong value behind a wide tolerance, and an operator
+    that falls back to the CPU would pass for the device's. A name that begins with a capital is a variable."""
     plugins: tuple[str, ...] = ()
     """Packages that add a device, and so can change how hooks behave."""
     may_fork: bool = True
@@ -70,8 +74,19 @@ class Spec:
         modes = sorted([*self.modes, *added], key=lambda mode: mode.family.value)
         return dataclasses.replace(self, modes=tuple(modes))
 
+    def settings_on(self, device: str) -> dict[str, str]:
+        settings = dict(self.device_settings.get(device, {}))
+        if device != "cpu":
+            settings.update(self.device_settings.get(ANY_CARD, {}))
+        return {name: str(value) for name, value in settings.items()}
+
+    def variables_on(self, device: str) -> dict[str, str]:
+        """The settings that are environment variables. A value that the user has set stays."""
+        settings = self.settings_on(device)
+        return {name: os.environ.get(name) or value for name, value in settings.items() if name[0].isupper()}
+
     def settings_shown(self, device: str, modes: Iterable[str]) -> dict[str, str]:
-        shown = {name: str(value) for name, value in self.device_settings.get(device, {}).items()}
+        shown = self.settings_on(device) | self.variables_on(device)
         for mode in self.modes:
             if mode.name in modes:
                 shown |= {f"{name} ({mode.name})": str(value) for name, value in mode.settings.items()}

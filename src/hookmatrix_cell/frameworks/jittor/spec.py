@@ -32,6 +32,6 @@ SPEC = Spec(
     capabilities=frozenset(
         {Capability.FORWARD_PASS, Capability.HARNESS_CALLS, Capability.ENABLING_GRADIENTS, Capability.WEIGHT_NORM}
     ),
-    device_settings=NO_TF32,
+    device_settings={"cuda": NO_TF32},
     may_fork=False,  # its import can start a pool of compilers, which a fork would wait on for ever
 )

@@ -3,7 +3,7 @@
 from hookmatrix_cell.protocol.capabilities import Capability
 from hookmatrix_cell.protocol.hook_kinds import Hook
 from hookmatrix_cell.protocol.modes import EAGER_MODE, Family, Mode
-from hookmatrix_cell.protocol.spec import NO_HF32, NO_TF32, USUAL_HOOKS, Spec
+from hookmatrix_cell.protocol.spec import ANY_CARD, NO_HF32, NO_TF32, USUAL_HOOKS, Spec
 
 TARGETS = {"cpu": "CPU", "cuda": "GPU", "npu": "Ascend"}
 _STATE_HOOKS = {Hook.STATE_DICT_PRE, Hook.STATE_DICT_POST, Hook.LOAD_PRE, Hook.LOAD_POST}
@@ -39,5 +39,5 @@ SPEC = Spec(
     },
     capabilities=frozenset(Capability)
     - {Capability.GRAPH_BREAKS, Capability.ENABLING_GRADIENTS, Capability.WEIGHT_NORM},
-    device_settings=NO_TF32 | NO_HF32,
+    device_settings={"cuda": NO_TF32, "npu": NO_HF32, ANY_CARD: {"MS_DISABLE_KERNEL_BACKOFF": 1}},
 )

@@ -16,8 +16,9 @@ from paddle import nn
 from hookmatrix_cell.frameworks.base.adapter import Adapter, DeviceError, Function, Gradients, Module, Tensor
 from hookmatrix_cell.frameworks.base.loopback import agreed_ports, use_loopback
 from hookmatrix_cell.frameworks.base.observing import counted, counting_calls
-from hookmatrix_cell.frameworks.paddle.spec import PLACES, SPEC
+from hookmatrix_cell.frameworks.paddle.spec import SPEC
 
+_PLACES = {"cpu": "cpu", "cuda": "gpu:0"}
 _COLLECTIVES = {"cpu": "gloo", "cuda": "nccl", "xpu": "bkcl"}
 _CUSTOM_DEVICE_COLLECTIVES = "xccl"
 
@@ -117,7 +118,10 @@ class PaddleAdapter(Adapter):
             paddle.base.core.set_cudnn_switch(False)
         if self.device == "npu" and "npu" not in (paddle.device.get_all_custom_device_type() or ()):
             raise DeviceError(f"paddle {self.version} finds no npu device; check paddle-custom-npu and the driver")
-        paddle.set_device(PLACES.get(self.device, f"{self.device}:0"))
+        # Paddle reads its variables at import, which a suite's conftest may have done before they were set.
+        for name, value in SPEC.variables_on(self.device).items():
+            paddle.set_flags({name: value.lower() not in ("0", "false")})
+        paddle.set_device(_place(self.device))
 
     def device_name(self) -> str | None:
         return str(paddle.device.cuda.get_device_name(0)) if self.device == "cuda" else None
@@ -198,7 +202,7 @@ class PaddleAdapter(Adapter):
         owner.set_state_dict(state)
 
     def move(self, module: Module, device: str) -> None:
-        module.to(PLACES[device])
+        module.to(_place(device))
 
     def retain_gradient(self, tensor: Tensor) -> None:
         tensor.retain_grads()
@@ -308,3 +312,7 @@ def _take_grad(leaf: Tensor) -> Tensor:
     grad = leaf.grad.clone()
     leaf.clear_gradient(False)
     return grad
+
+
+def _place(device: str) -> str:
+    return _PLACES.get(device, f"{device}:0")

@@ -3,9 +3,7 @@
 from hookmatrix_cell.protocol.capabilities import Capability
 from hookmatrix_cell.protocol.hook_kinds import Hook
 from hookmatrix_cell.protocol.modes import EAGER_MODE, Family, Mode
-from hookmatrix_cell.protocol.spec import NO_TF32, USUAL_HOOKS, Spec
-
-PLACES = {"cpu": "cpu", "cuda": "gpu:0"}
+from hookmatrix_cell.protocol.spec import ANY_CARD, NO_TF32, USUAL_HOOKS, Spec
 
 SPEC = Spec(
     name="paddle",
@@ -43,7 +41,7 @@ SPEC = Spec(
         Hook.POST_ACCUMULATE: "_register_backward_hook",
         Hook.STATE_DICT_POST: "register_state_dict_hook",
     },
-    device_settings=NO_TF32,
+    device_settings={"cuda": NO_TF32, ANY_CARD: {"FLAGS_enable_api_kernel_fallback": 0}},
     plugins=("paddle-custom-npu",),
     lazy_imports=(
         *("paddle.jit.sot", "paddle.jit.dy2static.pir_partial_program", "asyncio"),

@@ -45,7 +45,12 @@ SPEC = Spec(
     ),
     hooks=frozenset(Hook) - {Hook.OPERATOR},
     hook_names={Hook.BACKWARD_PRE: "register_full_backward_pre_hook"},
-    device_settings=NO_TF32 | NO_HF32,
+    device_settings={
+        "cuda": NO_TF32,
+        "npu": {**NO_HF32, "TORCH_NPU_FALLBACK_CPU_DISABLE": 1},
+        "xpu": {"PYTORCH_ENABLE_XPU_FALLBACK": 0},
+        "mps": {"PYTORCH_ENABLE_MPS_FALLBACK": 0},
+    },
     plugins=("torch-npu",),
     lazy_imports=("torch._dynamo", "torch._functorch.aot_autograd"),
 )
