@@ -20,9 +20,9 @@ Holders = Callable[[], Mapping[str, str]]
 
 @contextlib.contextmanager
 def lease(
-    cards: Sequence[Card], count: int, prefix: Path, holders: Holders, patience: float, task: Task
+    cards: Sequence[Card], count: int, prefix: Path, holders: Holders, patience: float, task: Task, spare: int = 0
 ) -> Iterator[list[Card]]:
-    """Hold the first `count` free cards, waiting for them if need be.
+    """Hold the first `count` free cards, waiting for them if need be, and up to `spare` more that are free then.
 
     The lock files are named after `prefix`.
     The queue behind other cells has no limit, since each of them has one; `patience` limits the wait for the rest.
@@ -32,8 +32,8 @@ def lease(
     while True:
         # A cell waits with no card in hand, so two that each need several cannot block each other.
         with contextlib.ExitStack() as held:
-            free, in_containers = _take_free(cards, count, prefix, holders, held)
-            if len(free) == count:
+            free, in_containers = _take_free(cards, count + spare, prefix, holders, held)
+            if len(free) >= count:
                 task.say(f"leased card {' '.join(map(str, free))}")
                 yield free
                 return

@@ -61,6 +61,8 @@ class Cell:
     shards: int = 1
     entry_hash: str = ""
     """Of what the matrix file says of the cell, whatever settings are laid over that."""
+    has_own_card_count: bool = False
+    """Whether the matrix sets `card_count`. The cell then leases no more cards than that."""
     custom_names: tuple[str, ...] = ()
     """The frameworks, devices and modes that the whole matrix defines, which any expectations file may name."""
     constraints: tuple[str, ...] = ()

@@ -143,6 +143,7 @@ class Expansion:
         values = merged.values | merged.values.get("limits", {}) | {"version": bare.version, "python": bare.python}
         values.pop("limits", None)
         values["entry_hash"] = short_hash({key: value for key, value in values.items() if key not in _NOT_HASHED})
+        values["has_own_card_count"] = "card_count" in values
         values["suite"] = self._path(values["suite"]) if values.get("suite") else None
         values["expectations"] = tuple(map(self._path, values.get("expectations", ())))
         values["extra_cases"] = tuple(map(self._path, values.get("extra_cases", ())))

@@ -77,7 +77,11 @@ def _position(part: CellResult) -> tuple[int, int]:
 
 def _differences(one: CellResult, other: CellResult) -> list[str]:
     def terms(part: CellResult) -> dict[str, str]:
-        rest = {"cases_collected": str(part.collected_hash), "cards_leased": str(part.cards_leased)}
+        cards = part.cards_leased
+        if part.definition:
+            # A spare card may have been free for one shard only. The others report the cases that they did not run.
+            cards = min(cards, part.definition.card_count)
+        rest = {"cases_collected": str(part.collected_hash), "cards_leased": str(cards)}
         return asked_terms(part) | environment_terms(part) | rest
 
     return [*differences(terms(one), terms(other)), *map(str, moved_packages(one, other))]

@@ -15,7 +15,7 @@ from packaging.version import InvalidVersion, Version
 from hookmatrix.matrix.selection import Chosen, strongest
 from hookmatrix.results.model import CellResult, Status, status_of
 from hookmatrix.results.request import Request, asked_terms, differences
-from hookmatrix_cell.protocol.outcomes import DESELECTED, Outcome
+from hookmatrix_cell.protocol.outcomes import DESELECTED, NO_SECOND_CARD, Outcome
 
 NO_RESULT = "planned, but no result came"
 _EVIDENCE = ("definition", "harness", "suite", "python", "packages", "computed_on", "collected_hash", "collected_total")
@@ -136,6 +136,9 @@ def _notes(result: CellResult) -> Iterator[str]:
     deselected = [case for case in result.cases if case.outcome is Outcome.SKIPPED and case.reason == DESELECTED]
     if deselected:
         yield f"did not run {len(deselected)} of its cases, which the matrix deselects"
+    on_two_ranks = [case for case in result.cases if case.outcome is Outcome.SKIPPED and case.reason == NO_SECOND_CARD]
+    if on_two_ranks:
+        yield f"did not run {len(on_two_ranks)} of its cases, which need a second card"
     retried = [case for case in result.cases if case.retries]
     if retried:
         others = f" and {len(retried) - 1} more" if len(retried) > 1 else ""

@@ -11,8 +11,8 @@ from hookmatrix.devices.base import Access, Card, Device
 from hookmatrix.devices.lease import lease
 from hookmatrix.engines.base import Engine
 from hookmatrix.engines.containers.ownership import OWNER
-from hookmatrix.matrix.cell import Cell
 from hookmatrix.run.availability import card_host
+from hookmatrix.run.preparation import PreparedCell
 from hookmatrix.settings import Settings
 from hookmatrix.system.files import short_hash
 from hookmatrix.system.locks import shared_folder
@@ -23,9 +23,10 @@ Container = Mapping[str, Any]
 
 @contextlib.contextmanager
 def leased(
-    cell: Cell, cards: Sequence[Card], settings: Settings, engine: Engine, task: Task
+    prepared: PreparedCell, cards: Sequence[Card], settings: Settings, engine: Engine, task: Task
 ) -> Iterator[tuple[list[Card], Access]]:
-    """As many of the cards as the cell asks for, or all if there are fewer."""
+    """As many of the cards as the cell asks for, or all if there are fewer, and its spare ones if they are free."""
+    cell = prepared.cell
     device = device_of(cell)
     if not cards:
         yield [], device.access([], cell, card_host(settings))
@@ -50,7 +51,8 @@ def leased(
     # Two devices of a matrix can have the same nodes, so such a card's lock is named after its node alone.
     kind = "node" if cell.card_nodes else cell.device
     prefix = shared_folder(settings.lock_dir) / f"{machine}{kind}"
-    with lease(cards, min(cell.card_count, len(cards)), prefix, holders, cell.cell_timeout, task) as held:
+    count = min(cell.card_count, len(cards))
+    with lease(cards, count, prefix, holders, cell.cell_timeout, task, prepared.spare_cards) as held:
         yield held, device.access(held, cell, host)
 
 

@@ -106,7 +106,7 @@ class CellRun:
             symptom = self._symptom(reason)
             # A busy card often shows only as no device at all.
             card_is_at_fault = symptom.busy if symptom else is_device_error(str(reason))
-            if card_is_at_fault and len(cards) > len(held):
+            if card_is_at_fault and len(cards) > self.cell.card_count:
                 self.task.say(f"passing over card {held[0]}, which {'is busy' if symptom else 'failed the preflight'}")
                 cards = [card for card in cards if card != held[0]]
             elif not symptom and not cache_is_fresh and environment.cache_path in str(reason):
@@ -119,7 +119,7 @@ class CellRun:
     def _attempt(
         self, engine: Engine, environment: Environment, cards: list[Card]
     ) -> tuple[list[Card], Status, str | None]:
-        with leased(self.cell, cards, self.settings, engine, self.task) as (held, access):
+        with leased(self.prepared, cards, self.settings, engine, self.task) as (held, access):
             if held:
                 driver = device_of(self.cell).driver(card_host(self.settings))
                 self.evidence.update(card=" ".join(map(str, held)), cards_leased=len(held), driver=driver)

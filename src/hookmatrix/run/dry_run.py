@@ -35,7 +35,7 @@ def _lines(prepared: PreparedCell, planner: Planner, host: Host, settings: Setti
     except UnavailableError as error:
         yield f"# It has {str(error).splitlines()[0]}."
     try:
-        cards = device.cards(cell, host)[: cell.card_count]
+        cards = device.cards(cell, host)[: cell.card_count + prepared.spare_cards]
     except UnavailableError as error:
         cards = device.examples(cell)
         yield f"# Shown for card {' '.join(map(str, cards))}, although {error}."

@@ -48,7 +48,7 @@ def run_command(cell: Cell, options: RunOptions, command: Callable[[str, str], S
 
     def set_up(held: contextlib.ExitStack, task: Task) -> Launch:
         environment = held.enter_context(engine.environment(cell, prepared.overlay, task))
-        leases, access = held.enter_context(leased(cell, cards, settings, engine, task))
+        leases, access = held.enter_context(leased(prepared, cards, settings, engine, task))
         payload = Payload({**prepared.payload(len(leases)).entries, _PROFILE: resources.DOCKER / _PROFILE})
         return Launch(cell=cell, environment=environment, payload=payload, access=access)
 

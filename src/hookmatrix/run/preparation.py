@@ -37,6 +37,13 @@ class PreparedCell:
     is_divisible: bool
     """Whether several workers may share its cases without being asked to."""
 
+    @property
+    def spare_cards(self) -> int:
+        """How many more cards to lease if they are free. The hook suite's cases on two ranks need a second."""
+        if self.cell.has_own_card_count or not self.suite.builtin or self.pending.is_hunt:
+            return 0
+        return 1
+
     def payload(self, card_count: int, *, events: bool = True, workers: int = 1, may_gain: bool = False) -> Payload:
         job = dataclasses.replace(
             self.job, card_count=card_count, events=events, workers=workers, may_gain_workers=may_gain

@@ -20,7 +20,7 @@ from hookmatrix_cell.plugin.ranks import Ranks
 from hookmatrix_cell.protocol.expectations import FROM_USER_FILE, Entry, ExpectationError, ExpectationFile
 from hookmatrix_cell.protocol.job import DEADLY_CONTROLS
 from hookmatrix_cell.protocol.modes import EAGER
-from hookmatrix_cell.protocol.outcomes import Identity, Kind, Outcome, Verdict
+from hookmatrix_cell.protocol.outcomes import NO_SECOND_CARD, Identity, Kind, Outcome, Verdict
 from hookmatrix_cell.protocol.stack import Stack
 from hookmatrix_cell.verdicts import judging
 from hookmatrix_cell.verdicts.expectations import Situation, cause_record, find
@@ -136,7 +136,7 @@ class CaseRunner:
         count = int(os.environ.get(CARD_COUNT) or self.adapter.card_count())
         if count >= 2:
             return None
-        return f"two ranks need two cards, and this cell has {count}; set card_count: 2 in the matrix"
+        return NO_SECOND_CARD
 
     # Controls
 

@@ -42,6 +42,7 @@ UNSUPPORTED = "unsupported"
 """The kind of an expectation that records a missing API."""
 
 DESELECTED = "not run: the matrix deselects it"
+NO_SECOND_CARD = "not run: two ranks need two cards; to wait for a second, set card_count: 2 in the matrix"
 """The reason of such a case, which is `skipped`."""
 
 

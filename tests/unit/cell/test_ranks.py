@@ -104,7 +104,7 @@ def test_one_card_skips_with_that_reason(suite, monkeypatch, leased):
 
     case = suite.only("--device=cuda", "-k", "test_case")
     assert case["outcome"] == "skipped"
-    assert case["reason"].startswith("two ranks need two cards, and this cell has 1")
+    assert case["reason"].startswith("not run: two ranks need two cards")
 
 
 def test_ranks_that_cannot_meet_are_the_cause(suite):
