@@ -126,9 +126,14 @@ def test_instances_keep_their_own_hooks(fw, site):
 def test_subclass_and_base_class_can_both_be_hooked(fw):
     """Hooking a subclass that wraps `__call__`, and then an instance of its base class, breaks neither."""
     base_class = fw.module_class(lambda x: x * 3.0)
+    entries = []
 
     class Wrapping(base_class):
         def __call__(self, *args):
+            # Jittor raises Python's own limit to a million. Endless recursion then crashes, or ends after a minute.
+            entries.append(None)
+            if len(entries) > 100:
+                raise RecursionError("maximum recursion depth exceeded")
             return super().__call__(*args)
 
     derived, base = Wrapping(), base_class()
