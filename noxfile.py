@@ -74,6 +74,14 @@ def causes(session: nox.Session, framework: str) -> None:
 
 
 @nox.session(python=False, default=False)
+def gaps(session: nox.Session) -> None:
+    """Take operators away from torch, and require that no hook is blamed: -- [--operators N] [--seed N]."""
+    from hookmatrix.sessions.bodies import run_script
+
+    run_script(session, "torch_cpu", ROOT / "tests/faults/gaps.py", *session.posargs)
+
+
+@nox.session(python=False, default=False)
 def hunt(session: nox.Session) -> None:
     """Look for new hook defects with generated programs: -- [CELL...] [--minutes N] [--seed N]."""
     from hookmatrix.cli import main

@@ -12,8 +12,6 @@ devices:
     setup: ["torch._lazy.ts_backend:init"]
     base_image: python:{python}-slim-bookworm
     modes: [eager]  # no compiled or saved mode works on it
-    deselect:  # this program fails without any hook, and has no feature that an entry could name
-      - backward_pre_hook_keeps_two_gradients_apart
     runner: [ubuntu-latest]
 
 frameworks:

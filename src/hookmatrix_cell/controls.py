@@ -270,6 +270,34 @@ def views_of_a_changed_base(fw: Harness) -> None:
     fw.expect("input gradient", result.input, [3, 3, 1, 1])
 
 
+@control
+def addition(fw: Harness) -> None:
+    """A number can be added to a tensor."""
+    fw.expect("result", fw.tensor(X) + 1.0, X + 1)
+
+
+@control
+def subtraction(fw: Harness) -> None:
+    """A number can be subtracted from a tensor."""
+    fw.expect("result", fw.tensor(X) - 3.0, X - 3)
+
+
+@control
+def division(fw: Harness) -> None:
+    """A tensor can be divided by a number."""
+    fw.expect("result", fw.tensor(X) / 2.0, X / 2)
+
+
+@control
+def signs(fw: Harness) -> None:
+    """A tensor gives the signs of its values."""
+    fw.expect("result", fw.tensor(X).sign(), np.sign(X))
+
+
+HOOK_ARITHMETIC = (addition, subtraction, division, signs)
+"""What the suite's hooks compute, and a run without hooks therefore may not."""
+
+
 def _look_up_option(fw: Harness, kind: Hook, option: str) -> None:
     registration = look_up(fw.scale(3), fw.adapter.hook_names.get(kind, kind.value), option)
     fw.expect("callable", callable(registration), True)

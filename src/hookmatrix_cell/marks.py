@@ -31,6 +31,9 @@ on_two_ranks = pytest.mark.on_two_ranks
 needs_no_hook = pytest.mark.needs_no_hook
 """The case rightly passes when registering a hook does nothing."""
 
+raises_without_hooks = pytest.mark.raises_without_hooks
+"""Without its hooks the framework rightly raises in this case. So that error blames a hook, and is no device's gap."""
+
 
 def needs(*features: Feature) -> pytest.MarkDecorator:
     """The case leans on these features. Their controls run before it."""

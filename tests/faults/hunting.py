@@ -19,6 +19,7 @@ from planting import CannotPlant, Fault
 
 from hookmatrix_cell.frameworks import loading
 from hookmatrix_cell.plugin import CASE_RUNNER, children, collection
+from hookmatrix_cell.protocol.job import RUN_ONCE
 from hookmatrix_cell.protocol.outcomes import Outcome
 from hookmatrix_cell.protocol.stack import Stack
 
@@ -177,6 +178,6 @@ class Hunt:
                 stack.callback(self.runner.ranks.close)
             self.runner.children.end_successor()
             stack.callback(self.runner.children.end_successor)
-            stack.enter_context(mock.patch.dict(os.environ, {PLANTED: fault.name}))
+            stack.enter_context(mock.patch.dict(os.environ, {PLANTED: fault.name, RUN_ONCE: "1"}))
             stack.enter_context(fault.plant())
             yield

@@ -21,6 +21,9 @@ def first_without_hooks(case):
 
     @functools.wraps(case)
     def run_both(fw):
+        if not fw.with_hooks:
+            case(fw, hooked=False)
+            return
         own_trial = fw.trial
         twin = fw.trial = Trial()
         try:
@@ -31,6 +34,7 @@ def first_without_hooks(case):
         finally:
             fw.trial = own_trial
         if twin.departure():
+            fw.trial.departure_without_hooks = twin.departure()
             fw.trial.mistakes.append(f"the program fails without any hook: {judging.account(twin)}")
             return
         case(fw, hooked=True)

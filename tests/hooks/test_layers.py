@@ -11,7 +11,7 @@ from hookmatrix_cell import Hook
 from hookmatrix_cell.crossing.checks import attach_change, attach_observer
 from hookmatrix_cell.crossing.kinds import KINDS, first_of
 from hookmatrix_cell.crossing.reference import DOUBLED, Point
-from hookmatrix_cell.features import Feature
+from hookmatrix_cell.features import Feature, control
 from hookmatrix_cell.marks import needs, only_on, requires
 
 SHAPE = (2, 2, 2)
@@ -73,14 +73,26 @@ class Layer:
         return UNHOOKED_RESULTS[self.name]
 
     def feature(self):
-        def control(fw):
+        def check(fw):
             first, again = self.run(fw, self.build(fw)), self.run(fw, self.build(fw))
             fw.expect("shapes", [value.shape for value in first[:2]], [SHAPE, SHAPE])
             fw.expect("finite and not zero", [bool(np.isfinite(a).all() and a.any()) for a in first], [True] * 3)
             fw.expect("results", again, first)
 
         summary = "The layer gives an output and gradients, and the same ones each time."
-        return Feature(name=f"{self.name}_layer_gradients", summary=summary, control=control)
+        return Feature(name=f"{self.name}_layer_gradients", summary=summary, control=check)
+
+    def fast_path_feature(self):
+        def check(fw):
+            layer = self.build(fw)
+            in_training = fw.numpy(first_of(self.call(layer, fw.tensor(INPUT))))
+            fw.set_training(layer, False)
+            with fw.no_grad():
+                output = fw.numpy(first_of(self.call(layer, fw.tensor(INPUT))))
+            fw.expect("as in training", bool(np.allclose(output, in_training, 1e-4, 1e-5)), True)
+
+        summary = "In evaluation without gradients, the layer gives the same output as in training."
+        return Feature(name=f"{self.name}_fast_path", summary=summary, control=check)
 
 
 def trainable(fw, layer):
@@ -179,11 +191,12 @@ MARKS = {layer.name: [only_on(*layer.makers), needs(FEATURES[layer.name])] for l
 for name in ("encoder", "encoder_stack"):
     MARKS[name].append(needs(FEATURES["attention"]))
 WITH_CHILDREN = [layer for layer in LAYERS if layer.has_children]
+FAST_PATH_MARKS = {layer.name: [*MARKS[layer.name], needs(layer.fast_path_feature())] for layer in WITH_CHILDREN}
 
 
-def crossed(layers, kinds):
+def crossed(layers, kinds, marks=MARKS):
     parameters = [
-        pytest.param(layer, kind, id=f"{layer.name}-{kind.name}", marks=[*MARKS[layer.name], *kind.marks])
+        pytest.param(layer, kind, id=f"{layer.name}-{kind.name}", marks=[*marks[layer.name], *kind.marks])
         for layer in layers
         for kind in kinds
     ]
@@ -272,7 +285,7 @@ def test_hooks_fire_on_the_children_of_a_built_in_layer(fw, layer, kind):
     expect_each_fired_once(fw, calls)
 
 
-@crossed(WITH_CHILDREN[1:], [kind for kind in KINDS if kind.is_forward])
+@crossed(WITH_CHILDREN[1:], [kind for kind in KINDS if kind.is_forward], FAST_PATH_MARKS)
 def test_hook_on_a_child_applies_on_the_fast_path(fw, layer, kind):
     """In evaluation without gradients, where a layer may take a fused path, a hook on one child still applies."""
 
@@ -290,16 +303,30 @@ def test_hook_on_a_child_applies_on_the_fast_path(fw, layer, kind):
     fw.expect("changed", not np.allclose(on_fast_path, output(hooked=False, fast=True), atol=1e-5), True)
 
 
-@crossed([layer for layer in LAYERS if layer.name == "encoder_stack"], kinds_named("forward_pre", "forward"))
+ENCODER_STACK = next(layer for layer in LAYERS if layer.name == "encoder_stack")
+
+
+def evaluate_with_padding(fw, stack):
+    fw.set_training(stack, False)
+    with fw.no_grad():
+        return stack(fw.tensor(INPUT), src_key_padding_mask=fw.tensor(np.array([[False, False], [False, True]])))
+
+
+@control
+def padding_masks(fw):
+    """A stack of encoders is evaluated under a padding mask, for which torch uses nested tensors."""
+    fw.expect("shape", fw.numpy(evaluate_with_padding(fw, ENCODER_STACK.build(fw))).shape, SHAPE)
+
+
+@crossed([ENCODER_STACK], kinds_named("forward_pre", "forward"))
 @only_on("torch")
+@needs(padding_masks)
 def test_hook_receives_a_plain_tensor_under_a_padding_mask(fw, layer, kind):
     """A hook on one layer of a stack receives the same shapes in evaluation as in training."""
     stack, nested = layer.build(fw), []
     kind.register(fw, stack.layers[0], lambda module, args, *rest: nested.append(args[0].is_nested))
-    fw.set_training(stack, False)
 
-    with fw.no_grad():
-        stack(fw.tensor(INPUT), src_key_padding_mask=fw.tensor(np.array([[False, False], [False, True]])))
+    evaluate_with_padding(fw, stack)
     fw.expect("nested", nested, [False])
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from hookmatrix_cell import Hook, hooks
 from hookmatrix_cell.inputs import X, Y
+from hookmatrix_cell.marks import raises_without_hooks
 
 of_every_kind = pytest.mark.parametrize(
     "kind",
@@ -86,6 +87,7 @@ def test_load_pre_hook_can_edit_what_is_loaded(fw):
     fw.expect("calls", calls, [("leaf", "child.", [3, 3])])
 
 
+@raises_without_hooks
 def test_load_post_hook_sees_the_loaded_weights(fw):
     """It runs after the weights are written, and can forgive an unexpected key."""
     net, leaf = nested(fw)
@@ -101,6 +103,7 @@ def test_load_post_hook_sees_the_loaded_weights(fw):
     fw.expect("calls", calls, [("net", Y, "stray")])
 
 
+@raises_without_hooks
 def test_load_post_hook_on_a_child_can_forgive_a_missing_key(fw):
     """It is told the keys that the state lacked, with their prefixes, and those that it takes out are no error."""
     net, leaf = nested(fw)
@@ -111,6 +114,7 @@ def test_load_post_hook_on_a_child_can_forgive_a_missing_key(fw):
     fw.expect("calls", calls, [("leaf", "child.weight")])
 
 
+@raises_without_hooks
 def test_load_pre_hook_edits_a_copy_of_the_state(fw):
     """What the outermost module's hook puts into the dict is loaded, and the caller's own dict stays as it was."""
     leaf = fw.scale(3)

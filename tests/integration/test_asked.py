@@ -170,6 +170,6 @@ def test_no_process_listing_and_no_report_shows_a_password(offline, address):
 
 def test_a_crash_is_recorded_with_its_place_in_the_case(paddle):
     paddle.write("suite/conftest.py", 'pytest_plugins = ["hookmatrix_cell.plugin"]')
-    paddle.suite('import os\ndef test_it(fw):\n    fw.expect("first", 1, 1)\n    os.abort()')
+    paddle.suite('import os\ndef test_it(fw):\n    fw.expect("first", 1, 1)\n    if fw.with_hooks: os.abort()')
     paddle.run("run", "paddle_cpu", code=1)
     assert paddle.cell()["cases"][0]["observation"] == {"kind": "crashes", "after": "first", "signal": "SIGABRT"}

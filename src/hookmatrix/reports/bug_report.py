@@ -70,7 +70,7 @@ def _what_happens(cell: CellResult, case: CaseResult, cause: Cause | None) -> It
 def _symptom(case: CaseResult) -> str:
     missing = missing_api(case)
     if case.failed_control:
-        return f"{case.failed_control} fails without any hook, so the case says nothing about hooks."
+        return f"{wording.what_fails(case)} fails without any hook, so the case says nothing about hooks."
     if missing:
         return f"Missing API: {missing}"
     if case.outcome in (Outcome.PASS, Outcome.FIXED):

@@ -105,6 +105,6 @@ def _add_details(element: _Element, case: CaseResult, cause: Cause | None) -> No
         title = wording.cause_title(cause) if cause and case.outcome is Outcome.DIFFERS else None
         lines = [title, case.script, *wording.comparison(case), case.link, case.traceback]
         detail.text = printable("\n".join(filter(None, lines)))
-    if case.output or case.retries:
+    if case.output or wording.retries(case):
         output = "\n".join(filter(None, [wording.retries(case), case.output]))
         etree.SubElement(element, "system-out").text = printable(output)

@@ -80,7 +80,8 @@ def _trouble(cell: CellResult, repro: str) -> str:
 
 def _failed_control(cell: CellResult, cases: list[CaseResult], repro: str) -> str:
     title = _text(f"{cell.id}: {wording.failed_control(cases)}")
-    return _block(title, None, [cases[0].reason or ""], repro, commands.repro_arguments(cell, cases[0]))
+    lines = [cases[0].reason or "", wording.retries(cases[0])]
+    return _block(title, None, lines, repro, commands.repro_arguments(cell, cases[0]))
 
 
 def _failure(cell: CellResult, case: CaseResult, repro: str) -> str:

@@ -21,7 +21,10 @@ from hookmatrix_cell.protocol.outcomes import Outcome
 
 _UNUSED_FIELDS = {"cases", "collected", "causes", "sources", "base_packages", "installed"}
 _ABOUT = ("topic", "summary", "file", "line")
-_VERDICT = ("mode", "outcome", "kind", "reason", "link", "intended", "missing", "failedControl", "retries", "cause")
+_VERDICT = (
+    *("mode", "outcome", "kind", "reason", "link", "intended"),
+    *("missing", "failedControl", "retries", "repeated", "cause"),
+)
 
 
 class _Table:
@@ -93,7 +96,7 @@ class PageData:
         about = case.topic, case.summary, case.file, case.line
         verdict = (
             *(case.mode, case.outcome, case.kind, case.reason, case.link, case.intended),
-            *(missing_api(case), case.failed_control, case.retries, cause and cause.key),
+            *(missing_api(case), wording.what_fails(case), case.retries, case.repeated, cause and cause.key),
         )
         evidence = case.expected, case.observed, case.observation, case.traceback, case.output, case.calls
         return (

@@ -12,13 +12,20 @@ from rich.table import Table
 from rich.text import Text
 
 from hookmatrix.reports import commands, wording
+from hookmatrix.reports.grouping import groups_of
 from hookmatrix.results import layout
 from hookmatrix.results.causes import recorded_cause
 from hookmatrix.results.model import CellResult, Results, Status
 from hookmatrix.system.redaction import redact
 
 _MOST_FAILURES = 10
+# With these, a red cell and the table of cells fit a screen of 24 lines.
+_MOST_LINES = 16
+_MOST_GROUPS = 5
+_CAUSE_SIZE = 130
 _STYLES = {Status.PASSED: "green", Status.NOT_RUN: "dim"}
+_Problem = tuple[str, list[str], str | None]
+"""A thing that went wrong: a title, its evidence, and the arguments with which `repro` runs it again."""
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -36,7 +43,11 @@ def for_terminal(text: str) -> str:
 def print_results(results: Results, out: Path, *, with_commands: bool = True) -> None:
     screen = console()
     for cell in results.cells:
-        for title, lines, arguments in _problems(cell, out):
+        problems = list(_own_problem(cell, out))
+        failures = list(_failures(cell))
+        if with_commands and _is_too_long(cell, failures):
+            failures = [(f"{cell.id}: {len(cell.unexpected)} unexpected outcomes", _overview(cell, out), None)]
+        for title, lines, arguments in problems + failures:
             if arguments and with_commands:
                 lines.append(f"{commands.program()} repro {commands.quote(commands.near(out))} {arguments}")
             screen.print(f"\n{for_terminal(title)}", style="bold red", soft_wrap=True)
@@ -92,17 +103,46 @@ def _table(results: Results) -> Table:
     return table
 
 
-def _problems(cell: CellResult, out: Path) -> Iterator[tuple[str, list[str], str | None]]:
-    """For each thing that went wrong: a title, its evidence, and the arguments with which `repro` runs it again."""
+def _is_too_long(cell: CellResult, failures: list[_Problem]) -> bool:
+    """Only hook cases are grouped. A hunt's findings and other suites' tests have no causes in common."""
+    if len(failures) < 2 or cell.is_hunt or not all(case.mode for case in cell.unexpected):
+        return False
+    # Each also has a blank line, a title and a command.
+    return sum(3 + len("\n".join(filter(None, lines)).splitlines()) for _, lines, _ in failures) > _MOST_LINES
+
+
+def _overview(cell: CellResult, out: Path) -> list[str]:
+    folder = commands.quote(commands.near(out))
+    groups = groups_of(cell)
+    lines = []
+    for group in groups[:_MOST_GROUPS]:
+        lines.append(f"{wording.counted(len(group.cases), 'case')}: {wording.value(group.cause, _CAUSE_SIZE)}")
+        if group.needs_an_entry:
+            lines.append(f"  next: review what `{commands.program()} propose {folder}` drafts")
+        else:
+            lines.append(
+                f"  next: {commands.program()} repro {folder} {commands.repro_arguments(cell, group.cases[0])}"
+            )
+    rest = groups[_MOST_GROUPS:]
+    if rest:
+        cases = wording.counted(sum(len(group.cases) for group in rest), "case")
+        lines.append(f"and {cases} with {wording.counted(len(rest), 'other cause')}; the report has them all")
+    return lines
+
+
+def _own_problem(cell: CellResult, out: Path) -> Iterator[_Problem]:
     if cell.reason and (cell.exit_code or cell.status is not Status.NOT_RUN):
         lines = [cell.reason]
         log = out / cell.id / layout.LOG
         if cell.status is Status.ERROR and cell.framework and log.exists():
             lines.append(f"log: {commands.near(log)}")
         yield f"{cell.id}: {cell.status.value}", lines, None
+
+
+def _failures(cell: CellResult) -> Iterator[_Problem]:
     for cases in cell.failed_controls:
         title = f"{cell.id}: {wording.failed_control(cases)}"
-        yield title, [cases[0].reason or ""], commands.repro_arguments(cell, cases[0])
+        yield title, [cases[0].reason or "", wording.retries(cases[0])], commands.repro_arguments(cell, cases[0])
     failures = cell.own_failures
     for case in failures[:_MOST_FAILURES]:
         reason = "\n".join((case.reason or "").splitlines()[:6])

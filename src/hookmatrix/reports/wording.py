@@ -12,7 +12,8 @@ from hookmatrix.errors import ExitCode
 from hookmatrix.results.causes import Category, Cause, causes_in
 from hookmatrix.results.model import CaseResult, CellResult, Earlier, Results, Status
 from hookmatrix_cell.frameworks import FRAMEWORKS
-from hookmatrix_cell.protocol.outcomes import Outcome
+from hookmatrix_cell.protocol.expectations import WITHOUT_HOOKS
+from hookmatrix_cell.protocol.outcomes import REPEATED, Outcome
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
@@ -96,14 +97,21 @@ def earlier(entry: Earlier) -> str:
 
 
 def retries(case: CaseResult) -> str:
+    """What other runs of the case showed: hookmatrix's second one, or else those of the suite's own tools."""
     if not case.retries:
-        return ""
+        return REPEATED[case.repeated]
     return f"This case was retried {case.retries} {'time' if case.retries == 1 else 'times'}."
 
 
 def failed_control(cases: Sequence[CaseResult]) -> str:
     """A title for the cases that one failed control kept from running."""
-    return f"{cases[0].failed_control} fails without any hook, so {counted(len(cases), 'case')} could not be judged"
+    return f"{what_fails(cases[0])} fails without any hook, so {counted(len(cases), 'case')} could not be judged"
+
+
+def what_fails(case: CaseResult) -> str | None:
+    if case.failed_control == WITHOUT_HOOKS:
+        return "the program itself"
+    return case.failed_control
 
 
 def times(cell: CellResult) -> str:

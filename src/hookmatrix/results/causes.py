@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from hookmatrix.results.model import CaseResult, CellResult
+from hookmatrix_cell.protocol.expectations import WITHOUT_HOOKS
 from hookmatrix_cell.protocol.hunt import SEARCH
 from hookmatrix_cell.protocol.outcomes import Kind, Outcome
 
@@ -156,7 +157,9 @@ def _unrecorded_cause(cell: CellResult, case: CaseResult) -> Cause:
     missing = missing_api(case)
     if missing:
         return Cause(framework=cell.framework, category=Category.UNSUPPORTED, summary=f"Missing API: {missing}")
-    if case.failed_control:
+    if case.failed_control == WITHOUT_HOOKS:
+        summary = "Without any hook too: " + (case.reason or "").partition("\n")[0]
+    elif case.failed_control:
         summary = f"{case.failed_control} fails without any hook."
     else:
         summary = f"{case.id.partition('[')[0]} goes wrong in a way that no expectation records."

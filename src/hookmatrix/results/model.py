@@ -12,6 +12,7 @@ from pydantic import Field
 
 from hookmatrix.errors import ExitCode
 from hookmatrix.matrix.selection import Chosen
+from hookmatrix_cell.protocol.expectations import WITHOUT_HOOKS
 from hookmatrix_cell.protocol.hunt import SEARCH
 from hookmatrix_cell.protocol.job import label
 from hookmatrix_cell.protocol.outcomes import Kind, Outcome
@@ -58,7 +59,12 @@ class CaseResult:
     retries: int = 0
     """How often the test was run again by its own suite or tool."""
     failed_control: str | None = None
-    """The feature that does not work even without a hook, if that is the cause of the outcome."""
+    """The feature that does not work even without a hook, if that is the cause of the outcome.
+
+    It is "without_hooks" if the case itself breaks in the same way when it registers no hook.
+    """
+    repeated: bool | None = None
+    """For an unexpected outcome, whether a second run had the same. None if there was no second run."""
     cause: str | None = None
     """For `differs` and `unsupported`, a name in the cell's `causes`, if the expectation gives one."""
     source: list[str] = field(default_factory=list)
@@ -244,7 +250,9 @@ class CellResult:
         """The other unexpected outcomes, grouped by their one cause."""
         groups: dict[str, list[CaseResult]] = {}
         for case in self.unexpected:
-            if case.failed_control:
+            if case.failed_control == WITHOUT_HOOKS:
+                groups.setdefault(case.reason or "", []).append(case)
+            elif case.failed_control:
                 groups.setdefault(case.failed_control, []).append(case)
         return list(groups.values())
 

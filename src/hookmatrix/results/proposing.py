@@ -11,9 +11,9 @@ from packaging.utils import canonicalize_name
 
 from hookmatrix.results.model import Status
 from hookmatrix_cell.frameworks import FRAMEWORKS
-from hookmatrix_cell.protocol.expectations import CONTROL, FROM_USER_FILE, release_of
+from hookmatrix_cell.protocol.expectations import CONTROL, DISCLAIMED, FROM_USER_FILE, WITHOUT_HOOKS, release_of
 from hookmatrix_cell.protocol.job import label
-from hookmatrix_cell.protocol.outcomes import Outcome
+from hookmatrix_cell.protocol.outcomes import Kind, Outcome
 
 Cell = Mapping[str, Any]
 Case = Mapping[str, Any]
@@ -41,7 +41,7 @@ def propose(framework: str, cells: Sequence[Cell]) -> str | None:
             key, subject, mode = _subject(case)
             for name, fields in _tables(case):
                 # Cells that nothing tells apart may disagree, and two entries must never cover one case.
-                claim = json.dumps([name, key, subject, mode, where])
+                claim = json.dumps([name, key, subject, mode, where, _gap(case)])
                 if claim not in claimed:
                     claimed.add(claim)
                     modes_of.setdefault(json.dumps([name, key, subject, where | fields]), []).append(mode)
@@ -73,7 +73,7 @@ def passed_over(cells: Sequence[Cell]) -> dict[str, list[str]]:
             if not Outcome(case["outcome"]).unexpected:
                 continue
             if _is_new(case):
-                claim = json.dumps([cell["framework"], cell["device"], versions, _subject(case)])
+                claim = json.dumps([cell["framework"], cell["device"], versions, _subject(case), _gap(case)])
                 first_cell, first_case = first_seen.setdefault(claim, (cell, case))
                 if _departure(first_case) == _departure(case):
                     continue
@@ -87,6 +87,8 @@ def passed_over(cells: Sequence[Cell]) -> dict[str, list[str]]:
 def _why_no_entry(case: Case) -> str:
     if not case.get("mode"):
         return "only a hook case can have an entry"
+    if case.get("repeated") is False:
+        return "the outcome did not repeat in a second run"
     if case["outcome"] == Outcome.TIMEOUT:
         return "no entry can excuse a timeout"
     if case["outcome"] == Outcome.ERROR:
@@ -125,10 +127,22 @@ def _departure(case: Case) -> dict[str, Any]:
     observation = case.get("observation") or {}
     if not case.get("mode") or "kind" not in observation:
         return {}
-    return {key: value for key, value in observation.items() if key not in {FROM_USER_FILE, CONTROL}}
+    left_out = {FROM_USER_FILE, CONTROL}
+    if case.get("failed_control") == WITHOUT_HOOKS and observation["kind"] in {Kind.RAISES, Kind.CRASHES}:
+        left_out |= {"after", "observed"}  # each case meets the gap at a place of its own
+    return {key: value for key, value in observation.items() if key not in left_out}
+
+
+def _gap(case: Case) -> dict[str, Any] | None:
+    """Unlike any other feature, `without_hooks` has an entry for each way in which it fails."""
+    if case.get("failed_control") == WITHOUT_HOOKS:
+        return _departure(case)
+    return None
 
 
 def _is_new(case: Case) -> bool:
+    if case.get("repeated") is False:
+        return False
     if case["outcome"] in {Outcome.FAIL, Outcome.CRASH} or (case["outcome"] == Outcome.ERROR and _control(case)):
         return bool(_departure(case))
     return bool(case["outcome"] == Outcome.FIXED)
@@ -136,6 +150,8 @@ def _is_new(case: Case) -> bool:
 
 def _tables(case: Case) -> Iterator[tuple[str, dict[str, Any]]]:
     """A new entry needs no cancellation beside it: it replaces whatever earlier files say."""
+    if case.get("repeated") is False:
+        return
     outcome = Outcome(case["outcome"])
     from_user_file = _is_from_user_file(case)
     if outcome is Outcome.FIXED and _control(case):
@@ -146,6 +162,8 @@ def _tables(case: Case) -> Iterator[tuple[str, dict[str, Any]]]:
         yield "entry", _departure(case) | {"reason": "Fails without any hook. Seen in a run and not yet reviewed."}
     elif _is_new(case):
         yield "entry", _departure(case) | {"reason": "Seen in a run and not yet reviewed."}
+    elif outcome is Outcome.UNSUPPORTED and from_user_file and case["observation"].get(DISCLAIMED):
+        yield "entry", {DISCLAIMED: True} | {key: case.get(key) for key in ("cause", "reason", "intended", "link")}
     elif outcome in {Outcome.DIFFERS, Outcome.UNSUPPORTED} and from_user_file:
         yield "entry", _departure(case) | {key: case.get(key) for key in ("cause", "reason", "intended", "link")}
 

@@ -25,9 +25,18 @@ class Handle:
         return self.own
 
 
+class _NoHandle(contextlib.nullcontext[None]):
+    """Takes the place of the framework's handle in a run without hooks."""
+
+    def remove(self) -> None:
+        return
+
+
 class Hooking(State):
     def register(self, kind: Hook, target: Any, hook: Function, **options: Any) -> Handle:
         """Give the framework this very function as a hook of any kind. `target` is None for a global one."""
+        if not self.with_hooks:
+            return Handle(lambda: None, _NoHandle())
         own = self.adapter.register(kind, target, hook, **options)
         if target is None:
             self._cleanup.callback(self.adapter.remove, kind, target, own)
@@ -74,13 +83,23 @@ class Hooking(State):
 
     def on_all_grads(self, tensors: Sequence[Tensor], hook: Function) -> Handle:
         """Register one hook that waits for the gradients of all these tensors."""
+        if not self.with_hooks:
+            return Handle(lambda: None, _NoHandle())
         handle = self.adapter.multi_grad_hook(tensors, hook)
         return Handle(handle.remove, handle)
 
     def operator(self, name: str, hook: Function) -> Module:
         """A module that applies an in-graph hook operator, such as HookBackward."""
+        if not self.with_hooks:
+            return self.adapter.function(_unchanged)
         return self.adapter.operator(name, hook)
 
     def saved_tensors_hooks(self, pack: Function, unpack: Function) -> contextlib.AbstractContextManager[Any]:
+        if not self.with_hooks:
+            return contextlib.nullcontext()
         context: contextlib.AbstractContextManager[Any] = self.adapter.saved_tensors_hooks(pack, unpack)
         return context
+
+
+def _unchanged(x: Tensor) -> Tensor:
+    return x

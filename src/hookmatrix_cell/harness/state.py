@@ -26,6 +26,8 @@ class State:
         self.mode = mode
         self.rank = 0
         """Which of the two processes this is, in a case that runs on two ranks."""
+        self.with_hooks = True
+        """False in the run that shows whether the case breaks without its hooks too. `fw` then registers none."""
         self.trial = Trial()
         self.scene: TracebackType | None = None
         """Where the case first went wrong, for a debugger."""

@@ -21,7 +21,7 @@ from hookmatrix_cell.plugin.ranks import Ranks
 from hookmatrix_cell.protocol.expectations import ExpectationError, ExpectationFile
 from hookmatrix_cell.protocol.job import ONLY_FILES
 from hookmatrix_cell.protocol.modes import EAGER
-from hookmatrix_cell.protocol.outcomes import Identity, Outcome, Verdict
+from hookmatrix_cell.protocol.outcomes import REPEATED, Identity, Outcome, Verdict
 from hookmatrix_cell.verdicts import expectations, judging
 from hookmatrix_cell.verdicts.trial import Trial
 
@@ -37,6 +37,7 @@ _MARKERS = (
     "not_on(*frameworks): the case does not exist for these frameworks",
     "on_two_ranks: run a case in two processes that have joined one group",
     "only_on(*frameworks): the case exists for these frameworks only",
+    "raises_without_hooks: the framework rightly raises an error in this case if no hook is registered",
     "requires(*needed): the case exists only where these capabilities and kinds of hook do",
 )
 
@@ -185,11 +186,21 @@ def _case_runner(config: pytest.Config, cases: list[pytest.Item]) -> CaseRunner:
                 expectations.check_names(file, catalogue, other_modes)
     except ExpectationError as error:
         raise pytest.UsageError(str(error)) from error
-    ranks = Ranks(config, {case.path for case in cases if collection.runs_on_ranks(case)})
+    files_on_ranks = {case.path for case in cases if collection.runs_on_ranks(case)}
+    ranks = Ranks(config, files_on_ranks)
     config.add_cleanup(ranks.close)
+    ranks_without_hooks = Ranks(config, files_on_ranks)
+    config.add_cleanup(ranks_without_hooks.close)
     processes = children.Children(config, {case.path for case in cases})
     config.add_cleanup(processes.close)
-    return CaseRunner(stack=stack, own=own, user_files=config.stash[_USER_FILES], ranks=ranks, children=processes)
+    return CaseRunner(
+        stack=stack,
+        own=own,
+        user_files=config.stash[_USER_FILES],
+        ranks=ranks,
+        ranks_without_hooks=ranks_without_hooks,
+        children=processes,
+    )
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -244,7 +255,8 @@ def _end_with(item: pytest.Item, decision: Decision) -> None:
     """Keep the verdict, and tell pytest of any but a pass."""
     verdict = item.stash[_VERDICT] = decision.verdict
     if verdict.outcome.unexpected:
-        message = "\n\n".join(filter(None, [f"{verdict.outcome.value}: {verdict.reason}", decision.details]))
+        parts = [f"{verdict.outcome.value}: {verdict.reason}", REPEATED[verdict.repeated], decision.details]
+        message = "\n\n".join(filter(None, parts))
         raise pytest.fail.Exception(message, pytrace=False).with_traceback(item.stash.get(execution.SCENE, None))
     if verdict.outcome is not Outcome.PASS:
         kind = f" ({verdict.kind.value})" if verdict.kind else ""

@@ -1,9 +1,10 @@
-"""The life of one case: run its controls, find its expectation, run it, judge it."""
+"""The life of one case: run its controls, find its expectation, run it, judge it, and if it is red, look again."""
 
 from __future__ import annotations
 
 import dataclasses
 import functools
+import json
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -17,16 +18,26 @@ from hookmatrix_cell.plugin import collection, execution
 from hookmatrix_cell.plugin.children import ChildError, Children, ChildTimeout, Request
 from hookmatrix_cell.plugin.execution import Conditions
 from hookmatrix_cell.plugin.ranks import Ranks
-from hookmatrix_cell.protocol.expectations import FROM_USER_FILE, Entry, ExpectationError, ExpectationFile
-from hookmatrix_cell.protocol.job import DEADLY_CONTROLS
+from hookmatrix_cell.protocol.expectations import (
+    FROM_USER_FILE,
+    WITHOUT_HOOKS,
+    Entry,
+    ExpectationError,
+    ExpectationFile,
+)
+from hookmatrix_cell.protocol.job import DEADLY_CONTROLS, RUN_ONCE, SECOND_RUNS, label
 from hookmatrix_cell.protocol.modes import EAGER
 from hookmatrix_cell.protocol.outcomes import NO_SECOND_CARD, Identity, Kind, Outcome, Verdict
 from hookmatrix_cell.protocol.stack import Stack
-from hookmatrix_cell.verdicts import judging
-from hookmatrix_cell.verdicts.expectations import Situation, cause_record, find
+from hookmatrix_cell.verdicts import gaps, judging
+from hookmatrix_cell.verdicts.departure import Departure
+from hookmatrix_cell.verdicts.expectations import Situation, cause_record, find, find_all
+from hookmatrix_cell.verdicts.repeating import is_repeat
 from hookmatrix_cell.verdicts.trial import Trial
 
 CARD_COUNT = "HOOKMATRIX_CARD_COUNT"
+_FIRST_VERDICT = pytest.StashKey[Verdict]()
+"""Set while a red case runs once more."""
 
 
 @dataclass(frozen=True)
@@ -44,9 +55,12 @@ class CaseRunner:
     own: Sequence[ExpectationFile]
     user_files: Sequence[ExpectationFile]
     ranks: Ranks
+    ranks_without_hooks: Ranks
     children: Children
-    _control_trials: dict[tuple[str, str], Trial] = field(default_factory=dict)
-    """By feature and mode. A control runs once in a process."""
+    _control_trials: dict[tuple[str, str, bool], Trial] = field(default_factory=dict)
+    """By feature, mode and whether it is the second run. Cases share a control's runs."""
+    _trials_without_hooks: dict[tuple[str, str], Trial] = field(default_factory=dict)
+    """By node id and mode."""
 
     @property
     def adapter(self) -> Adapter:
@@ -68,10 +82,29 @@ class CaseRunner:
         return blocked and self._with_cause_record(blocked)
 
     def decide(self, item: pytest.Function, identity: Identity) -> Decision:
-        """Run a case whose fixtures are set up."""
+        """Run a case whose fixtures are set up. A red one runs once more, and stays red whatever that shows."""
+        _announce(item, judging.if_crashed(Trial()))
+        first = self._decide_once(item, identity, afresh=False)
+        if not first.verdict.outcome.unexpected or first.verdict.repeated is not None:
+            return first
+        if not _may_run_again(item) or _took_a_worker_down(identity.id, identity.mode):
+            return first
+
+        item.stash[_FIRST_VERDICT] = dataclasses.replace(first.verdict, repeated=False, traceback=first.details)
+        _announce(item, item.stash[_FIRST_VERDICT])
+        item.ihook.pytest_hookmatrix_rerun()
+        try:
+            repeated = is_repeat(first.verdict, self._decide_once(item, identity, afresh=True).verdict)
+        except (Exception, pytest.skip.Exception, pytest.fail.Exception):
+            repeated = False  # a fixture did not let the case run again
+        finally:
+            del item.stash[_FIRST_VERDICT]
+        return Decision(dataclasses.replace(first.verdict, repeated=repeated), first.details)
+
+    def _decide_once(self, item: pytest.Function, identity: Identity, *, afresh: bool) -> Decision:
         mode = identity.mode or EAGER
         try:
-            decision = self._try(item, identity.id, mode, afresh=False)
+            decision = self._try(item, identity.id, mode, afresh=afresh)
             if decision.verdict.outcome is Outcome.DIFFERS and mode != EAGER:
                 eager = self._try(item, identity.id, EAGER, afresh=True)
                 verdict = judging.with_eager_verdict(decision.verdict, eager.verdict)
@@ -82,11 +115,7 @@ class CaseRunner:
 
     def conditions(self, item: pytest.Item, mode: str) -> Conditions:
         """For a run in this process."""
-
-        def announce(trial: Trial) -> None:
-            item.ihook.pytest_hookmatrix_if_crashed(verdict=judging.if_crashed(trial))
-
-        return Conditions(mode=mode, on_progress=announce)
+        return Conditions(mode=mode, on_progress=lambda trial: _announce(item, judging.if_crashed(trial)))
 
     # Cases
 
@@ -94,6 +123,8 @@ class CaseRunner:
         entry = self._entry(case, mode)
         expects_crash = entry is not None and entry.kind == Kind.CRASHES
         run_elsewhere = self._elsewhere(item, mode, on_ranks=collection.runs_on_ranks(item), may_crash=expects_crash)
+        if run_elsewhere is None and _took_a_worker_down(case, mode):
+            run_elsewhere = self.children.run_alone
         if run_elsewhere:
             item.stash[execution.RUN].close()
             trial = run_elsewhere(Request(nodeid=item.nodeid, mode=mode))
@@ -102,12 +133,14 @@ class CaseRunner:
         else:
             trial = execution.run_case(item)
         verdict = self._noting_user_files(judging.judge(trial, entry, mode), self._situation(case, mode))
-        if trial.mistakes:
+        if trial.mistakes and not trial.departure_without_hooks:
             return Decision(verdict, trial.traceback)
 
         used = [collection.feature_named(name, item) for name in trial.features]
         blocked = self._first_blocking(item, [*self._declared_features(item, mode), *used], mode)
         as_recorded = verdict.outcome in {Outcome.DIFFERS, Outcome.UNSUPPORTED}
+        if blocked is None and verdict.outcome.unexpected and _may_run_again(item):
+            blocked = self._blaming_a_gap(item, trial, verdict, entry, mode)
         if blocked is None or (as_recorded and blocked.yields_to_an_entry):
             return Decision(verdict, trial.traceback)
         if trial.invalid and not blocked.verdict.outcome.unexpected:
@@ -138,6 +171,47 @@ class CaseRunner:
             return None
         return NO_SECOND_CARD
 
+    # Gaps
+
+    def _blaming_a_gap(
+        self, item: pytest.Function, trial: Trial, verdict: Verdict, entry: Entry | None, mode: str
+    ) -> Decision | None:
+        """What becomes of a red case that breaks in the same way without hooks, or None if it does not."""
+        marked = item.get_closest_marker("raises_without_hooks") is not None
+        seen = gaps.suspected(trial, entry, raises_without_hooks=marked)
+        if seen is None:
+            return None
+        if self._breaks_without_hooks(item, seen, mode):
+            situation = self._situation(WITHOUT_HOOKS, mode, of_feature=True)
+            verdict = gaps.judge(verdict, seen, find_all([*self.own, *self.user_files], situation), mode)
+            return Decision(self._noting_user_files(verdict, situation), trial.traceback)
+        if seen.exception:
+            for feature in collection.hook_arithmetic():
+                if gaps.breaks_alike(seen, self._control_trial(item, feature, EAGER, None)):
+                    return self._judge_control(item, feature, EAGER, ())
+        return None
+
+    def _breaks_without_hooks(self, item: pytest.Function, seen: Departure, mode: str) -> bool:
+        if not gaps.is_confirmed(seen, self._trial_without_hooks(item, mode)):
+            return False
+        # Only an eager run can show that the case registers no hook behind the back of `fw`.
+        return not self._trial_without_hooks(item, EAGER).invalid
+
+    def _trial_without_hooks(self, item: pytest.Function, mode: str) -> Trial:
+        key = item.nodeid, mode
+        if key not in self._trials_without_hooks:
+            run = self.children.run_in_successor
+            if collection.runs_on_ranks(item):
+                run = self.ranks_without_hooks.run
+            elif self.adapter.spec.mode(mode).needs_new_process:
+                run = self.children.run_alone
+            item.ihook.pytest_hookmatrix_rerun()
+            try:
+                self._trials_without_hooks[key] = run(Request(nodeid=item.nodeid, mode=mode, with_hooks=False))
+            except (ChildError, ChildTimeout) as error:
+                self._trials_without_hooks[key] = Trial(invalid=[str(error)])
+        return self._trials_without_hooks[key]
+
     # Controls
 
     def _declared_features(self, item: pytest.Item, mode: str) -> list[Feature]:
@@ -159,6 +233,8 @@ class CaseRunner:
         situation = self._situation(feature.name, mode, of_feature=True)
         entry = find([*self.own, *self.user_files], situation)
         trial = self._control_trial(item, feature, mode, entry)
+        if entry and entry.disclaimed and not judging.only_raises(trial):
+            entry = None
         verdict = judging.judge_control(feature, trial, entry, mode)
         if verdict is None:
             return None
@@ -173,13 +249,21 @@ class CaseRunner:
             deeper = self._first_blocking(item, used, mode, dependants)
             if deeper and (deeper.verdict.outcome.unexpected or not trial.invalid):
                 return dataclasses.replace(deeper, yields_to_an_entry=deeper.yields_to_an_entry and not trial.invalid)
+        if verdict.outcome.unexpected and _may_run_again(item):
+            again = self._control_trial(item, feature, mode, entry, again=True)
+            second = judging.judge_control(feature, again, entry, mode)
+            verdict = dataclasses.replace(verdict, repeated=second is not None and is_repeat(verdict, second))
         details = "\n".join(filter(None, [f"The control, in {mode} mode:", judging.account(trial), trial.traceback]))
         yields = verdict.outcome is Outcome.ERROR and not trial.invalid
         return Decision(self._noting_user_files(verdict, situation), details, yields_to_an_entry=yields)
 
-    def _control_trial(self, item: pytest.Item, feature: Feature, mode: str, entry: Entry | None) -> Trial:
-        key = feature.name, mode
+    def _control_trial(
+        self, item: pytest.Item, feature: Feature, mode: str, entry: Entry | None, *, again: bool = False
+    ) -> Trial:
+        key = feature.name, mode, again
         if key not in self._control_trials:
+            if again:
+                item.ihook.pytest_hookmatrix_rerun()
             try:
                 self._control_trials[key] = self._run_control(item, feature, mode, entry)
             except (ChildError, ChildTimeout) as error:
@@ -197,7 +281,7 @@ class CaseRunner:
             return run_elsewhere(Request(nodeid=item.nodeid, mode=mode, control=feature.name))
 
         def announce(trial: Trial) -> None:
-            item.ihook.pytest_hookmatrix_if_crashed(verdict=judging.if_control_crashed(feature, trial, mode))
+            _announce(item, judging.if_control_crashed(feature, trial, mode))
 
         return execution.run_control(feature, self.adapter, Conditions(mode=mode, on_progress=announce))
 
@@ -221,6 +305,20 @@ class CaseRunner:
         if any(each.is_in(scope) for each in situation.with_inherited() for scope in scopes):
             return dataclasses.replace(verdict, observation=(verdict.observation or {}) | {FROM_USER_FILE: True})
         return verdict
+
+
+def _announce(item: pytest.Item, verdict: Verdict) -> None:
+    """Say which verdict stands if this process dies now. During a second run, that is the first run's."""
+    item.ihook.pytest_hookmatrix_if_crashed(verdict=item.stash.get(_FIRST_VERDICT, verdict))
+
+
+def _may_run_again(item: pytest.Item) -> bool:
+    return RUN_ONCE not in os.environ and not item.config.getoption("usepdb", False)
+
+
+def _took_a_worker_down(case: str, mode: str | None) -> bool:
+    """If so, this is already its second run, and the supervisor compares the two."""
+    return label(case, mode) in json.loads(os.environ.get(SECOND_RUNS, "[]"))
 
 
 def _of_error(error: Exception) -> Decision:

@@ -57,6 +57,7 @@ class Request:
     mode: str
     control: str | None = None
     """The name of a feature of that case, to run its control in place of the case."""
+    with_hooks: bool = True
     rank: int | None = None
     meeting_place: str | None = None
     """An empty folder that both ranks know."""
@@ -145,7 +146,8 @@ class Children:
         self._config = config
         may_fork = loading.may_fork(options.required_stack(config))
         self._template = forking.Template(same_pytest(config, files, {}), may_fork=may_fork)
-        self._successor: Child | None = None
+        self._lasting: dict[bool, Child] = {}
+        """By whether it runs cases with their hooks."""
 
     def run_to_crash(self, request: Request, file: Path) -> Trial:
         with contextlib.closing(Child(same_pytest(self._config, [file], OVERWRITE_FREED_MEMORY))) as child:
@@ -157,19 +159,22 @@ class Children:
             return child.run(request)
 
     def run_in_successor(self, request: Request) -> Trial:
-        """In the process that has taken the place of pytest's own. It serves until it is spoilt in its turn."""
-        if self._successor is None:
-            self._successor = Child(self._template)
+        """In the process that has taken the place of pytest's own. It serves until it is spoilt in its turn.
+
+        Runs without hooks share a second such process, which has never had a hook. On a card, a new one takes seconds.
+        """
+        if request.with_hooks not in self._lasting:
+            self._lasting[request.with_hooks] = Child(self._template)
+        child = self._lasting[request.with_hooks]
         try:
-            return self._successor.run(request)
+            return child.run(request)
         finally:
-            if not self._successor.is_reusable:
-                self.end_successor()
+            if not child.is_reusable:
+                self._lasting.pop(request.with_hooks).close()
 
     def end_successor(self) -> None:
-        if self._successor is not None:
-            self._successor.close()
-            self._successor = None
+        while self._lasting:
+            self._lasting.popitem()[1].close()
 
     def close(self) -> None:
         self.end_successor()
@@ -198,14 +203,25 @@ def serve(session: pytest.Session) -> NoReturn:
         request = parent.receive()
         os.write(1, _START_OF_REQUEST)
         _answer(request, items[request.nodeid], adapter, parent)
-        parent.send(not adapter.is_spoilt)
+        parent.send(not adapter.is_spoilt and (request.with_hooks or _still_computes(adapter)))
+
+
+def _still_computes(adapter: Adapter) -> bool:
+    """After some errors a card refuses all further work in that process, and each case would seem to have the gap."""
+    try:
+        adapter.probe()
+    except Exception:
+        return False
+    return True
 
 
 def _answer(request: Request, item: pytest.Function, adapter: Adapter, parent: Parent) -> None:
     def leave_note(trial: Trial) -> None:
         parent.leave_note(dataclasses.replace(trial, on_progress=None))
 
-    conditions = execution.Conditions(mode=request.mode, rank=request.rank or 0, on_progress=leave_note)
+    conditions = execution.Conditions(
+        mode=request.mode, rank=request.rank or 0, with_hooks=request.with_hooks, on_progress=leave_note
+    )
     with contextlib.ExitStack() as stack:
         if request.rank is not None and request.meeting_place:
             stack.enter_context(adapter.joined(request.rank, Path(request.meeting_place)))

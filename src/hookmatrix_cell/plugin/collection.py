@@ -16,6 +16,7 @@ import pytest
 from hookmatrix_cell.features import Feature
 from hookmatrix_cell.frameworks import FRAMEWORKS
 from hookmatrix_cell.plugin import options
+from hookmatrix_cell.protocol.expectations import WITHOUT_HOOKS
 from hookmatrix_cell.protocol.job import ONLY_FILES
 from hookmatrix_cell.protocol.modes import EAGER, Family
 from hookmatrix_cell.protocol.outcomes import Identity
@@ -79,6 +80,10 @@ def runs_on_ranks(item: pytest.Item) -> bool:
 
 def mode_features(spec: Spec, mode: str) -> list[Feature]:
     return _controls().of_mode(spec.mode(mode))  # type: ignore[no-any-return]
+
+
+def hook_arithmetic() -> Sequence[Feature]:
+    return _controls().HOOK_ARITHMETIC  # type: ignore[no-any-return]
 
 
 def declared_features(item: pytest.Item, spec: Spec, mode: str) -> list[Feature]:
@@ -153,6 +158,7 @@ def catalogue(cases: Sequence[pytest.Item], spec: Spec) -> Catalogue:
 
     control_modes = {name: spec.mode_names if feature.in_each_mode else (EAGER,) for name, feature in features.items()}
     control_modes |= {mode: (mode,) for mode in spec.modes_in(Family.COMPILED)}
+    control_modes[WITHOUT_HOOKS] = spec.mode_names
     return Catalogue(cases=modes, features=control_modes | {"saving": spec.modes_in(Family.SAVED)})
 
 

@@ -18,7 +18,9 @@ from hookmatrix_cell.features import Feature
 from hookmatrix_cell.frameworks.base.adapter import Adapter
 from hookmatrix_cell.frameworks.base.blame import AdapterError, is_adapters_own, private_names
 from hookmatrix_cell.frameworks.base.lookup import MissingApi
+from hookmatrix_cell.plugin import watching
 from hookmatrix_cell.plugin.calls import CallLog
+from hookmatrix_cell.protocol.modes import EAGER
 from hookmatrix_cell.verdicts.trial import Trial
 
 if TYPE_CHECKING:
@@ -33,6 +35,7 @@ class Conditions:
 
     mode: str
     rank: int = 0
+    with_hooks: bool = True
     on_progress: Callable[[Trial], None] | None = None
     """Told of each check as it is made, since the process may die at any moment."""
 
@@ -46,6 +49,7 @@ class Run:
 
         self.fw = Harness(adapter, conditions.mode)
         self.fw.rank = conditions.rank
+        self.fw.with_hooks = conditions.with_hooks
         self.trial = self.fw.trial
         self.trial.on_progress = conditions.on_progress
         self._calls = CallLog(self.fw)
@@ -56,6 +60,8 @@ class Run:
         self._session = contextlib.ExitStack()
         with self._recording(), private_names():
             self._session.enter_context(self.fw.session())
+        if not conditions.with_hooks and conditions.mode == EAGER:
+            self._session.enter_context(watching.for_registrations(self._note_registration))
 
     def call(self, function: Callable[[Harness], object]) -> Trial:
         """Run the function, unless the run has already ended, and close the session."""
@@ -85,6 +91,11 @@ class Run:
         with self._recording(), private_names():
             self._session.close()
 
+    def _note_registration(self, name: str) -> None:
+        self.trial.invalid.append(f"the run was to have no hook, but it called {name}")
+        self.trial.save()
+        self.fw.adapter.is_spoilt = True
+
     @contextlib.contextmanager
     def _recording(self) -> Iterator[None]:
         """Write into the trial whatever ends the block early."""
@@ -110,6 +121,16 @@ class Run:
         else:
             self.trial.exception = type(error).__name__
             self.trial.message = str(error)
+            self.trial.raised_by_framework = _is_frameworks(error, self.fw.adapter.spec.name)
+
+
+def _is_frameworks(error: BaseException, framework: str) -> bool:
+    # Native code has no frame, so its errors seem to arise in the caller. These are the types that it raises.
+    if isinstance(error, RuntimeError | OSError):
+        return True
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    # A device's plug-in is named after its framework, as torch_npu is.
+    return bool(frame.f_globals.get("__name__", "").startswith(framework))
 
 
 CONDITIONS = pytest.StashKey[Conditions]()

@@ -1,4 +1,4 @@
-"""The pytest hook that this plugin adds."""
+"""The pytest hooks that this plugin adds."""
 
 from __future__ import annotations
 
@@ -10,3 +10,7 @@ def pytest_hookmatrix_if_crashed(verdict: Verdict) -> None:
 
     Its observation lacks only the `signal`. Whoever outlives the process can so tie the crash to its place.
     """
+
+
+def pytest_hookmatrix_rerun() -> None:
+    """Called before a case or a control runs again: once more as it was, or without hooks."""

@@ -88,6 +88,11 @@ class IfCrashed(CaseJudged):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Rerun:
+    """The case or its control runs again, and so its time limit starts again."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class CaseEnded(CaseStarted, CaseJudged):
     """A case with its outcome, or a file that could not be collected."""
 
@@ -124,6 +129,7 @@ Event = (
     | CaseStarted
     | CaseJudged
     | IfCrashed
+    | Rerun
     | CaseEnded
     | Progress
     | Problem

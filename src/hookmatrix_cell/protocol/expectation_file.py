@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from hookmatrix_cell.protocol.expectations import Cause, Entry, ExpectationError, ExpectationFile, Scope
+from hookmatrix_cell.protocol.expectations import WITHOUT_HOOKS, Cause, Entry, ExpectationError, ExpectationFile, Scope
 from hookmatrix_cell.protocol.spec import Spec
 from hookmatrix_cell.protocol.stack import DEVICES
 from hookmatrix_cell.protocol.traits import TRAITS
@@ -31,6 +31,7 @@ _COMMON_KEYS = {
     "link": str,
     "observed": dict,
     "triggers": list,
+    "disclaimed": bool,
 }
 _KIND_KEYS = dict.fromkeys(("warning", "exception", "message", "after", "signal", "missing"), str)
 _NEEDED = {
@@ -126,7 +127,9 @@ def _cause(where: str, table: Any, folder: Path) -> Cause:
 def _entry(where: str, table: Any, causes: Mapping[str, Cause]) -> Entry:
     _check_table(where, table, _SCOPE_KEYS | _COMMON_KEYS | _KIND_KEYS, needed=("reason",))
     scope = _scope(where, table)
-    if scope.cases or table.keys() & {"kind", "observed", *_KIND_KEYS}:
+    if table.get("disclaimed"):
+        _check_disclaimer(where, table, scope)
+    if scope.cases or WITHOUT_HOOKS in scope.features or table.keys() & {"kind", "observed", *_KIND_KEYS}:
         _check_departure(where, table)
     if not table["reason"].strip() or "\n" in table["reason"]:
         raise ExpectationError(f'{where}: "reason" must be one line; say why the framework behaves so')
@@ -147,6 +150,15 @@ def _named_cause(where: str, name: str, causes: Mapping[str, Cause]) -> Cause:
     return causes[name]
 
 
+def _check_disclaimer(where: str, table: Mapping[str, Any], scope: Scope) -> None:
+    if scope.cases or WITHOUT_HOOKS in scope.features:
+        raise ExpectationError(f'{where}: "disclaimed" is for features that have a control; name those in "features"')
+    if not table.get("link", "").strip():
+        raise ExpectationError(f'{where}: "disclaimed" needs "link"; give the page on which the vendor says so')
+    if "kind" in table:
+        raise ExpectationError(f'{where}: "disclaimed" accepts any exception, and nothing else; remove it or "kind"')
+
+
 def _check_departure(where: str, table: Mapping[str, Any]) -> None:
     if "kind" not in table:
         raise ExpectationError(f'{where}: "kind" is missing; add it')
@@ -155,6 +167,8 @@ def _check_departure(where: str, table: Mapping[str, Any]) -> None:
     for key in _NEEDED[kind]:
         if not table.get(key):
             raise ExpectationError(f'{where}: kind "{kind}" needs "{key}"; `hookmatrix propose` writes it from a run')
+    if WITHOUT_HOOKS in table.get("features", ()) and "after" in table:
+        raise ExpectationError(f'{where}: "{WITHOUT_HOOKS}" holds at any place in any case; remove "after"')
     for key in _KIND_KEYS.keys() & table.keys():
         if key not in _NEEDED[kind] and not (key == "after" and kind in {"raises", "crashes"}):
             raise ExpectationError(f'{where}: "{key}" means nothing for kind "{kind}"; remove it or change the kind')

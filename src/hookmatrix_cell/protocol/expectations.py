@@ -15,6 +15,12 @@ FROM_USER_FILE = "from_overlay"
 CONTROL = "control"
 """Set in an observation that is a control's, to its `feature` and its `mode`."""
 
+DISCLAIMED = "disclaimed"
+"""Set in an observation when a vendor's disclaimer covers it, so that a proposal can repeat that entry as it was."""
+
+WITHOUT_HOOKS = "without_hooks"
+"""The name of a feature that every case leans on. Its control is the case itself, with no hook registered."""
+
 USER_PATHS = "_HOOKMATRIX_USER_PATHS"
 """A variable in a cell. Its JSON maps the path of each copied file or folder to the path that the user knows."""
 
@@ -76,6 +82,8 @@ class Entry:
     after: str | None = None
     signal: str | None = None
     missing: str | None = None
+    disclaimed: bool = False
+    """Whether the vendor says that the features are not supported. They may then raise, and they may work."""
     triggers: tuple[str, ...] = ()
     """Each names traits. A hunt leaves out the programs in which one hook has all of them."""
 

@@ -45,6 +45,9 @@ DESELECTED = "not run: the matrix deselects it"
 NO_SECOND_CARD = "not run: two ranks need two cards; to wait for a second, set card_count: 2 in the matrix"
 """The reason of such a case, which is `skipped`."""
 
+REPEATED = {True: "A second run had the same outcome.", False: "It did not repeat in a second run.", None: ""}
+"""How reports word `Verdict.repeated`."""
+
 
 def with_one_memory_signal(text: str) -> str:
     """For comparing deaths. One bad pointer gives SIGSEGV or SIGBUS, by the system and by what it happens to hold."""
@@ -69,6 +72,7 @@ class Verdict:
     `observation` holds the fields that an expectation would need in order to record that departure.
     `failed_control` names the feature that does not work even without a hook, if that is the cause of the outcome.
     The values and the observation are then those of the feature's control.
+    `repeated` says whether a second run had the same unexpected outcome. It is None if there was no second run.
     `cause` is the name of the cause that the matching entry gives, and `cause_record` is what results keep of it.
     """
 
@@ -81,6 +85,7 @@ class Verdict:
     observed: Any = None
     observation: dict[str, Any] | None = None
     failed_control: str | None = None
+    repeated: bool | None = None
     cause: str | None = None
     cause_record: dict[str, Any] | None = None
     traceback: str | None = None

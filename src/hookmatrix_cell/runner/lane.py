@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import json
 import math
 import signal
 import threading
@@ -13,10 +14,12 @@ from pathlib import Path
 from hookmatrix_cell.isolation.process import Interpreter, Process, name_of_death
 from hookmatrix_cell.protocol import events, machine
 from hookmatrix_cell.protocol.excerpt import Excerpt
-from hookmatrix_cell.protocol.job import DEADLY_CONTROLS, Job
+from hookmatrix_cell.protocol.expectations import WITHOUT_HOOKS
+from hookmatrix_cell.protocol.job import DEADLY_CONTROLS, SECOND_RUNS, Job
 from hookmatrix_cell.protocol.outcomes import Kind, Outcome
 from hookmatrix_cell.runner.launch import WORKER, worker_environment
 from hookmatrix_cell.runner.record import Record
+from hookmatrix_cell.verdicts.repeating import is_repeat
 
 _CASE_HEAD, _CASE_TAIL = 4 << 10, 12 << 10
 _LONGEST_LINE = 64 << 10
@@ -55,10 +58,16 @@ class Lane:
         """The cases that a worker was given and did not finish."""
         self.given: list[str] = []
         """The cases that the present worker has been given."""
+        self.first_runs: dict[str, events.CaseEnded] = {}
+        """By label, the hook cases that took a worker down, and that the next is to run once more."""
 
     def run(self) -> None:
-        while self._run_worker() and self._has_cases_left():
-            pass
+        try:
+            while self._run_worker() and self._has_cases_left():
+                pass
+        finally:
+            for case in self.first_runs.values():
+                self.record.add_case(case)
 
     def _has_cases_left(self) -> bool:
         if not self.job.shares_cases:
@@ -68,6 +77,7 @@ class Lane:
     def _run_worker(self) -> bool:
         """Follow one worker to its end. Return True if a case took it down, so that another should go on."""
         variables = worker_environment(self.job) | {DEADLY_CONTROLS: " ".join(self.record.deadly_controls)}
+        variables[SECOND_RUNS] = json.dumps(list(self.first_runs))
         worker = Process(Interpreter(arguments=[WORKER, str(self.job_path)], variables=variables), self._on_output)
         try:
             worker.send(self.record.finished())
@@ -96,7 +106,7 @@ class Lane:
                 if isinstance(event, events.Done):
                     reported = event.status
                 self._on_event(event)
-                if isinstance(event, events.CaseStarted):
+                if isinstance(event, events.CaseStarted | events.Rerun):
                     step_deadline = time.monotonic() + self.job.case_timeout
                 elif type(event) in (events.CaseJudged, events.Done):
                     step_deadline = time.monotonic() + max(self.job.case_timeout, _SHUTDOWN_SECONDS)
@@ -105,7 +115,7 @@ class Lane:
                 return False
             if worker.status is None and time.monotonic() > min(self.deadline, step_deadline):
                 worker.dump_stack()
-                return self._after_timeout()
+                return self._after_timeout(is_hook_case=worker.note() is not None)
             if self.record.has_many_cases and received and events.is_routine(received[-1]):
                 time.sleep(_NAP_SECONDS)
         if_crashed = events.loads(worker.note() or events.dumps(_CRASHED))
@@ -134,7 +144,7 @@ class Lane:
         )
         return True
 
-    def _after_timeout(self) -> bool:
+    def _after_timeout(self, *, is_hook_case: bool) -> bool:
         in_case = self.case is not None
         if time.monotonic() > self.deadline:
             if in_case:
@@ -143,9 +153,8 @@ class Lane:
             self.record.add_problem(f"the cell passed its time limit of {limit:g} s; raise it with --cell-timeout")
             return False
         if in_case:
-            self._finish(
-                events.CaseJudged(outcome=Outcome.TIMEOUT, reason=f"no end within {self.job.case_timeout:g} s")
-            )
+            reason = f"no end within {self.job.case_timeout:g} s"
+            self._finish(events.CaseJudged(outcome=Outcome.TIMEOUT, reason=reason), once_more=is_hook_case)
         else:
             self.record.add_problem("the test process hung outside any case; its stack is in the log")
         return in_case
@@ -154,10 +163,14 @@ class Lane:
         self, status: int, reported: int | None, if_crashed: events.CaseJudged, *, out_of_memory: bool
     ) -> bool:
         died = _describe_exit(status, out_of_memory)
+        if self.case and reported is None and if_crashed.repeated is not None:
+            self._finish(if_crashed)  # it died in the second run, and the verdict of the first stands
+            return True
         if self.case and reported is None:
             if if_crashed.failed_control:
                 self.record.add_deadly_control(if_crashed.failed_control)
-            self._finish(self._crash(if_crashed, status, died))
+            is_hook_case = isinstance(if_crashed, events.IfCrashed)
+            self._finish(self._crash(if_crashed, status, died), once_more=is_hook_case)
             return True
         if self.case:
             self._finish(events.CaseJudged(outcome=Outcome.ERROR, reason="pytest was stopped during this case"))
@@ -207,7 +220,7 @@ class Lane:
                 if self.on_collected and not self.record.problems:
                     self.on_collected()
 
-    def _finish(self, judged: events.CaseJudged) -> None:
+    def _finish(self, judged: events.CaseJudged, *, once_more: bool = False) -> None:
         assert self.case
         fields = vars(self.case) | vars(judged)
         fields["duration"] = round(judged.duration or time.monotonic() - self.case_began, 4)
@@ -215,7 +228,13 @@ class Lane:
             fields["output"] = self.output.text()
             self.output = Excerpt(_CASE_HEAD, _CASE_TAIL)
         self.case = None
-        self.record.add_case(events.CaseEnded(**fields))
+        case = events.CaseEnded(**fields)
+        if case.label in self.first_runs:
+            self.record.add_case(_of_both_runs(self.first_runs.pop(case.label), case))
+        elif once_more:
+            self.first_runs[case.label] = case
+        else:
+            self.record.add_case(case)
 
     def _on_output(self, data: bytes) -> None:
         by_case = data.split(events.START_OF_CASE)
@@ -229,6 +248,16 @@ class Lane:
             end = data.rfind(b"\n") + 1
         self.unended_line = data[end:]
         self.record.add_output(data[:end])
+
+
+def _of_both_runs(first: events.CaseEnded, second: events.CaseEnded) -> events.CaseEnded:
+    """The first outcome stands, unless the same crash came again, and then also without hooks."""
+    repeated = is_repeat(first, second)
+    if not repeated or second.failed_control != WITHOUT_HOOKS:
+        return dataclasses.replace(first, repeated=repeated)
+    if second.outcome.unexpected:
+        return dataclasses.replace(second, repeated=True)
+    return second
 
 
 def _describe_exit(status: int, out_of_memory: bool) -> str:

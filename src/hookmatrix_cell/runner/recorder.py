@@ -58,6 +58,10 @@ class Recorder:
     def pytest_hookmatrix_if_crashed(self, verdict: Verdict) -> None:
         self.send(events.IfCrashed(**vars(verdict)))
 
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_hookmatrix_rerun(self) -> None:
+        self.send(events.Rerun())
+
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self.reports.append(report)
 

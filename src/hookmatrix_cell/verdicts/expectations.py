@@ -150,6 +150,16 @@ def find(layers: Sequence[ExpectationFile], situation: Situation) -> Entry | Non
     return None
 
 
+def find_all(layers: Sequence[ExpectationFile], situation: Situation) -> list[Entry]:
+    """For a feature that may have many entries. Those of the last file come first, and a cancellation ends the list."""
+    entries = []
+    for layer, each in itertools.product(reversed(layers), situation.with_inherited()):
+        entries += [entry for entry in layer.entries_by_name.get(each.case, ()) if each.is_in(entry.scope)]
+        if any(each.is_in(scope) for scope in layer.cancels):
+            break
+    return entries
+
+
 def cause_record(layers: Sequence[ExpectationFile], name: str) -> dict[str, Any]:
     """What results keep of a cause. If several files describe it, the last to give a field decides that field."""
     record: dict[str, Any] = {}

@@ -6,7 +6,7 @@ import dataclasses
 from typing import Any
 
 from hookmatrix_cell.features import Feature
-from hookmatrix_cell.protocol.expectations import CONTROL, Entry
+from hookmatrix_cell.protocol.expectations import CONTROL, DISCLAIMED, Entry
 from hookmatrix_cell.protocol.modes import EAGER
 from hookmatrix_cell.protocol.outcomes import UNSUPPORTED, Kind, Outcome, Verdict
 from hookmatrix_cell.verdicts import expectations
@@ -91,8 +91,20 @@ def judge_control(feature: Feature, trial: Trial, entry: Entry | None, mode: str
         entry.kind and judge(trial, entry, mode).outcome not in {Outcome.DIFFERS, Outcome.UNSUPPORTED}
     ):
         return dataclasses.replace(failed, reason=_reason_for(feature))
+    if entry.disclaimed:
+        failed = dataclasses.replace(failed, observation=(failed.observation or {}) | {DISCLAIMED: True})
+    return as_unsupported(failed, entry)
+
+
+def only_raises(trial: Trial) -> bool:
+    """Whether an exception or a missing API is all that went wrong. A vendor's disclaimer covers no more."""
+    departure = trial.departure()
+    return departure is not None and departure.kind in {Kind.RAISES, UNSUPPORTED} and not departure.observed
+
+
+def as_unsupported(verdict: Verdict, entry: Entry) -> Verdict:
     return dataclasses.replace(
-        failed,
+        verdict,
         outcome=Outcome.UNSUPPORTED,
         reason=entry.reason,
         link=entry.link,

@@ -43,10 +43,14 @@ class Trial:
     """Whether a forward pass ran eagerly because the mode compiles only backward passes."""
     exception: str | None = None
     message: str | None = None
+    raised_by_framework: bool = False
+    """False for what may be an error in the case's own code, such as a look into an empty list of calls."""
     traceback: str | None = None
     missing: str | None = None
     signal: str | None = None
     skipped: str | None = None
+    departure_without_hooks: Departure | None = None
+    """For a case that first runs its own program without hooks: how that went wrong."""
     ended_at: float | None = None
     """By the machine's monotonic clock. None while the run goes on."""
     on_progress: Callable[[Trial], None] | None = None

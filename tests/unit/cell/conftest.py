@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import hookmatrix_cell.harness  # noqa: F401 - NumPy cannot be imported again after pytester has unloaded it
+from hookmatrix_cell.protocol.job import RUN_ONCE
 
 IMPORTS = """\
 import os, signal, time, unittest, warnings
@@ -74,5 +75,7 @@ class Suite:
 
 
 @pytest.fixture
-def suite(pytester):
+def suite(pytester, monkeypatch):
+    """Its red cases run once, since a run without hooks costs a process. test_gaps.py has the further runs."""
+    monkeypatch.setenv(RUN_ONCE, "1")
     return Suite(pytester)

@@ -386,7 +386,8 @@ def test_a_control_that_crashes_costs_one_worker_however_many_cases_lean_on_it(s
 
     assert [(case["outcome"], case["failed_control"]) for case in ran.cases.values()] == [("error", "deadly")] * 5
     assert {case["observation"]["signal"] for case in ran.cases.values()} == {"SIGSEGV"}
-    assert len(list(tmp_path.glob("ran-*"))) == 2
+    assert {case["repeated"] for case in ran.cases.values()} == {True}
+    assert len(list(tmp_path.glob("ran-*"))) == 3  # the worker, and then two runs in children
 
 
 def test_a_crash_has_the_place_of_its_own_last_check_and_never_an_earlier_cases(supervise):
@@ -403,5 +404,58 @@ def test_a_crash_has_the_place_of_its_own_last_check_and_never_an_earlier_cases(
     ran = supervise(source, {"conftest.py": conftest}, stack=stack, hook_plugin=True)
 
     _, at_once, later = ran.cases.values()
-    assert list(ran.outcomes.values()) == ["pass", "crash", "crash"]
+    assert list(ran.outcomes.values()) == ["pass", "crash", "error"]  # the last has no hook to blame
     assert (at_once["observation"].get("after"), later["observation"]["after"]) == (None, "last")
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_hook_case_that_takes_its_worker_down_runs_once_more_and_without_its_hooks(supervise, tmp_path, workers):
+    source = """
+        def runs_of(name):
+            with open(f"../{name}.runs", "a") as file:
+                file.write("x")
+                return file.tell()
+
+        def test_gap(fw): ctypes.string_at(0)
+        def test_hook(fw):
+            if fw.with_hooks: ctypes.string_at(0)
+            fw.expect("value", 1, 1)
+        def test_dies_once(fw):
+            if runs_of("once") == 1: ctypes.string_at(0)
+            fw.expect("value", 1, 1)
+        def test_wrong_and_then_dies(fw):
+            if runs_of("wrong") == 2: ctypes.string_at(0)
+            fw.expect("value", 2, 1)
+        def test_of_another_suite(): runs_of("other"); ctypes.string_at(0)
+    """
+    (tmp_path / "suite/expectations").mkdir(parents=True)
+    entry = 'features = ["without_hooks"]\nkind = "crashes"\nsignal = "SIGSEGV"\nreason = "Known."'
+    (tmp_path / "suite/expectations/nano.toml").write_text(f'schema = 1\nframework = "nano"\n[[entry]]\n{entry}')
+    conftest = f"import sys; sys.path.append({str(ROOT / 'tests/inputs/vendor')!r})"
+    stack = Stack(framework="nano", adapter="acme.adapter:NanoAdapter")
+    ran = supervise(source, {"conftest.py": conftest}, stack=stack, hook_plugin=True, workers=workers)
+
+    assert (ran.status, ran.problem) == (1, "")
+    assert {name: (case["outcome"], case["repeated"]) for name, case in ran.cases.items()} == {
+        "gap": ("unsupported", None),
+        "hook": ("crash", True),
+        "dies_once": ("crash", False),
+        "wrong_and_then_dies": ("fail", False),
+        "test_of_another_suite": ("crash", None),
+    }
+    assert (tmp_path / "other.runs").read_text() == "x"
+
+
+def test_a_hook_case_that_hangs_once_is_a_timeout_that_did_not_repeat(supervise):
+    source = """
+        def test_hangs_once(fw):
+            if not os.path.exists("../hung"):
+                open("../hung", "x").close()
+                time.sleep(100)
+            fw.expect("value", 1, 1)
+    """
+    conftest = f"import sys; sys.path.append({str(ROOT / 'tests/inputs/vendor')!r})"
+    stack = Stack(framework="nano", adapter="acme.adapter:NanoAdapter")
+    ran = supervise(source, {"conftest.py": conftest}, stack=stack, hook_plugin=True, case_timeout=10)
+
+    assert [(case["outcome"], case["repeated"]) for case in ran.cases.values()] == [("timeout", False)]

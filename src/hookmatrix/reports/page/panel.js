@@ -190,6 +190,7 @@ function aboutSquare({ row, column }) {
     facts([
       ["Source", about.file && joined([about.file, about.line], ":")],
       ["Retries", verdict.retries && String(verdict.retries)],
+      ["Second run", typeof verdict.repeated === "boolean" && (verdict.repeated ? "The same" : "Did not repeat")],
       ["Took", result.milliseconds && `${(result.milliseconds / 1000).toFixed(3)}s`],
     ]),
     environment(cell),
