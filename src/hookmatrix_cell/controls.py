@@ -294,8 +294,14 @@ def signs(fw: Harness) -> None:
     fw.expect("result", fw.tensor(X).sign(), np.sign(X))
 
 
-HOOK_ARITHMETIC = (addition, subtraction, division, signs)
-"""What the suite's hooks compute, and a run without hooks therefore may not."""
+@control
+def printing(fw: Harness) -> None:
+    """A tensor can be written as text, as in the message that refuses a hook's result."""
+    fw.expect("has text", bool(repr(fw.tensor(X))), True)
+
+
+HOOK_OPERATIONS = (addition, subtraction, division, signs, printing)
+"""What the suite's hooks need, and a run without hooks therefore may not."""
 
 
 def _look_up_option(fw: Harness, kind: Hook, option: str) -> None:

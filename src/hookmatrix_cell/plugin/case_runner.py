@@ -186,7 +186,7 @@ class CaseRunner:
             verdict = gaps.judge(verdict, seen, find_all([*self.own, *self.user_files], situation), mode)
             return Decision(self._noting_user_files(verdict, situation), trial.traceback)
         if seen.exception:
-            for feature in collection.hook_arithmetic():
+            for feature in collection.hook_operations():
                 if gaps.breaks_alike(seen, self._control_trial(item, feature, EAGER, None)):
                     return self._judge_control(item, feature, EAGER, ())
         return None

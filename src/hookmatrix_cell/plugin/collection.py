@@ -82,8 +82,8 @@ def mode_features(spec: Spec, mode: str) -> list[Feature]:
     return _controls().of_mode(spec.mode(mode))  # type: ignore[no-any-return]
 
 
-def hook_arithmetic() -> Sequence[Feature]:
-    return _controls().HOOK_ARITHMETIC  # type: ignore[no-any-return]
+def hook_operations() -> Sequence[Feature]:
+    return _controls().HOOK_OPERATIONS  # type: ignore[no-any-return]
 
 
 def declared_features(item: pytest.Item, spec: Spec, mode: str) -> list[Feature]:
