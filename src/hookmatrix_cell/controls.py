@@ -300,7 +300,13 @@ def printing(fw: Harness) -> None:
     fw.expect("has text", bool(repr(fw.tensor(X))), True)
 
 
-HOOK_OPERATIONS = (addition, subtraction, division, signs, printing)
+@control
+def zeros(fw: Harness) -> None:
+    """A tensor of zeros can be made, as for the gradient of an unused output under a backward hook."""
+    fw.expect("result", look_up(fw.tensor(X), "new_zeros")((2,)), [0, 0])
+
+
+HOOK_OPERATIONS = (addition, subtraction, division, signs, zeros, printing)
 """What the suite's hooks need, and a run without hooks therefore may not."""
 
 

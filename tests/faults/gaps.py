@@ -132,11 +132,13 @@ def without_random_operators(options):
     sample = Sample("", options.each, options.seed, leave_out=f"{ON_RANKS}|test_compilers|profiling|crash|stale")
     _, operators_of = run(["--mode=eager"], sample, traces=True)
     used = sorted(name for name in set().union(*operators_of.values()) if _kernels(name))
-    for name in random.Random(options.seed).sample(used, min(options.operators, len(used))):
+    chosen = options.operator or random.Random(options.seed).sample(used, min(options.operators, len(used)))
+    print(f"{len(operators_of)} cases use {len(used)} operators", flush=True)
+    for name in chosen:
         cases = [nodeid for nodeid, operators in operators_of.items() if name in operators]
         arguments = ["--mode=eager", *(f"--lacks-operator={kernel}" for kernel in _kernels(name))]
         verdicts, _ = run(arguments, frozenset(cases).intersection)
-        yield check(f"no {name}", verdicts, allowed=NO_BLAME, needed=set())
+        yield check(f"no {name}", verdicts, allowed=NO_BLAME, needed={"error"})
 
 
 def _kernels(event):
@@ -160,6 +162,7 @@ def main():
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--operators", type=int, default=2, help="how many to take away, one at a time")
+    parser.add_argument("--operator", action="append", help="take this one away instead, such as aten::sum")
     parser.add_argument("--each", type=int, default=1, help="how many cases to take from each test function")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--ranks", action="store_true", help="on the 910B's stand-in, run cases on two ranks too")
