@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import pickle
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -270,22 +271,16 @@ def views_of_a_changed_base(fw: Harness) -> None:
     fw.expect("input gradient", result.input, [3, 3, 1, 1])
 
 
-@control
-def addition(fw: Harness) -> None:
-    """A number can be added to a tensor."""
-    fw.expect("result", fw.tensor(X) + 1.0, X + 1)
+def _operation(name: str, compute: Callable[[Any], Any]) -> Feature:
+    def check(fw: Harness) -> None:
+        fw.expect("result", compute(fw.tensor(X)), compute(X.copy()))
+
+    return Feature(name=name, summary=f"A tensor's {name.replace('_', ' ')} gives what NumPy's does.", control=check)
 
 
-@control
-def subtraction(fw: Harness) -> None:
-    """A number can be subtracted from a tensor."""
-    fw.expect("result", fw.tensor(X) - 3.0, X - 3)
-
-
-@control
-def division(fw: Harness) -> None:
-    """A tensor can be divided by a number."""
-    fw.expect("result", fw.tensor(X) / 2.0, X / 2)
+def _added_in_place(x: Any) -> Any:
+    x += x
+    return x
 
 
 @control
@@ -306,7 +301,18 @@ def zeros(fw: Harness) -> None:
     fw.expect("result", look_up(fw.tensor(X), "new_zeros")((2,)), [0, 0])
 
 
-HOOK_OPERATIONS = (addition, subtraction, division, signs, zeros, printing)
+HOOK_OPERATIONS = (
+    _operation("addition", lambda x: x + 1.0),
+    _operation("in_place_addition", _added_in_place),
+    _operation("subtraction", lambda x: x - 3.0),
+    _operation("multiplication", lambda x: x * 2.0),
+    _operation("division", lambda x: x / 2.0),
+    _operation("negation", lambda x: -x),
+    _operation("reshaping", lambda x: x.reshape((2, 1))),
+    signs,
+    zeros,
+    printing,
+)
 """What the suite's hooks need, and a run without hooks therefore may not."""
 
 
@@ -341,4 +347,4 @@ def ranks(fw: Harness) -> None:
 
 BY_NAME = {
     value.name: value for name, value in globals().copy().items() if isinstance(value, Feature) and name[0] != "_"
-}
+} | {feature.name: feature for feature in HOOK_OPERATIONS}

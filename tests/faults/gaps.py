@@ -74,18 +74,19 @@ def run(arguments, choose, *, traces=False):
 
 
 class Sample:
-    """Of the cases that match, a few from each test function."""
+    """The cases that match. With a size, that many of them, and no two from one test function."""
 
-    def __init__(self, pattern, each, seed, leave_out=r"\0"):
-        self.pattern, self.each, self.seed, self.leave_out = pattern, each, seed, leave_out
+    def __init__(self, pattern, leave_out=r"\0", size=None, seed=0):
+        self.pattern, self.leave_out, self.size, self.seed = pattern, leave_out, size, seed
 
     def __call__(self, nodeids):
-        by_function = collections.defaultdict(list)
-        for nodeid in nodeids:
-            if re.search(self.pattern, nodeid) and not re.search(self.leave_out, nodeid):
-                by_function[nodeid.partition("[")[0]].append(nodeid)
+        cases = [case for case in nodeids if re.search(self.pattern, case) and not re.search(self.leave_out, case)]
+        if self.size is None:
+            return set(cases)
         rng = random.Random(self.seed)
-        return {case for cases in by_function.values() for case in rng.sample(cases, min(self.each, len(cases)))}
+        rng.shuffle(cases)
+        one_each = sorted({case.partition("[")[0]: case for case in cases}.values())
+        return set(rng.sample(one_each, min(self.size, len(one_each))))
 
 
 def check(title, verdicts, *, allowed, needed):
@@ -106,17 +107,17 @@ NO_BLAME = GREEN | {"error"}
 
 def without_nested_tensors(options):
     arguments = ["--lacks=torch._nested_tensor_from_mask", "--mode=eager"]
-    verdicts, _ = run(arguments, Sample("encoder_stack", sys.maxsize, options.seed))
+    verdicts, _ = run(arguments, Sample("encoder_stack"))
     yield check("no torch._nested_tensor_from_mask", verdicts, allowed=NO_BLAME, needed={"error", "pass"})
 
 
 def as_a_910b(options):
     arguments = ["--device=npu", "--as-910b", "--mode=eager", "--mode=export"]
     leave_out = r"\0" if options.ranks else ON_RANKS
-    verdicts, _ = run(arguments, Sample(f"{DISCLAIMED}|{FORWARD_HOOK}", sys.maxsize, options.seed, leave_out))
+    verdicts, _ = run(arguments, Sample(f"{DISCLAIMED}|{FORWARD_HOOK}", leave_out))
     yield check("a stand-in for the 910B", verdicts, allowed=GREEN, needed={"pass", "unsupported"})
 
-    verdicts, _ = run([*arguments, "--drops=register_forward_hook"], Sample(FORWARD_HOOK, 2, options.seed))
+    verdicts, _ = run([*arguments, "--drops=register_forward_hook"], Sample(FORWARD_HOOK))
     outcomes = {"fail", "unsupported"}
     yield check("the same, and it drops forward hooks", verdicts, allowed=outcomes, needed=outcomes)
 
@@ -124,21 +125,26 @@ def as_a_910b(options):
 def dropping_load_hooks(options):
     """Some of these cases raise with a lost hook just as they do with none. That is no gap."""
     arguments = ["--mode=eager", *(f"--drops=register_load_state_dict_{side}_hook" for side in ("pre", "post"))]
-    verdicts, _ = run(arguments, Sample("test_state_dict", sys.maxsize, options.seed))
-    yield check("load hooks are dropped", verdicts, allowed={"pass", "fail"}, needed={"fail"})
+    verdicts, _ = run(arguments, Sample("test_state_dict"))
+    yield check("load hooks are dropped", verdicts, allowed={"pass", "differs", "fail"}, needed={"fail"})
 
 
 def without_random_operators(options):
-    sample = Sample("", options.each, options.seed, leave_out=f"{ON_RANKS}|test_compilers|profiling|crash|stale")
+    # These start other processes or a profiler, so their operators cannot be listed.
+    sample = Sample("", f"{ON_RANKS}|test_compilers|profiling|crash|stale", options.cases, options.seed)
     _, operators_of = run(["--mode=eager"], sample, traces=True)
     used = sorted(name for name in set().union(*operators_of.values()) if _kernels(name))
     chosen = options.operator or random.Random(options.seed).sample(used, min(options.operators, len(used)))
     print(f"{len(operators_of)} cases use {len(used)} operators", flush=True)
+    errors = {}
     for name in chosen:
         cases = [nodeid for nodeid, operators in operators_of.items() if name in operators]
         arguments = ["--mode=eager", *(f"--lacks-operator={kernel}" for kernel in _kernels(name))]
         verdicts, _ = run(arguments, frozenset(cases).intersection)
-        yield check(f"no {name}", verdicts, allowed=NO_BLAME, needed={"error"})
+        yield check(f"no {name}", verdicts, allowed=NO_BLAME, needed=set())
+        errors |= {nodeid: verdict for nodeid, verdict in verdicts.items() if verdict.outcome.value == "error"}
+    # A case may end as recorded before it misses the operator, but not all of them can.
+    yield check("the cases that missed an operator", errors, allowed={"error"}, needed={"error"})
 
 
 def _kernels(event):
@@ -163,7 +169,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--operators", type=int, default=2, help="how many to take away, one at a time")
     parser.add_argument("--operator", action="append", help="take this one away instead, such as aten::sum")
-    parser.add_argument("--each", type=int, default=1, help="how many cases to take from each test function")
+    parser.add_argument("--cases", type=int, default=40, help="how many cases to choose the operators from")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--ranks", action="store_true", help="on the 910B's stand-in, run cases on two ranks too")
     parser.add_argument("--only", choices=checks, action="append")

@@ -266,3 +266,18 @@ def test_an_entry_that_says_too_little_or_too_much_is_refused(suite, entry, mess
     result = suite.run()
     assert result.ret == pytest.ExitCode.USAGE_ERROR
     assert message in result.stderr.str()
+
+
+def test_a_gap_on_two_ranks_blames_no_hook_and_a_hooks_error_there_does(suite):
+    suite.cases(
+        HEADER
+        + """
+    @on_two_ranks
+    def test_gap(fw): run(fw, lacking)
+
+    @on_two_ranks
+    def test_hook(fw): run(fw, hook=lacking)
+"""
+    )
+
+    assert suite.run().outcomes == {("gap", "eager"): "error", ("hook", "eager"): "fail"}
