@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import json
+import re
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +20,11 @@ from hookmatrix.matrix.cell import Cell
 from hookmatrix.payload.folders import copy_entry, entries_hash, entries_of
 from hookmatrix.system import redaction, resources
 from hookmatrix.system.files import file_hash, link_or_copy, short_hash
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
 
 _ARCHIVES = (".whl", ".tar.gz", ".zip")
 
@@ -53,6 +62,17 @@ class Install:
         return cls(kind="requirement", spec=spec)
 
     @property
+    def package(self) -> str | None:
+        """The name of the package in a file or a folder, if it can be told without a build."""
+        path = Path(self.spec)
+        if self.kind == "file":
+            return canonicalize_name(re.split(r"-\d", path.name)[0])
+        if self.kind == "folder":
+            with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+                return canonicalize_name(tomllib.loads((path / "pyproject.toml").read_text("utf-8"))["project"]["name"])
+        return None
+
+    @property
     def times(self) -> dict[str, int]:
         """When each file of a folder was changed. A build compares them, to see which old products still hold."""
         if self.kind != "folder":
@@ -63,6 +83,17 @@ class Install:
     def oldest_first(self) -> list[str]:
         times = self.times
         return sorted(times, key=times.__getitem__)
+
+
+def without_supplied(cell: Cell, installs: Sequence[Install]) -> Cell:
+    """Leave out the packages that the cell lists by name alone, and that the user's own files supply.
+
+    No index need have such a package, and one that has the name may have a stranger's.
+    """
+    supplied = {install.package for install in installs}
+    # The first is the framework, which the overlay must find below it.
+    others = [text for text in cell.packages[1:] if canonicalize_name(text) not in supplied]
+    return dataclasses.replace(cell, packages=(*cell.packages[:1], *others))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -42,7 +42,7 @@ def run_command(cell: Cell, options: RunOptions, command: Callable[[str, str], S
     settings = options.settings
     prepared = prepare(Choice(cell), options)
     connector = Connector(settings, say)
-    cell, cards = admit(cell, settings, connector)
+    cell, cards = admit(prepared.cell, settings, connector)
     engine = connector.engine()
     cancellation = Cancellation()
 

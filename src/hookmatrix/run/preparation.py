@@ -11,7 +11,7 @@ from pathlib import Path
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.matrix.selection import Choice
 from hookmatrix.payload.contents import Payload, harness_hash
-from hookmatrix.payload.installs import Install, Overlay
+from hookmatrix.payload.installs import Install, Overlay, without_supplied
 from hookmatrix.payload.suite import Suite
 from hookmatrix.results.model import CellResult, Definition, InstallRecord, Status, SuiteRecord
 from hookmatrix.results.verdict import NO_RESULT
@@ -81,7 +81,9 @@ def prepare(choice: Choice, options: RunOptions) -> PreparedCell:
         cell = hunting.with_hook_suite(cell, settings)
     suite = Suite.of(cell)
     check_arguments(options.pytest_args, cell, suite)
-    overlay = Overlay.of(cell, [Install.parse(spec) for spec in settings.install], suite.requirements)
+    installs = [Install.parse(spec) for spec in settings.install]
+    cell = without_supplied(cell, installs)
+    overlay = Overlay.of(cell, installs, suite.requirements)
     job = Job(
         stack=cell.stack,
         custom_names=list(cell.custom_names),
