@@ -31,6 +31,18 @@ def install(session: nox.Session, *arguments: str) -> None:
     session.install(*user_sources().uv_arguments(), *arguments, env=user_sources().uv_variables())
 
 
+def run_hookmatrix(session: nox.Session, command: str, *arguments: str) -> None:
+    """Run a command of hookmatrix, with the session's own arguments last."""
+    from hookmatrix.cli import main
+    from hookmatrix.sessions.invocation import in_users_folder
+
+    logging.getLogger().setLevel(logging.WARNING)  # nox prints every library's debug messages
+    with in_users_folder():
+        status = main([command, *arguments, *session.posargs])
+    if status:
+        session.error(f"hookmatrix {command} exited with {status}")
+
+
 @nox.session(default=False)
 def tests(session: nox.Session) -> None:
     """The project's own tests. Those that need a container engine skip without one: see docs/contributing.md."""
@@ -38,6 +50,18 @@ def tests(session: nox.Session) -> None:
     # Many CI images set this. The tests start Python some thousand times, and each would compile all that it imports.
     with_bytecode = {"PYTHONDONTWRITEBYTECODE": None}
     session.run("pytest", "--numprocesses=2", "--dist=loadgroup", *session.posargs, env=with_bytecode)
+
+
+@nox.session(python=["3.10", "3.14"], default=False)
+def host(session: nox.Session) -> None:
+    """The project's own tests, on the oldest and the newest Python that it supports."""
+    tests(session)
+
+
+@nox.session(python=False, default=False)
+def pythons(session: nox.Session) -> None:
+    """Each CPU cell on the oldest and the newest Python of its framework: -- [CELL...] [-- PYTEST_ARGS...]."""
+    run_hookmatrix(session, "run", f"--matrix={ROOT / 'examples/pythons/matrix.yaml'}", "--out=reports-pythons")
 
 
 @nox.session(default=False)
@@ -84,14 +108,7 @@ def gaps(session: nox.Session) -> None:
 @nox.session(python=False, default=False)
 def hunt(session: nox.Session) -> None:
     """Look for new hook defects with generated programs: -- [CELL...] [--minutes N] [--seed N]."""
-    from hookmatrix.cli import main
-    from hookmatrix.sessions.invocation import in_users_folder
-
-    logging.getLogger().setLevel(logging.WARNING)  # nox prints every library's debug messages
-    with in_users_folder():
-        status = main(["hunt", *session.posargs])
-    if status:
-        session.error(f"hookmatrix hunt exited with {status}")
+    run_hookmatrix(session, "hunt")
 
 
 @nox.session(default=False)

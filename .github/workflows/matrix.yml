@@ -82,10 +82,14 @@ jobs:
         env:
           HARDWARE: ${{ vars.HOOKMATRIX_HARDWARE }}
           # A comment's event does not say where its pull request comes from.
+          # Of what PyTorch's relay sends, only a push to its main branch has been reviewed.
           FORK: >-
             ${{ (github.event.pull_request && github.event.pull_request.head.repo.full_name != github.repository
             || github.event.workflow_run && github.event.workflow_run.head_repository.full_name != github.repository
-            || github.event.issue.pull_request) && 'true' || 'false' }}
+            || github.event.issue.pull_request
+            || github.event.client_payload.head_sha || github.event.client_payload.payload.pull_request
+            || github.event.client_payload.payload.after && github.event.client_payload.payload.ref != 'refs/heads/main')
+            && 'true' || 'false' }}
         run: |
           trusted=true devices=cpu,${HARDWARE//[[:space:]]/,}
           if [[ $FORK != false ]]; then
@@ -145,6 +149,16 @@ jobs:
           fi
           jobs=$(python3 "$TOOL_DIR/.github/scripts/plan.py")
           echo "jobs=$jobs" | tee -a "$GITHUB_OUTPUT"
+          mkdir -p .hookmatrix/plan
+          echo "$jobs" >.hookmatrix/plan/plan.json
+      - name: Upload the plan
+        # It reaches the job merge with the results. A variable could not carry it: Linux allows each only 128 KiB.
+        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: ${{ inputs.artifact-prefix }}-cell-${{ github.run_attempt }}-plan
+          path: .hookmatrix/plan
+          overwrite: true
+          if-no-files-found: error
 
   cells:
     name: ${{ matrix.name }}
@@ -195,14 +209,15 @@ jobs:
           REGISTRY_PASSWORD: ${{ secrets.registry-password }}
           GHCR_TOKEN: ${{ github.token }}
         run: '"$TOOL_DIR/.github/scripts/registry-login"'
-      - name: Restore the compile caches, and save them when the job ends
+      - name: Restore the compile caches
+        id: caches
         # A self-hosted runner keeps its own.
         if: runner.environment == 'github-hosted'
-        uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+        uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
         with:
           path: .hookmatrix/caches
-          # An entry cannot be replaced, so each run adds one. hookmatrix picks the archive in it that suits the runner.
-          key: ${{ inputs.artifact-prefix }}-caches/${{ matrix.name }}/${{ github.run_id }}-${{ github.run_attempt }}
+          # No entry has this key, so the newest is taken. hookmatrix picks the archive in it that suits the runner.
+          key: ${{ inputs.artifact-prefix }}-caches/${{ matrix.name }}/newest
           restore-keys: ${{ inputs.artifact-prefix }}-caches/${{ matrix.name }}/
       - name: Run the cell
         env:
@@ -216,6 +231,16 @@ jobs:
           PYTEST_ARGS: ${{ inputs.pytest-args }}
         # A cancellation signals only the step's own process.
         run: exec python3 "$TOOL_DIR/.github/scripts/run_cell.py"
+      - name: Save the compile caches if they changed
+        # An entry cannot be replaced, and each new one takes from the repository's quota.
+        # The caches hold code that later runs execute, so code that nobody has reviewed must not fill them.
+        if: >-
+          steps.caches.outcome == 'success' && needs.plan.outputs.trusted == 'true'
+          && !endsWith(steps.caches.outputs.cache-matched-key, hashFiles('.hookmatrix/caches/*/*.tar.gz'))
+        uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+        with:
+          path: .hookmatrix/caches
+          key: ${{ inputs.artifact-prefix }}-caches/${{ matrix.name }}/${{ hashFiles('.hookmatrix/caches/*/*.tar.gz') }}
       - name: Name the results after the job
         id: results
         if: always() && steps.fresh.outcome == 'success'
@@ -269,7 +294,7 @@ jobs:
           ref: ${{ needs.plan.outputs.tool-commit }}
           path: .hookmatrix/tool
           persist-credentials: false
-      - name: Download the results
+      - name: Download the plan and the results
         uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           pattern: ${{ needs.plan.outputs.artifacts }}-*
@@ -279,14 +304,12 @@ jobs:
         id: merge
         if: always() && steps.fresh.outcome == 'success'
         env:
-          JOBS: ${{ needs.plan.outputs.jobs }}
           SCOPE: ${{ needs.plan.outputs.scope }}
           _HOOKMATRIX_ARTIFACT: ${{ inputs.artifact-prefix }}-report
           _HOOKMATRIX_TOOL: ${{ needs.plan.outputs.tool-repository }}@${{ needs.plan.outputs.tool-commit }}
         run: |
           report=.hookmatrix/report status=0
           mkdir -p "$report"
-          echo "$JOBS" >"$report/plan.json"
           "$TOOL_DIR/scripts/hookmatrix" merge "$report" --plan "$report/plan.json" --out "$report" || status=$?
           if [[ -f $report/summary.md ]]; then cat "$report/summary.md" >>"$GITHUB_STEP_SUMMARY"; fi
           printf '\n%s\n' "$SCOPE" >>"$GITHUB_STEP_SUMMARY"

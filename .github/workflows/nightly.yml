@@ -1,4 +1,4 @@
-# The newest release of each framework; a hunt and the causes' scripts in the pinned one.
+# The newest release of each framework; other Pythons, a hunt and the causes' scripts in the pinned one.
 # Red means a change in hooks, or a new finding.
 name: nightly
 
@@ -27,6 +27,40 @@ jobs:
       newest: true
     secrets:
       registry-password: ${{ secrets.HOOKMATRIX_REGISTRY_PASSWORD }}
+
+  pythons:
+    name: pythons
+    if: ${{ !inputs.cells }}
+    uses: ./.github/workflows/matrix.yml # zizmor: ignore[self-repository]
+    permissions:
+      contents: read
+      packages: read
+    with:
+      matrix: examples/pythons/matrix.yaml
+      artifact-prefix: pythons
+    secrets:
+      registry-password: ${{ secrets.HOOKMATRIX_REGISTRY_PASSWORD }}
+
+  host:
+    name: host ${{ matrix.python }}
+    if: ${{ !inputs.cells }}
+    strategy:
+      fail-fast: false
+      matrix:
+        python: ["3.10", "3.14"]
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Run the unit tests, and those that are too long for the gate
+        env:
+          PYTHON: ${{ matrix.python }}
+        # Without the option, nox may pass over a session whose Python it cannot get.
+        run: exec scripts/nox --error-on-missing-interpreters -s "host-$PYTHON" -- tests/unit tests/long
 
   causes:
     name: causes ${{ matrix.framework }}

@@ -1,5 +1,6 @@
 """What --install keeps, with and without a container engine. The cells are light, so a shell looks into them."""
 
+import gzip
 import re
 
 import pytest
@@ -76,12 +77,18 @@ def test_saved_caches_reach_a_new_machine_unless_damaged_or_of_another_build(lig
 
     assert "cached: []" in probe(light)
     (archive,) = (light.folder / "saved/jittor_cpu").iterdir()
+    saved = archive.read_bytes()
     assert "cached: [kernel]" in on_a_new_machine()
+    assert archive.read_bytes() == saved
 
     archive.write_bytes(archive.read_bytes()[:-4])
     output = on_a_new_machine()
     assert "the compile caches were not restored" in output
     assert "cached: []" in output
+    assert b"kernel" in gzip.decompress(archive.read_bytes())
+
+    light.run("shell", "jittor_cpu", typed='touch "$XDG_CACHE_HOME/second"')
+    assert b"second" in gzip.decompress(archive.read_bytes())
 
     another_build = wheel(light.folder, "plug_in")
     assert "cached: []" in probe(light, "--install", another_build)

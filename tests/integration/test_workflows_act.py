@@ -88,8 +88,9 @@ class GitHub:
     def act(self, repository, workflow, event, payload=None, *, variables=None, **env):
         """A job that asks for none of `labels` has no runner, and is lost."""
         (self.folder / "event.json").write_text(json.dumps(payload or {}))
-        pins = set(re.findall(r"uses: (actions/([\w-]+)@\w+)", (ROOT / ".github/workflows/matrix.yml").read_text()))
-        local = [f"{pin}={ACTIONS / name}" for pin, name in pins] + [f"{TOOL}@main={self.tool}"]
+        reusable = (ROOT / ".github/workflows/matrix.yml").read_text()
+        pins = set(re.findall(r"uses: actions/([\w-]+)[\w/]*@(\w+)", reusable))
+        local = [f"actions/{name}@{pin}={ACTIONS / name}" for name, pin in pins] + [f"{TOOL}@main={self.tool}"]
         command = [
             *("act", event, "--json", f"--workflows=.github/workflows/{workflow}"),
             *(f"--eventpath={self.folder}/event.json", f"--action-cache-path={self.folder}/act"),
@@ -141,12 +142,17 @@ def tool(tmp_path_factory):
     if not shutil.which("act"):
         pytest.skip('needs act: eval "$(.ci/workflow-tools)"')
     folder = tmp_path_factory.mktemp("tool")
-    for name in (".github", "docker", "scripts", "src", "tests/hooks"):
+    for name in (".github", "docker", "examples", "scripts", "src", "tests/hooks"):
         shutil.copytree(ROOT / name, folder / name, symlinks=True)
     for name in (".gitignore", "README.md", "matrix.yaml", "noxfile.py", "pyproject.toml"):
         shutil.copy(ROOT / name, folder)
     (folder / "small").mkdir()
     (folder / "small/test_small.py").write_text(SUITE)
+    # act does not say what kind of runner it is.
+    replace(folder / ".github/workflows/matrix.yml", "runner.environment == 'github-hosted'", "env.HOSTED == 'true'")
+    # No runner takes the relay's cell, which would fetch and build PyTorch.
+    replace(folder / "examples/relay/matrix.yaml", "  cpu:", "  npu:")
+    replace(folder / "examples/relay/matrix.yaml", "ubuntu-latest", "offline")
     commit(folder, TOOL)
     return folder
 
@@ -273,3 +279,37 @@ def test_a_wheel_of_the_artifact_reaches_the_cell(github):
     run.require_red()
     assert run.statuses == {"paddle_cpu": "error"}
     assert "own-1.0-py3-none-any.whl" in run.cells["paddle_cpu"]["reason"]
+
+
+def test_caches_are_saved_only_when_they_have_changed(github):
+    github.adopt(INPUTS | {"cells": "paddle_cpu"})
+
+    first = github.act(ADOPTER, "hookmatrix.yml", "push", HOSTED="true")
+    second = github.act(ADOPTER, "hookmatrix.yml", "push", HOSTED="true")
+
+    assert (first.code, second.code) == (0, 0), first.log + second.log
+    assert "saved the entry" in first.log
+    assert "restoring the compile caches" in second.log
+    assert "saved the entry" not in second.log
+
+
+def relayed(github, event_type, **sent):
+    payload = {"repository": {"full_name": "pytorch/pytorch"}, **sent}
+    event = {"action": event_type, "client_payload": {"event_type": event_type, "payload": payload}}
+    return github.act(TOOL, "relay.yml", "repository_dispatch", event, variables={"HOOKMATRIX_HARDWARE": "npu"})
+
+
+def test_a_relayed_push_to_main_is_planned_on_hardware_with_its_commit(github):
+    run = relayed(github, "push", ref="refs/heads/main", after="a" * 40)
+
+    run.require_red()
+    assert run.statuses == {"torch_npu": "missing"}
+    (job,) = json.loads((run.report / "plan.json").read_text())["include"]
+    assert f"pytorch/pytorch@{'a' * 40}" in job["terms"]["installs"]
+
+
+def test_a_relayed_pull_request_gets_no_hardware(github):
+    run = relayed(github, "pull_request", action="opened", pull_request={"number": 1, "head": {"sha": "a" * 40}})
+
+    assert run.jobs["plan"] == "failure", run.log
+    assert "hardware never runs for a pull request from a fork" in run.log

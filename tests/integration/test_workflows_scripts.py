@@ -172,3 +172,53 @@ def test_the_jobs_token_goes_to_githubs_registry_only(project, login, env, sent)
         docker.with_name(name).symlink_to(shutil.which(name))
 
     assert login(PATH=docker.parent, **env).startswith(f"sent {sent}\n" if sent else "No login")
+
+
+COMMIT = "0123456789" * 4
+WANTED = f"install=torch@git+https://github.com/pytorch/pytorch@{COMMIT}\n"
+
+
+def forwarded(repository="pytorch/pytorch", **event):
+    return {"payload": {"repository": {"full_name": repository}, **event}}
+
+
+@pytest.fixture
+def relay(project):
+    def read(sent, code=0):
+        event = project.write("event.json", json.dumps({"client_payload": sent}))
+        return project.run(program=(sys.executable, SCRIPTS / "relay.py"), env={"GITHUB_EVENT_PATH": event}, code=code)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("sent", "output"),
+    [
+        ({"pr_number": 1, "head_sha": COMMIT}, WANTED),
+        (forwarded(action="opened", pull_request={"title": "x\ninstall=other", "head": {"sha": COMMIT}}), WANTED),
+        (forwarded(ref="refs/heads/main", after=COMMIT), WANTED),
+        (forwarded(action="closed", pull_request={"head": {"sha": COMMIT}}), ""),
+        (forwarded(ref="refs/tags/ciflow/trunk/1", after=COMMIT), ""),
+    ],
+)
+def test_an_event_of_the_relay_gives_the_commit_to_install(relay, sent, output):
+    assert relay(sent) == output
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        None,
+        {"payload": "other"},
+        {"head_sha": f"{COMMIT}\ninstall=other"},
+        {"head_sha": f"{COMMIT} other"},
+        {"head_sha": [COMMIT]},
+        forwarded(pull_request={"head": {"sha": "refs/heads/other"}}),
+        forwarded("other/pytorch", ref="refs/heads/main", after=COMMIT),
+    ],
+)
+def test_any_other_payload_is_refused_and_never_printed(relay, sent):
+    (line,) = relay(sent, code=2).splitlines()
+
+    assert line.startswith("::error title=hookmatrix::The event")
+    assert COMMIT not in line

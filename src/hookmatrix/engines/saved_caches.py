@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import gzip
 import json
 import os
 import re
+import tarfile
 import tempfile
 import threading
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,6 +58,17 @@ def _warning(task: Task, what: str) -> Iterator[None]:
         task.say(f"warning: the compile caches were not {what}: {error}")
 
 
+def _names_in(archive: Path) -> set[str] | None:
+    """None if it is absent or damaged. Compilers name what they cache after its source, so new work has a new name."""
+    try:
+        with gzip.open(archive) as stream, tarfile.open(fileobj=stream, mode="r|") as entries:
+            names = set(entries.getnames())
+            stream.read()  # the checksum comes last
+    except (OSError, EOFError, tarfile.TarError, zlib.error):
+        return None
+    return names
+
+
 def _send_secrets(descriptor: int) -> None:
     """Through a pipe, so that they reach no disk."""
     with contextlib.suppress(BrokenPipeError), os.fdopen(descriptor, "w", encoding="ascii") as pipe:
@@ -90,7 +104,12 @@ class _Caches:
             with os.fdopen(secrets, "rb") as source, draft.open("wb") as file:
                 threading.Thread(target=_send_secrets, args=[writing_end], daemon=True).start()
                 self._call(["save"], source=source, output=file)
-            draft.replace(archive)
+            # A file that keeps its bytes need not be carried to the next machine again.
+            old_names = _names_in(archive)
+            if old_names is not None and old_names == _names_in(draft):
+                archive.touch()
+            else:
+                draft.replace(archive)
         finally:
             draft.unlink(missing_ok=True)
         newest_first = sorted(self.folder.glob("*.tar.gz"), key=os.path.getmtime, reverse=True)
