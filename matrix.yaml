@@ -70,8 +70,10 @@ cells:
   torch_npu:
     version: 2.14.0  # the newest torch-npu, which requires the torch of its own number
     base_image: quay.io/ascend/cann:9.2.0-{chip}-ubuntu22.04-py{python}
-    packages: ["torch=={version}+cpu", "torch-npu=={version}", attrs, decorator, psutil, pyyaml, scipy]
-    modes: [eager, aot_eager, export, script, trace]  # inductor needs a triton-ascend that the default index lacks
+    # CANN needs the packages from attrs on, and torchair, the back end `npu`, needs protobuf.
+    packages: ["torch=={version}+cpu", "torch-npu=={version}", protobuf, attrs, decorator, psutil, pyyaml, scipy]
+    # Left out: inductor needs a triton-ascend that the default index lacks. Add npugraph_ex if you use it.
+    modes: [eager, aot_eager, fullgraph, compiled_autograd, npu, npugraphs, export, strict_export, script, trace]
   paddle_cpu:
     platforms: [linux/amd64, macos/arm64]
   paddle_cuda:

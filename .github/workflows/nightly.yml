@@ -82,6 +82,20 @@ jobs:
           FRAMEWORK: ${{ matrix.framework }}
         run: exec scripts/nox -s "causes($FRAMEWORK)"
 
+  aot-inductor:
+    name: AOTInductor
+    if: ${{ !inputs.cells }}
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Run the mode that is too slow for the other cells
+        run: exec scripts/hookmatrix run --matrix examples/aot_inductor/matrix.yaml
+
   hunt:
     name: hunt ${{ matrix.id }}
     # A run by hand that names cells asks about their newest releases.

@@ -44,6 +44,8 @@ def _compiling(fw: Harness) -> None:
         fw.expect("input gradient", fw.backward(fw.model()[0], X).input, 30 * G)
     else:
         _check_outputs(fw)
+    if fw.trial.ran_outside_mode and not fw.trial.mode_proven:
+        fw.trial.invalid.append(f"the model was compiled, but the back end of {fw.mode} mode never ran it")
 
 
 @control_in_each_mode

@@ -13,6 +13,9 @@ compiled_too = pytest.mark.also_in("compiled")
 in_every_mode = pytest.mark.also_in("compiled", "saved")
 """Run in eager mode, in each compiled mode, and after saving and loading."""
 
+in_slow_modes_too = pytest.mark.also_in("compiled", "saved", "slow")
+"""Run in every mode, and in those that compile for many seconds a case. One case for each kind of hook is enough."""
+
 in_quick_modes = pytest.mark.also_in("quick")
 """Run in eager mode and in the cheapest compiled modes."""
 

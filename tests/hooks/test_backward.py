@@ -5,7 +5,13 @@ import pytest
 
 from hookmatrix_cell import Hook, hooks
 from hookmatrix_cell.inputs import G, X, Y
-from hookmatrix_cell.marks import at_backward_sites, compiled_too, in_every_mode, in_python_modes, needs_no_hook
+from hookmatrix_cell.marks import (
+    at_backward_sites,
+    compiled_too,
+    in_python_modes,
+    in_slow_modes_too,
+    needs_no_hook,
+)
 
 
 def two_outputs(x):
@@ -22,7 +28,7 @@ def use_both(child, x):
     return first * 5.0 + second * 2.0
 
 
-@in_every_mode
+@in_slow_modes_too
 @at_backward_sites
 def test_backward_hook_replaces_the_gradient(fw, site):
     """What the hook returns is the gradient that flows on, in every pass; the output is untouched."""

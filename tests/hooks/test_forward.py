@@ -5,7 +5,7 @@ import pytest
 
 from hookmatrix_cell import Hook, hooks
 from hookmatrix_cell.inputs import G, X, Y
-from hookmatrix_cell.marks import compiled_too, in_every_mode, in_python_modes, not_in_sot
+from hookmatrix_cell.marks import compiled_too, in_every_mode, in_python_modes, in_slow_modes_too, not_in_sot
 
 
 def mean(x):
@@ -16,7 +16,7 @@ def weighted_sum(a, b):
     return a * 3.0 + b * 7.0
 
 
-@in_every_mode
+@in_slow_modes_too
 def test_child_and_root_hooks_all_apply(fw):
     """Two linear layers and a mean give the right result with a hook after one, before the other and around both."""
     w1, b1 = np.array([[0.3, -1.2], [0.8, 0.4]], "float32"), np.array([0.1, -0.2], "float32")
@@ -33,7 +33,7 @@ def test_child_and_root_hooks_all_apply(fw):
     fw.expect("output", fw.forward(net, batch).reshape((1,)), [(hidden @ w2 + b2).mean() + 1])
 
 
-@in_every_mode
+@in_slow_modes_too
 def test_forward_hook_replaces_the_output(fw):
     """What a forward hook returns becomes the module's output, on every call."""
     net, leaf = fw.model()
@@ -42,7 +42,7 @@ def test_forward_hook_replaces_the_output(fw):
     fw.expect("outputs", [fw.forward(net, x) for x in (X, Y, X)], [5 * (6 * x + 1) for x in (X, Y, X)])
 
 
-@in_every_mode
+@in_slow_modes_too
 def test_pre_hook_replaces_the_input(fw):
     """What a pre-hook returns becomes the module's input, on every call."""
     net, leaf = fw.model()

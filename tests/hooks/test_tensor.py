@@ -5,7 +5,7 @@ import pytest
 
 from hookmatrix_cell import control, controls, hooks
 from hookmatrix_cell.inputs import G, X, Y
-from hookmatrix_cell.marks import compiled_too, in_every_mode, in_python_modes, needs, not_in_sot
+from hookmatrix_cell.marks import compiled_too, in_python_modes, in_slow_modes_too, needs, not_in_sot
 
 
 @in_python_modes
@@ -21,7 +21,7 @@ def test_tensor_hook_doubles_a_gradient(fw):
     fw.expect("input gradient", fw.backward(fw.function(body), X, seed=[1, 1]).input, [2, 4])
 
 
-@in_every_mode
+@in_slow_modes_too
 def test_tensor_hook_inside_a_model_applies(fw):
     """A hook that the model puts on an intermediate value changes its gradient in every pass, and not the value."""
 

@@ -2,6 +2,8 @@
 
 import pytest
 
+from support import ROOT
+
 CELLS = {"torch": "aot_eager", "paddle": "sot", "mindspore": "ast", "jittor": "fused"}
 HEADER = """
 import gc, sys, types
@@ -15,7 +17,9 @@ from hookmatrix_cell.marks import compiled_too, in_every_mode, not_in
 NOTHING_OF_OURS = """
 def is_ours(value):
     function = value.__func__ if type(value) in (types.MethodType, staticmethod, classmethod) else value
-    return type(function) is types.FunctionType and function.__globals__.get("__name__", "").startswith("hookmatrix_cell")
+    if type(function) is not types.FunctionType:
+        return False
+    return function.__globals__.get("__name__", "").startswith("hookmatrix_cell")
 
 def ours_inside(package):
     modules = [module for name, module in list(sys.modules.items()) if name.partition(".")[0] == package]
@@ -61,6 +65,15 @@ def test_none_of_our_functions_is_inside_the_framework_after_a_compiled_case(doc
     assert docked.cell()["settings"]
 
 
+@pytest.mark.parametrize(("framework", "count"), [("torch", 6), ("paddle", 3)])
+def test_each_back_end_is_reached_as_users_reach_it_and_proves_that_it_ran(docked, framework, count):
+    cases = (ROOT / f"tests/inputs/backends/cases_{framework}.py").read_text()
+
+    outcomes = [case["outcome"] for case in run(docked, framework, cases, code=0).values()]
+
+    assert outcomes == ["pass"] * count
+
+
 def test_a_part_that_dynamo_gives_up_is_red(docked):
     cases = """
 import torch, torch._dynamo
@@ -85,6 +98,26 @@ def test_suppressed(fw):
     fw.expect("output", fw.forward(net, X), 5 * np.tanh(6 * X))
 
 @compiled_too
+@pytest.mark.parametrize("error", [torch._dynamo.exc.SkipFrame, torch._subclasses.UnsupportedFakeTensorException])
+def test_declined(fw, monkeypatch, error):
+    def declining(graph, inputs):
+        if "tanh" in graph.code:
+            raise error("no tanh")
+        return graph.forward
+
+    monkeypatch.setitem(torch._dynamo.backends.registry._COMPILER_FNS, "aot_eager", declining)
+    net, leaf = fw.model()
+    fw.on_forward(leaf, after_a_break)
+    fw.expect("output", fw.forward(net, X), 5 * np.tanh(6 * X))
+
+@compiled_too
+def test_switched_off_after_a_run(fw):
+    net, _ = fw.model()
+    fw.forward(net, X)
+    with torch.compiler.set_stance("force_eager"):
+        fw.expect("output", fw.forward(net, X), 30 * X)
+
+@compiled_too
 @torch._dynamo.config.patch(recompile_limit=1)
 def test_limit(fw):
     inner = fw.binary(lambda x, other: x * len(other))
@@ -93,7 +126,8 @@ def test_limit(fw):
 """
     cases = run(docked, "torch", cases, "--mode=aot_eager", code=1)
 
-    assert [case["outcome"] for case in cases.values()] == ["fail", "fail"]
+    assert [case["outcome"] for case in cases.values()] == ["fail"] * 5
+    assert "no compiled graph ran" in cases.pop(("switched_off_after_a_run", "aot_eager"))["reason"]
     assert all("a part ran eagerly" in case["reason"] for case in cases.values())
 
 

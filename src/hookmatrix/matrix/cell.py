@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from hookmatrix.system.platforms import Platform
-from hookmatrix_cell.frameworks import FRAMEWORKS
+from hookmatrix_cell.frameworks import FRAMEWORKS, slow_modes_among
 from hookmatrix_cell.protocol.stack import Stack
 
 
@@ -41,6 +42,8 @@ class Cell:
     modes: tuple[str, ...] = ()
     extra_modes: Mapping[str, str] = field(default_factory=dict)
     """For each back end, the mode that it is like."""
+    mode_options: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """For some of those, its keywords for torch.compile."""
     extra_cases: tuple[Path, ...] = ()
     deselect: tuple[str, ...] = ()
     adapter: str | None = None
@@ -82,14 +85,16 @@ class Cell:
             setup=self.setup,
             adapter=self.adapter,
             extra_modes=tuple(self.extra_modes.items()),
+            mode_options=tuple((name, json.dumps(options)) for name, options in self.mode_options.items()),
+            slow_modes=slow_modes_among(self.framework, self.modes),
         )
 
     @property
     def known_modes(self) -> tuple[str, ...]:
-        """Every mode that the cell could run. Empty for a user's framework, whose modes only its adapter knows."""
+        """The modes that exist in the cell. Empty for a user's framework, whose modes only its adapter knows."""
         if self.framework not in FRAMEWORKS:
             return ()
-        return FRAMEWORKS[self.framework].with_modes(self.extra_modes.items()).mode_names
+        return FRAMEWORKS[self.framework].on(self.stack).mode_names
 
     @property
     def description(self) -> str:

@@ -19,7 +19,7 @@ from hookmatrix.matrix.cell import PLACEHOLDER, TEMPLATED, Cell, normal_name
 from hookmatrix.matrix.document import Document, Location
 from hookmatrix.matrix.schema import Block, Exclusion, MatrixFile
 from hookmatrix.system.files import short_hash
-from hookmatrix_cell.frameworks import FRAMEWORKS, check_extra_modes
+from hookmatrix_cell.frameworks import FRAMEWORKS, full_spec
 from hookmatrix_cell.protocol.stack import DEVICES, check_device_type, mistyped_device
 
 MAX_CELLS = 2048
@@ -149,7 +149,10 @@ class Expansion:
         values["extra_cases"] = tuple(map(self._path, values.get("extra_cases", ())))
         if values.get("mounts"):
             values["mounts"] = tuple(map(self._mount, values["mounts"]))
-        values["extra_modes"] = {name: mode["like"] for name, mode in values.get("extra_modes", {}).items()}
+        extra_modes = values.get("extra_modes", {})
+        values["extra_modes"] = {name: mode["like"] for name, mode in extra_modes.items()}
+        keywords = {name: _compile_keywords(mode) for name, mode in extra_modes.items()}
+        values["mode_options"] = {name: given for name, given in keywords.items() if given}
         if self.chip and (values.get("chip") or bare.device == "npu"):
             values["chip"] = self.chip
         cell = Cell(id=bare.id, framework=bare.framework, device=bare.device, **values)
@@ -180,12 +183,16 @@ class Expansion:
             raise self.document.error(merged.origins["device_type"], str(error)) from None
 
     def _check_modes(self, cell: Cell, merged: _Merged) -> None:
-        for name, like in cell.extra_modes.items():
+        spec = full_spec(cell.framework)
+        for count, name in enumerate(cell.extra_modes, 1):
+            so_far = dataclasses.replace(cell.stack, extra_modes=cell.stack.extra_modes[:count], mode_options=())
             try:
-                check_extra_modes(cell.framework, [(name, like)])
+                spec.on(so_far)
             except ValueError as error:
                 raise self.document.error((*merged.origins["extra_modes"], name), str(error)) from None
         for index, mode in enumerate(cell.modes):
+            if cause := spec.why_absent(mode, cell.stack):
+                raise self.document.error((*merged.origins["modes"], index), f"{cell.id}: {cause}")
             if cell.known_modes and mode not in cell.known_modes:
                 message = f'{cell.framework} has no mode "{mode}"; {suggest(mode, cell.known_modes)}'
                 raise self.document.error((*merged.origins["modes"], index), message)
@@ -217,6 +224,10 @@ class Expansion:
 
     def _path(self, text: str) -> Path:
         return self.document.path.parent / Path(text).expanduser()
+
+
+def _compile_keywords(extra_mode: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in extra_mode.items() if key != "like" and value is not None}
 
 
 def _matches(rule: Exclusion, cell: Cell) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -23,6 +24,22 @@ def _as_list(value: Any) -> Any:
 
 def _as_mapping(value: Any) -> Any:
     return {} if value is None else value
+
+
+def _typed(value: Any) -> Any:
+    """The file gives only text, and a back end wants numbers and booleans. Text that is JSON stands for its value."""
+    if isinstance(value, dict):
+        return {key: _typed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_typed(item) for item in value]
+    if value is None:
+        return None
+    if value.lower() in {"true", "false"}:
+        return value.lower() == "true"
+    try:
+        return json.loads(value)
+    except ValueError:
+        return value
 
 
 def _matching(pattern: str, meaning: str) -> AfterValidator:
@@ -93,6 +110,10 @@ class Limits(_Strict):
 
 class ExtraMode(_Strict):
     like: str = Field(description="The compiled mode whose cases and expectations this one inherits.")
+    backend: Name | None = Field(None, description="torch.compile's back end. Default: the mode's name.")
+    mode: str | None = Field(None, description="torch.compile's mode, such as max-autotune.")
+    dynamic: bool | None = Field(None, description="Whether torch.compile takes sizes to be dynamic.")
+    options: Annotated[dict[str, Any], AfterValidator(_typed)] | None = Field(None, description="The back end's own.")
 
 
 class Block(_Strict):
@@ -115,7 +136,7 @@ class Block(_Strict):
     )
     source: Many[Script] = Field([], description="Shell scripts to source, where they exist, in builds and runs.")
     limits: Annotated[Limits, BeforeValidator(_as_mapping)] = Field(default_factory=Limits.model_construct)
-    modes: Many[str] = Field([], description="The modes to run. Empty means all.")
+    modes: Many[str] = Field([], description="The modes to run. Empty means all that the device has but the slow.")
     extra_modes: Annotated[dict[Name, ExtraMode | None], BeforeValidator(_as_mapping)] = Field(
         {}, description="torch.compile back ends, each run as a mode of its name."
     )

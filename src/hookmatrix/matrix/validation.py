@@ -17,6 +17,7 @@ _EXAMPLES = {
     "indexes": "{torch: https://...}",
     "env": "{NAME: value}",
     "limits": "{memory: 8g}",
+    "options": "{epilogue_fusion: false}",
     "extra_modes": "{NAME: {like: aot_eager}}",
 }
 

@@ -14,6 +14,7 @@ from hookmatrix.results.model import CaseResult, CellResult, Earlier, Results, S
 from hookmatrix_cell.frameworks import FRAMEWORKS
 from hookmatrix_cell.protocol.expectations import WITHOUT_HOOKS
 from hookmatrix_cell.protocol.outcomes import REPEATED, Outcome
+from hookmatrix_cell.protocol.stack import Stack
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
@@ -49,7 +50,8 @@ def modes_not_run(cell: CellResult) -> list[str]:
         return cell.modes_not_run
     offered = cell.definition.modes
     if not offered and cell.framework in FRAMEWORKS:
-        offered = [*FRAMEWORKS[cell.framework].mode_names, *cell.definition.extra_modes]
+        stack = Stack(framework=cell.framework, device=cell.device, device_type=cell.definition.device_type)
+        offered = [*FRAMEWORKS[cell.framework].on(stack).mode_names, *cell.definition.extra_modes]
     return [mode for mode in dict.fromkeys([*offered, *cell.modes_not_run]) if mode not in ran]
 
 

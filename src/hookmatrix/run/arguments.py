@@ -9,11 +9,11 @@ from collections.abc import Iterator, Sequence
 from hookmatrix.errors import UsageError, suggest
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.payload.suite import Suite
-from hookmatrix_cell.frameworks import FRAMEWORKS
+from hookmatrix_cell.frameworks import FRAMEWORKS, full_spec
 from hookmatrix_cell.protocol.stack import DEVICES
 
 _SELECTING_OPTIONS = re.compile(r"-[km].*|-[vq]+|--(mode|shuffle|deselect|tb|rank-timeout)(=.*)?")
-_STACK_OPTIONS = ("--device-type", "--setup", "--adapter", "--extra-mode")
+_STACK_OPTIONS = ("--device-type", "--setup", "--adapter", "--extra-mode", "--mode-options", "--slow-mode")
 
 
 def check_arguments(arguments: Sequence[str], cell: Cell, suite: Suite) -> None:
@@ -31,6 +31,8 @@ def check_arguments(arguments: Sequence[str], cell: Cell, suite: Suite) -> None:
             raise UsageError(f"--framework={value} contradicts {cell.id}; leave it out, and run that framework's cell")
         if ours and option in _STACK_OPTIONS and f"{option}={value}" not in cell.stack.options():
             raise UsageError(f"{option}={value} contradicts {cell.id}; leave it out, and set it in the matrix file")
+        if option == "--mode" and ours and (cause := full_spec(cell.framework).why_absent(value, cell.stack)):
+            raise UsageError(f"--mode: {cause}")
         if option == "--mode" and ours and modes and value not in modes:
             raise UsageError(f'--mode: {cell.id} runs no mode "{value}"; {suggest(value, modes)}')
 

@@ -4,17 +4,30 @@
 text, for hunts.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from hookmatrix_cell.frameworks.jittor.spec import SPEC as JITTOR
 from hookmatrix_cell.frameworks.mindspore.spec import SPEC as MINDSPORE
 from hookmatrix_cell.frameworks.paddle.spec import SPEC as PADDLE
 from hookmatrix_cell.frameworks.torch.spec import SPEC as TORCH
 from hookmatrix_cell.protocol.spec import Spec
+from hookmatrix_cell.protocol.stack import Stack
 
 FRAMEWORKS = {spec.name: spec for spec in (TORCH, PADDLE, MINDSPORE, JITTOR)}
 
 
-def check_extra_modes(framework: str, extra_modes: Iterable[tuple[str, str]]) -> None:
-    """Raise ValueError if the framework, which may be one of the user's, cannot have these modes."""
-    FRAMEWORKS.get(framework, Spec(name=framework, adapter="")).with_modes(extra_modes)
+def full_spec(framework: str) -> Spec:
+    """With its modes for every device. Of a user's framework nothing is known until its adapter is imported."""
+    return FRAMEWORKS.get(framework, Spec(name=framework, adapter=""))
+
+
+def slow_modes_among(framework: str, names: Collection[str]) -> tuple[str, ...]:
+    return tuple(mode.name for mode in full_spec(framework).modes if mode.is_slow and mode.name in names)
+
+
+def inherited_modes(stack: Stack, mode: str) -> tuple[str, ...]:
+    """The modes whose expectations hold in this one too, the nearest first."""
+    spec = full_spec(stack.framework).on(stack)
+    if mode not in spec.mode_names:
+        return ()
+    return spec.lineage(mode)[1:]

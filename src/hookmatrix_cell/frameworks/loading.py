@@ -40,9 +40,9 @@ def load(stack: Stack) -> Adapter:
 
 @functools.cache
 def spec_of(stack: Stack) -> Spec:
-    """With the stack's extra modes. A built-in framework is not imported for it."""
+    """With the modes that the stack has. A built-in framework is not imported for it."""
     if stack.framework in FRAMEWORKS:
-        return FRAMEWORKS[stack.framework].with_modes(stack.extra_modes)
+        return FRAMEWORKS[stack.framework].on(stack)
     return Spec(name=stack.framework, adapter=str(stack.adapter), modes=_adapter_class(stack).listed_modes())
 
 

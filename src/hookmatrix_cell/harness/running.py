@@ -109,6 +109,7 @@ class Running(State):
             call = self.adapter.compile(net, self.mode, example, folder)
             self._programs.append((net, call))
         runs_before = self.adapter.compiled_runs
+        self.adapter.runs_without_backend = 0
         self.adapter.fallbacks.clear()
         with self.adapter.counting_runs(self.mode):
             yield call
@@ -117,5 +118,7 @@ class Running(State):
             self.trial.invalid.append(f"the model was to run in {self.mode} mode, but a part ran eagerly: {cause}")
         elif self.adapter.compiled_runs > runs_before:
             self.trial.mode_proven = True
+        elif self.adapter.runs_without_backend:
+            self.trial.ran_outside_mode = True
         else:
             self.trial.invalid.append(f"the model was to run in {self.mode} mode, but no compiled graph ran")

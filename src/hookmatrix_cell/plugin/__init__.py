@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from hookmatrix_cell.frameworks import loading
+from hookmatrix_cell.frameworks import full_spec, loading
 from hookmatrix_cell.frameworks.base.adapter import Adapter
 from hookmatrix_cell.frameworks.base.lookup import MissingApi
 from hookmatrix_cell.plugin import children, collection, execution, hookspecs, options
@@ -176,7 +176,7 @@ def _case_runner(config: pytest.Config, cases: list[pytest.Item]) -> CaseRunner:
     custom_names = options.custom_names(config)
     catalogue = None if ONLY_FILES in os.environ else collection.catalogue(cases, spec)
     # One file may serve several cells, and so name a mode that this one lacks.
-    other_modes = custom_names.difference(spec.mode_names)
+    other_modes = custom_names.union(full_spec(stack.framework).mode_names).difference(spec.mode_names)
     try:
         own = [expectations.read(path, custom_names) for path in collection.own_expectations(cases, stack.framework)]
         for file in (*own, *config.stash[_USER_FILES]):

@@ -32,7 +32,8 @@ def modes_of(definition: pytest.Item, spec: Spec) -> list[str]:
     """Every case runs in eager mode, and in the families of modes that its `also_in` mark names."""
     families = {
         "compiled": spec.modes_in(Family.COMPILED),
-        "saved": spec.modes_in(Family.SAVED),
+        "saved": [mode.name for mode in spec.modes if mode.family is Family.SAVED and not mode.is_slow],
+        "slow": [mode.name for mode in spec.modes if mode.is_slow],
         "quick": [mode.name for mode in spec.modes if mode.is_quick],
         "python": [mode.name for mode in spec.modes if mode.keeps_side_effects],
     }
@@ -62,7 +63,7 @@ def exists_on(item: pytest.Item, framework: str) -> bool:
     mode = spec.mode(name)
     if not all(spec.has(needed, mode) for mark in item.iter_markers("requires") for needed in mark.args):
         return False
-    if any({mode.name, mode.like} & set(mark.args) for mark in item.iter_markers("not_in")):
+    if any(set(spec.lineage(name)) & set(mark.args) for mark in item.iter_markers("not_in")):
         return False
     return name == EAGER or not item.get_closest_marker("eager_only")
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import pytest
 
-from hookmatrix_cell.frameworks import FRAMEWORKS, check_extra_modes, loading
+from hookmatrix_cell.frameworks import FRAMEWORKS, full_spec, loading, slow_modes_among
 from hookmatrix_cell.protocol.spec import Spec
 from hookmatrix_cell.protocol.stack import Stack, check_device_type, mistyped_device
 
@@ -26,6 +26,8 @@ def add_options(parser: pytest.Parser) -> None:
     add("device-type", "NAME", "what the framework calls that device (default: its name)")
     add_repeatable("setup", "MODULE[:FUNCTION]", "import this module, or call this function, first")
     add_repeatable("extra-mode", "BACKEND=MODE", "add a torch.compile back end as a mode that is like MODE")
+    add_repeatable("mode-options", "NAME=JSON", "give an extra mode these keywords for torch.compile")
+    add_repeatable("slow-mode", "NAME", "run this slow mode beside the others")
     add_repeatable("mode", "NAME", "run only this mode")
     add_repeatable("expectations", "FILE", "lay this file over the suite's expectations")
     add_repeatable("custom-name", "NAME", "let expectations and marks name this other framework, device or mode")
@@ -39,6 +41,8 @@ def stack_of(config: pytest.Config) -> Stack | None:
     if option.hookmatrix_framework is None:
         return None
     extra_modes = [text.partition("=") for text in option.hookmatrix_extra_mode]
+    mode_options = [text.partition("=") for text in option.hookmatrix_mode_options]
+    asked_for = [*option.hookmatrix_slow_mode, *option.hookmatrix_mode]
     return Stack(
         framework=option.hookmatrix_framework,
         device=option.hookmatrix_device,
@@ -46,6 +50,8 @@ def stack_of(config: pytest.Config) -> Stack | None:
         setup=tuple(option.hookmatrix_setup),
         adapter=option.hookmatrix_adapter,
         extra_modes=tuple((name, like) for name, _, like in extra_modes),
+        mode_options=tuple((name, text) for name, _, text in mode_options),
+        slow_modes=slow_modes_among(option.hookmatrix_framework, asked_for),
     )
 
 
@@ -89,14 +95,16 @@ def check_options(config: pytest.Config) -> None:
         )
     try:
         check_device_type(stack.device, stack.device_type)
-        check_extra_modes(stack.framework, stack.extra_modes)
+        full_spec(stack.framework).on(stack)
     except ValueError as error:
         raise pytest.UsageError(str(error)) from error
 
 
 def check_modes(config: pytest.Config) -> None:
     modes = spec_of(config).mode_names
-    for mode in config.option.hookmatrix_mode:
+    framework = config.option.hookmatrix_framework
+    for mode in (*config.option.hookmatrix_mode, *config.option.hookmatrix_slow_mode):
+        if cause := full_spec(framework).why_absent(mode, required_stack(config)):
+            raise pytest.UsageError(f"--mode: {cause}")
         if mode not in modes:
-            framework = config.option.hookmatrix_framework
             raise pytest.UsageError(f'--mode: {framework} has no mode "{mode}"; choose among {", ".join(modes)}')

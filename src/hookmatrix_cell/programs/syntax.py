@@ -101,7 +101,10 @@ class Syntax(abc.ABC):
 
     @property
     def can_be_searched(self) -> bool:
-        return True
+        """Programs are not written for a built-in variant of a mode, and cannot show that a mode's own back end ran."""
+        if self.mode.is_extra:
+            return self.mode.proof is None
+        return self.mode.like is None
 
     @property
     def batch_size(self) -> int:

@@ -39,7 +39,17 @@ class Mode:
     needs_new_process: bool = False
     """Whether its compiler keeps state from one model to the next, so that each needs a process of its own."""
     like: str | None = None
-    """For an extra mode of the user's: the mode whose cases and expectations it inherits."""
+    """The mode whose expectations and `not_in` marks it inherits."""
+    is_extra: bool = False
+    """Whether the user has added it."""
+    devices: tuple[str, ...] = ()
+    """The types of device on which it exists. Empty means all."""
+    is_slow: bool = False
+    """Whether it exists only on request, and then runs only the cases that are marked for slow modes."""
+    proof: str | None = None
+    """What shows the adapter that this very back end ran, if it may leave a compiled graph to another."""
+    reuses_outputs: bool = False
+    """Whether each run writes its results over those of the run before."""
 
     @property
     def options(self) -> dict[str, Any]:

@@ -21,13 +21,24 @@ class Stack:
     adapter: str | None = None
     extra_modes: tuple[tuple[str, str], ...] = ()
     """The name of each back end, with the mode that it is like."""
+    mode_options: tuple[tuple[str, str], ...] = ()
+    """For some of those, keywords for torch.compile as a JSON object."""
+    slow_modes: tuple[str, ...] = ()
+    """The slow modes that were asked for."""
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Stack:
         """JSON has turned the tuples into lists."""
         stack = cls(**data)
         extra_modes = tuple((name, like) for name, like in stack.extra_modes)
-        return replace(stack, setup=tuple(stack.setup), extra_modes=extra_modes)
+        mode_options = tuple((name, text) for name, text in stack.mode_options)
+        return replace(
+            stack,
+            setup=tuple(stack.setup),
+            extra_modes=extra_modes,
+            mode_options=mode_options,
+            slow_modes=tuple(stack.slow_modes),
+        )
 
     @property
     def computes_on(self) -> str:
@@ -43,6 +54,8 @@ class Stack:
             options.append(f"--adapter={self.adapter}")
         options += [f"--setup={step}" for step in self.setup]
         options += [f"--extra-mode={name}={like}" for name, like in self.extra_modes]
+        options += [f"--mode-options={name}={text}" for name, text in self.mode_options]
+        options += [f"--slow-mode={name}" for name in self.slow_modes]
         return options
 
 

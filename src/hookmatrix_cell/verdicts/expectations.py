@@ -15,7 +15,7 @@ from typing import Any
 
 from packaging.specifiers import SpecifierSet
 
-from hookmatrix_cell.frameworks import FRAMEWORKS
+from hookmatrix_cell.frameworks import FRAMEWORKS, inherited_modes
 from hookmatrix_cell.protocol import expectation_file
 from hookmatrix_cell.protocol.expectations import (
     USER_PATHS,
@@ -42,8 +42,8 @@ class Situation:
     mode: str
     device: str
     version_of: Callable[[str], str | None]
-    like: str | None = None
-    """For an extra mode, the mode whose entries it inherits."""
+    likes: tuple[str, ...] = ()
+    """The modes whose entries it inherits, the nearest first."""
     device_type: str | None = None
     """For a device of the user's, the device whose entries it inherits."""
 
@@ -57,7 +57,7 @@ class Situation:
             mode=mode,
             device=stack.device,
             version_of=version_of,
-            like=dict(stack.extra_modes).get(mode),
+            likes=inherited_modes(stack, mode),
             device_type=stack.device_type,
         )
 
@@ -66,10 +66,11 @@ class Situation:
         situations = [self]
         if self.device_type:
             situations.append(dataclasses.replace(self, device=self.device_type))
-        if self.like:
+        own = tuple(situations)
+        for like in self.likes:
             # A compiled mode is also a feature of that name.
-            case = self.like if self.of_feature and self.case == self.mode else self.case
-            situations += [dataclasses.replace(each, case=case, mode=self.like) for each in situations]
+            case = like if self.of_feature and self.case == self.mode else self.case
+            situations += [dataclasses.replace(each, case=case, mode=like) for each in own]
         return situations
 
     def is_in(self, scope: Scope) -> bool:

@@ -39,7 +39,7 @@ def judge(trial: Trial, entry: Entry | None, mode: str) -> Verdict:
         if not trial.ran_outside_mode:
             return verdict(Outcome.ERROR, f"the case ran no model in {mode} mode; call fw.forward or fw.backward")
         if departure is None:
-            return verdict(Outcome.SKIPPED, f"{mode} mode compiles only backward passes, and the case has none")
+            return verdict(Outcome.SKIPPED, f"the case has no pass that the back end of {mode} mode runs")
 
     if departure is None:
         if entry is None:

@@ -40,7 +40,7 @@ class Trial:
     """If the run went wrong, the calls that it made and the code behind them."""
     mode_proven: bool = False
     ran_outside_mode: bool = False
-    """Whether a forward pass ran eagerly because the mode compiles only backward passes."""
+    """Whether a model ran in a way that the mode allows but does not cover, such as a CUDA graph's warm-up."""
     exception: str | None = None
     message: str | None = None
     raised_by_framework: bool = False

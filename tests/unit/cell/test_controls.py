@@ -4,7 +4,7 @@ import pytest
 
 from hookmatrix.results.proposing import propose
 
-SAVED_MODES = ("export", "script", "trace")
+SAVED_MODES = ("export", "strict_export", "script", "trace")
 NOT_RED = {"pass", "skipped"}  # compiled autograd skips a case that has no backward pass
 CASES = """
     @in_every_mode
@@ -15,7 +15,7 @@ CASES = """
 ZEROING_FILES = """
     working = Toy.compile
     def compile(self, module, mode, example, folder):
-        if mode in ("export", "script", "trace"):
+        if mode in ("export", "strict_export", "script", "trace"):
             module = Module(lambda x: Tensor(x.array * 0))
         return working(self, module, mode, example, folder)
     Toy.compile = compile

@@ -1,6 +1,7 @@
 """Devices, modes, frameworks and cases that a matrix file adds, as the host sees them."""
 
 import dataclasses
+import json
 import re
 
 import pytest
@@ -13,6 +14,8 @@ from hookmatrix.results.request import asked_terms
 from hookmatrix.run.options import RunOptions
 from hookmatrix.run.preparation import prepare
 from hookmatrix.settings import Settings
+from hookmatrix_cell.frameworks import FRAMEWORKS
+from hookmatrix_cell.protocol.stack import Stack
 from support import ROOT
 
 MATRIX = """\
@@ -138,3 +141,34 @@ def test_the_printed_repro_command_names_a_suite_outside_the_current_folder(cell
     monkeypatch.chdir(tmp_path / "here")
 
     assert repro_arguments(prepared(cell).pending) == "--suite ../tests --cell torch_cpu"
+
+
+def test_an_extra_mode_carries_typed_options_into_the_cell(cells):
+    options = "{like: inductor, backend: inductor, dynamic: true, options: {a: False, b: 2, c: [0.5, x], d: '\"3\"'}}"
+    stack = cells("{like: aot_eager}", options)["torch_cpu"].stack
+    spec = FRAMEWORKS["torch"].on(Stack.from_json(json.loads(json.dumps(dataclasses.asdict(stack)))))
+
+    typed = {"a": False, "b": 2, "c": [0.5, "x"], "d": "3"}
+    assert spec.mode("mine").options == {"backend": "inductor", "dynamic": True, "options": typed}
+    assert spec.settings_shown("cpu", ["mine"])["dynamic (mine)"] == "True"
+
+
+def test_a_mode_that_a_cell_does_not_have_is_not_missed(cells):
+    by_id = cells()
+
+    assert "reduce_overhead" in by_id["torch_rocm"].known_modes
+    assert {"reduce_overhead", "npu", "aot_inductor"}.isdisjoint(by_id["torch_cpu"].known_modes)
+    assert prepared(by_id["torch_cpu"]).pending.modes_not_run == []
+
+
+def test_a_slow_mode_runs_where_the_matrix_lists_it(cells):
+    with pytest.raises(UsageError, match="runs only on request; list it under"):
+        prepared(cells()["torch_cpu"], "--mode=aot_inductor")
+
+    cell = cells(new="cells: {torch_cpu: {modes: [aot_inductor]}}")["torch_cpu"]
+    assert "--slow-mode=aot_inductor" in prepared(cell, "--mode=aot_inductor").job.stack.options()
+
+
+def test_a_cards_mode_is_refused_in_another_cell(cells):
+    with pytest.raises(UsageError, match=r':11: torch_cpu: the mode "npugraphs" exists only on npu'):
+        cells(new="cells: {torch_cpu: {modes: [npugraphs]}}")

@@ -13,13 +13,12 @@ from hookmatrix_cell.programs.generation import numbered_program
 from hookmatrix_cell.programs.reference.prediction import predict
 from hookmatrix_cell.programs.reference.run import NoRightAnswer
 from hookmatrix_cell.programs.writer import Check, write
-from hookmatrix_cell.protocol.modes import Family
 from hookmatrix_cell.protocol.stack import Stack
 from hookmatrix_cell.protocol.traits import CURRENT
 
 pytestmark = pytest.mark.slow
 
-MODES = [(name, mode) for name in FRAMEWORKS for mode in FRAMEWORKS[name].mode_names]
+MODES = [(name, mode.name) for name in FRAMEWORKS for mode in FRAMEWORKS[name].modes if mode.like is None]
 DIGEST = """
 import hashlib
 from hookmatrix_cell.frameworks import FRAMEWORKS, loading
@@ -76,7 +75,7 @@ def test_programs_have_every_trait_and_no_other():
     assert seen == set(CURRENT)
 
 
-@pytest.mark.parametrize("mode", FRAMEWORKS["torch"].modes_in(Family.SAVED))
+@pytest.mark.parametrize("mode", ["export", "script", "trace"])
 def test_most_programs_for_saving_have_only_hooks_that_are_saved_and_some_have_others(mode):
     programs = list(valid(loading.syntax_of(Stack(framework="torch"), mode), 300))
     lost = [{"backward", "compiled"}, {"backward_pre", "compiled"}, {"records", "compiled"}, {"added_in_compiled_code"}]

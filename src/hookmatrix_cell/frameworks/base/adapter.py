@@ -84,6 +84,8 @@ class Adapter(abc.ABC):
         """What the framework calls the device."""
         self.compiled_runs = 0
         """How many compiled graphs or loaded artefacts have run: the proof that a mode did not fall back."""
+        self.runs_without_backend = 0
+        """How often a graph ran, but not by the mode's own back end: a CUDA graph's first run only warms up."""
         self.fallbacks: list[str] = []
         """Each time that a compiler failed, and the framework went on eagerly."""
         self.select_device()
@@ -273,7 +275,7 @@ class Adapter(abc.ABC):
         return contextlib.nullcontext()
 
     def check_backends(self) -> None:
-        """Raise ValueError if the back end of an extra mode does not exist."""
+        """Raise ValueError if the back end of an extra mode does not exist, or refuses its options."""
         return
 
     def uncompiled(self, mode: str) -> contextlib.AbstractContextManager[Any]:

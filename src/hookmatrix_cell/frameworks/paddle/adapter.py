@@ -14,6 +14,7 @@ import paddle
 from paddle import nn
 
 from hookmatrix_cell.frameworks.base.adapter import Adapter, DeviceError, Function, Gradients, Module, Tensor
+from hookmatrix_cell.frameworks.base.blame import private_names
 from hookmatrix_cell.frameworks.base.loopback import agreed_ports, use_loopback
 from hookmatrix_cell.frameworks.base.observing import counted, counting_calls
 from hookmatrix_cell.frameworks.paddle.spec import SPEC
@@ -225,7 +226,7 @@ class PaddleAdapter(Adapter):
             self.is_spoilt = True
 
     def counting_runs(self, mode: str) -> contextlib.AbstractContextManager[Any]:
-        if self.spec.mode(mode).api != "to_static":
+        if self.spec.mode(mode).api != "to_static" or self.spec.mode(mode).proof:
             return contextlib.nullcontext()
         from paddle.jit.dy2static.pir_partial_program import PartialProgramLayer
 
@@ -237,6 +238,8 @@ class PaddleAdapter(Adapter):
         match chosen.api:
             case "to_static":
                 compiled: Function = paddle.jit.to_static(module, **chosen.arguments)
+                if chosen.proof:
+                    return self._counted_if_it_holds(chosen.proof, compiled)
                 return compiled
             case "jit.save":
                 specs = [paddle.static.InputSpec(x.shape, x.dtype, stop_gradient=x.stop_gradient) for x in example]
@@ -247,6 +250,26 @@ class PaddleAdapter(Adapter):
                     loaded.train()
                 return counted(self, loaded)
         return super().compile(module, mode, example, folder)
+
+    def _counted_if_it_holds(self, operation: str, layer: Module) -> Function:
+        """A run of a static layer counts only if the program that ran holds this operation."""
+
+        def counting(*args: Any, **kwargs: Any) -> Any:
+            output = layer(*args, **kwargs)
+            programs = layer.forward.program_cache
+            if not paddle.is_compiled_with_cinn():
+                self.fallbacks.append("this build of Paddle has no CINN; install one that has, or leave the mode out")
+            elif len(programs):
+                with private_names():
+                    _, (_, last_run) = programs.last()
+                    names = [each.name() for each in last_run.program.forward_program.global_block().ops]
+                if operation in names:
+                    self.compiled_runs += 1
+                else:
+                    self.runs_without_backend += 1
+            return output
+
+        return counting
 
     def autocast(self) -> Any:
         return paddle.amp.auto_cast(dtype="bfloat16")

@@ -33,6 +33,18 @@ SPEC = Spec(
             is_quick=True,
             needs_new_process=True,
         ),
+        # CINN is the default back end of to_static. Wherever it cannot run, Paddle silently takes its usual kernels.
+        Mode(
+            name="cinn",
+            family=Family.COMPILED,
+            api="to_static",
+            arguments={"full_graph": True, "backend": "CINN"},
+            lacks=frozenset({Capability.GRAPH_BREAKS}),
+            needs_new_process=True,
+            like="ast",
+            devices=("cuda",),
+            proof="cinn_runtime.jit_kernel",  # an operation that the program must hold
+        ),
         Mode(name="saved", family=Family.SAVED, api="jit.save", needs_new_process=True),
     ),
     hooks=USUAL_HOOKS - {Hook.BACKWARD_PRE, Hook.BACKWARD} | {Hook.POST_ACCUMULATE, Hook.STATE_DICT_POST},

@@ -4,9 +4,9 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import datetime
 import importlib
-import logging
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,15 +14,17 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.utils import _pytree as pytree
 from torch.utils.checkpoint import checkpoint
 
 from hookmatrix_cell.frameworks.base.adapter import Adapter, DeviceError, Function, Gradients, Module, Tensor
 from hookmatrix_cell.frameworks.base.blame import private_names
 from hookmatrix_cell.frameworks.base.loopback import use_loopback
 from hookmatrix_cell.frameworks.base.observing import counted
+from hookmatrix_cell.frameworks.torch.proof import counting_graphs
 from hookmatrix_cell.frameworks.torch.spec import SPEC
 from hookmatrix_cell.protocol.hook_kinds import Event, Hook
-from hookmatrix_cell.protocol.modes import EAGER, Mode
+from hookmatrix_cell.protocol.modes import EAGER, Family, Mode
 
 _GLOBAL_HOOKS = re.compile(r"_global_\w*hooks")
 _COLLECTIVES = {"cpu": "gloo", "cuda": "nccl", "npu": "hccl"}
@@ -106,7 +108,7 @@ class TorchAdapter(Adapter):
 
     def __init__(self, device: str) -> None:
         super().__init__(device)
-        self._backends: dict[str, Function] = {}
+        self._outputs_are_reused = False
 
     def select_device(self) -> None:
         if self.device == "npu":
@@ -203,6 +205,7 @@ class TorchAdapter(Adapter):
 
     @contextlib.contextmanager
     def session(self, mode: str, log: list[str]) -> Iterator[None]:
+        self._outputs_are_reused = self.spec.mode(mode).reuses_outputs
         try:
             with contextlib.ExitStack() as stack:
                 if self.spec.mode(mode).compiles_only_backward:
@@ -215,21 +218,29 @@ class TorchAdapter(Adapter):
             if any(value for name, value in vars(self.global_hooks).items() if _GLOBAL_HOOKS.match(name)):
                 self.is_spoilt = True
 
-    @contextlib.contextmanager
-    def counting_runs(self, mode: str) -> Iterator[None]:
-        logger = logging.getLogger("torch._dynamo.convert_frame")
-        handler = _FallbackLog(self.fallbacks)
-        logger.addHandler(handler)
-        try:
-            yield
-        finally:
-            logger.removeHandler(handler)
+    def counting_runs(self, mode: str) -> contextlib.AbstractContextManager[Any]:
+        chosen = self.spec.mode(mode)
+        if chosen.family is not Family.COMPILED:
+            return contextlib.nullcontext()
+        if chosen.reuses_outputs:
+            # cudagraph_mark_step_begin, or torch-npu's like of it. Without it, a model that is never
+            # differentiated would warm up for ever.
+            with private_names():
+                getattr(torch.compiler, f"{self.device}graph_mark_step_begin")()
+        return counting_graphs(self, chosen)
+
+    def _kept(self, value: Any) -> Any:
+        """Results that outlive the next run. torch tells the users of CUDA graphs to clone them."""
+        if self._outputs_are_reused:
+            return pytree.tree_map_only(torch.Tensor, torch.clone, value)
+        return value
 
     def _compiled_autograd(self, mode: Mode) -> Any:
         """A context in which each backward pass is compiled, hooks and all."""
         compiler = self._compile(None, mode)
+        dynamic = mode.settings["dynamic"]
         with private_names():
-            return importlib.import_module("torch._dynamo.compiled_autograd")._enable(compiler, **mode.settings)
+            return importlib.import_module("torch._dynamo.compiled_autograd")._enable(compiler, dynamic=dynamic)
 
     def uncompiled(self, mode: str) -> Any:
         if not self.spec.mode(mode).compiles_only_backward:
@@ -239,51 +250,47 @@ class TorchAdapter(Adapter):
 
     def check_backends(self) -> None:
         for mode in self.spec.modes:
-            if mode.like and mode.name not in torch.compiler.list_backends(exclude_tags=()):
+            if not mode.is_extra:
+                continue
+            backend = mode.options["backend"]
+            if backend not in torch.compiler.list_backends(exclude_tags=()):
                 raise ValueError(
-                    f'torch.compile has no back end "{mode.name}"; name the module that registers it under `setup`, '
-                    f"or choose among {', '.join(torch.compiler.list_backends())}"
+                    f'torch.compile has no back end "{backend}"; name the module that registers it under `setup`, '
+                    f"or give the mode a `backend` among {', '.join(torch.compiler.list_backends())}"
                 )
+            try:
+                self._compile(nn.Identity(), mode)
+            except RuntimeError as error:
+                cause = str(error).partition(", known options")[0]  # there are hundreds
+                raise ValueError(
+                    f'torch.compile refuses the options of "{mode.name}" ({cause}); correct them'
+                ) from None
 
     def _compile(self, module: Module | None, mode: Mode) -> Function:
-        compiled: Function = torch.compile(module, **mode.options | {"backend": self._backend(mode.options["backend"])})
+        # torch.compile takes some keys out of the `options` that it is given.
+        compiled: Function = torch.compile(module, **copy.deepcopy(mode.options))
         return compiled
-
-    def _backend(self, name: str) -> Function:
-        """The back end of that name, with each run of its graphs counted."""
-        with private_names():
-            # What torch.compile makes of a back end's name. torch-npu and others extend these classes.
-            if name == "inductor":
-                own = torch._TorchCompileInductorWrapper(None, None, None)
-            else:
-                own = torch._TorchCompileWrapper(name, None, None, None)
-            restart = importlib.import_module("torch._dynamo.exc").RestartAnalysis
-
-        def backend(graph: Any, inputs: Any) -> Function:
-            try:
-                return counted(self, own(graph, inputs))
-            except restart:
-                raise
-            except Exception as error:
-                # Under `suppress_errors`, Dynamo swallows this and runs the graph's code eagerly.
-                self.fallbacks.append(f"the back end {name} raised {type(error).__name__}")
-                raise
-
-        # torch shares compiled code between models only if they name the very same backend.
-        return self._backends.setdefault(name, backend)
 
     def compile(self, module: Module, mode: str, example: Sequence[Tensor], folder: Path) -> Function:
         path = folder / "model.pt2"
         chosen = self.spec.mode(mode)
         match chosen.api:
             case "torch.compile":
-                return self._compile(module, chosen)
+                compiled = self._compile(module, chosen)
+                if chosen.reuses_outputs:
+                    return lambda *args, **kwargs: self._kept(compiled(*args, **kwargs))
+                return compiled
             case "compiled_autograd":  # the session compiles each backward pass
                 eager: Function = module
                 return eager
             case "torch.export":
                 torch.export.save(torch.export.export(module, tuple(example), **chosen.options), path)
                 return counted(self, torch.export.load(path).module())
+            case "AOTInductor":
+                program = torch.export.export(module, tuple(example))
+                inductor = importlib.import_module("torch._inductor")
+                inductor.aoti_compile_and_package(program, package_path=str(path))
+                return counted(self, inductor.aoti_load_package(str(path)))
             case "torch.jit.script":
                 torch.jit.save(torch.jit.script(module), path)
                 return counted(self, torch.jit.load(path))
@@ -314,7 +321,9 @@ class TorchAdapter(Adapter):
     ) -> Gradients:
         output = call(*inputs)
         (output * seed).sum().backward()
-        result = Gradients(output=output, inputs=[x.grad for x in inputs], weights=[w.grad for w in weights])
+        input_gradients = self._kept([x.grad for x in inputs])
+        weight_gradients = self._kept([weight.grad for weight in weights])
+        result = Gradients(output=output, inputs=input_gradients, weights=weight_gradients)
         for leaf in (*inputs, *weights):
             leaf.grad = None
         return result
@@ -358,16 +367,3 @@ class TorchAdapter(Adapter):
     def sum_over_ranks(self, tensor: Tensor) -> Tensor:
         torch.distributed.all_reduce(tensor)
         return tensor
-
-
-class _FallbackLog(logging.Handler):
-    """Dynamo says only in its log that it has given a frame up."""
-
-    def __init__(self, fallbacks: list[str]) -> None:
-        super().__init__(logging.WARNING)
-        self.fallbacks = fallbacks
-
-    def emit(self, record: logging.LogRecord) -> None:
-        first_line = record.getMessage().strip().partition("\n")[0]
-        if first_line.startswith(("WON'T CONVERT", "torch._dynamo hit config.")):
-            self.fallbacks.append(first_line)

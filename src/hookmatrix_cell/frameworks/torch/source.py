@@ -174,7 +174,8 @@ class TorchSyntax(Syntax):
 
         backward, gradients = syntax.backward_pass(step, "torch.autograd.grad")
         if self.mode.compiles_only_backward:
-            arguments = f"torch.compile({syntax.keywords(self.mode.options)}), {syntax.keywords(self.mode.settings)}"
+            dynamic = self.mode.settings["dynamic"]
+            arguments = f"torch.compile({syntax.keywords(self.mode.options)}), dynamic={dynamic}"
             backward = [f"with torch._dynamo.compiled_autograd._enable({arguments}):", *syntax.indented(backward)]
         return WrittenPass(lines=[*body, f"loss = {loss}", *backward], outputs=step.outputs, gradients=gradients)
 

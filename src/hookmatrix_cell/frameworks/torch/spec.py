@@ -5,6 +5,8 @@ from hookmatrix_cell.protocol.hook_kinds import Hook
 from hookmatrix_cell.protocol.modes import EAGER_MODE, Family, Mode
 from hookmatrix_cell.protocol.spec import NO_HF32, NO_TF32, Spec
 
+_NPU_GRAPH_REPLAY = "torch_npu.npu.graphs:NPUGraph.replay"
+
 SPEC = Spec(
     name="torch",
     adapter="hookmatrix_cell.frameworks.torch.adapter:TorchAdapter",
@@ -37,7 +39,49 @@ SPEC = Spec(
             lacks=frozenset({Capability.FORWARD_PASS, Capability.GRAPH_BREAKS}),
             keeps_side_effects=True,
         ),
+        # The proof of these is a function that must be called.
+        Mode(
+            name="reduce_overhead",
+            family=Family.COMPILED,
+            api="torch.compile",
+            arguments={"backend": "inductor", "mode": "reduce-overhead"},
+            like="inductor",
+            devices=("cuda",),
+            proof="torch.cuda.graphs:CUDAGraph.replay",
+            reuses_outputs=True,
+        ),
+        Mode(
+            name="npu",
+            family=Family.COMPILED,
+            api="torch.compile",
+            arguments={"backend": "npu"},
+            like="aot_eager",
+            devices=("npu",),
+            proof="torchair.npu_fx_compiler:_CompiledFxGraph.__call__",  # a build without torchair runs eagerly
+        ),
+        Mode(
+            name="npugraphs",
+            family=Family.COMPILED,
+            api="torch.compile",
+            arguments={"backend": "npugraphs"},
+            like="aot_eager",
+            devices=("npu",),
+            proof=_NPU_GRAPH_REPLAY,
+            reuses_outputs=True,
+        ),
+        Mode(
+            name="npugraph_ex",
+            family=Family.COMPILED,
+            api="torch.compile",
+            arguments={"backend": "npugraph_ex"},
+            like="aot_eager",
+            devices=("npu",),
+            proof=_NPU_GRAPH_REPLAY,
+            reuses_outputs=True,
+        ),
         Mode(name="export", family=Family.SAVED, api="torch.export"),
+        Mode(name="strict_export", family=Family.SAVED, api="torch.export", arguments={"strict": True}, like="export"),
+        Mode(name="aot_inductor", family=Family.SAVED, api="AOTInductor", like="export", is_slow=True),
         # A class that TorchScript failed to compile stays half defined, and is found again for a module like it.
         Mode(name="script", family=Family.SAVED, api="torch.jit.script", needs_new_process=True),
         # The check runs the model again without gradients, in which no tensor can be hooked.
