@@ -4,6 +4,7 @@ import pytest
 
 from hookmatrix_cell import Hook, hooks
 from hookmatrix_cell.inputs import G, X
+from hookmatrix_cell.marks import raises_without_hooks
 
 STEP = 0.5 * G * X
 
@@ -110,6 +111,7 @@ def test_failing_step_post_hook_reaches_the_caller(fw):
     fw.expect("weight", leaf.weight, 3 - STEP)
 
 
+@raises_without_hooks
 def test_optimiser_state_hooks_surround_saving_and_loading(fw):
     """Each of the four fires once in its turn, and what a hook returns is what is saved or loaded."""
     leaf = fw.scale(3)
