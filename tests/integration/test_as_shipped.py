@@ -65,7 +65,7 @@ def test_none_of_our_functions_is_inside_the_framework_after_a_compiled_case(doc
     assert docked.cell()["settings"]
 
 
-@pytest.mark.parametrize(("framework", "count"), [("torch", 6), ("paddle", 3)])
+@pytest.mark.parametrize(("framework", "count"), [("torch", 7), ("paddle", 3)])
 def test_each_back_end_is_reached_as_users_reach_it_and_proves_that_it_ran(docked, framework, count):
     cases = (ROOT / f"tests/inputs/backends/cases_{framework}.py").read_text()
 

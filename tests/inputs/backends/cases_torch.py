@@ -124,7 +124,9 @@ class NPUGraph:
         run = self.replay if self.is_warm else self.graph
         self.is_warm = True
         outputs = run(*inputs)
-        self.results.extend(output.data for output in outputs if not any(output is each for each in inputs))
+        for output in outputs:
+            if output is not None and not any(output is each for each in inputs):
+                self.results.append(output.data)
         return outputs
 
     def replay(self, *inputs):
@@ -136,7 +138,8 @@ class NPUGraph:
             cls.results.pop().fill_(float("nan"))
 
 
-def test_only_a_replay_counts_and_results_outlive_it(fw, monkeypatch):
+@pytest.fixture
+def npu_graphs(monkeypatch):
     from functorch.compile import make_boxed_compiler
     from torch._dynamo.backends.common import aot_autograd
 
@@ -145,6 +148,21 @@ def test_only_a_replay_counts_and_results_outlive_it(fw, monkeypatch):
     monkeypatch.setitem(torch._dynamo.backends.registry._BACKENDS, "npugraphs", None)
     monkeypatch.setitem(sys.modules, "torch_npu.npu.graphs", types.SimpleNamespace(NPUGraph=NPUGraph))
     monkeypatch.setattr(torch.compiler, "cpugraph_mark_step_begin", NPUGraph.begin_step, raising=False)
+
+
+def test_a_stored_gradient_outlives_a_replay(fw, npu_graphs):
+    adapter = adapter_for("npu")
+    with adapter.session("npugraphs", []):
+        net = adapter.scale(Y)
+        call = adapter.compile(net, "npugraphs", [], Path())
+        for x in (X, Y):
+            with adapter.counting_runs("npugraphs"):
+                adapter.accumulate(call, adapter.tensor(x), adapter.tensor(G))
+
+    fw.expect("sum", net.weight.grad, G * (X + Y))
+
+
+def test_only_a_replay_counts_and_results_outlive_it(fw, npu_graphs):
     adapter = adapter_for("npu")
     with backward_passes(adapter, "npugraphs") as run:
         first = run(X)

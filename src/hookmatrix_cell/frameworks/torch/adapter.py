@@ -109,6 +109,7 @@ class TorchAdapter(Adapter):
     def __init__(self, device: str) -> None:
         super().__init__(device)
         self._outputs_are_reused = False
+        self._replayed_weights: list[Tensor] = []
 
     def select_device(self) -> None:
         if self.device == "npu":
@@ -206,6 +207,7 @@ class TorchAdapter(Adapter):
     @contextlib.contextmanager
     def session(self, mode: str, log: list[str]) -> Iterator[None]:
         self._outputs_are_reused = self.spec.mode(mode).reuses_outputs
+        self._replayed_weights = []
         try:
             with contextlib.ExitStack() as stack:
                 if self.spec.mode(mode).compiles_only_backward:
@@ -223,6 +225,8 @@ class TorchAdapter(Adapter):
         if chosen.family is not Family.COMPILED:
             return contextlib.nullcontext()
         if chosen.reuses_outputs:
+            for weight in self._replayed_weights:
+                weight.grad = self._kept(weight.grad)
             # cudagraph_mark_step_begin, or torch-npu's like of it. Without it, a model that is never
             # differentiated would warm up for ever.
             with private_names():
@@ -278,6 +282,7 @@ class TorchAdapter(Adapter):
             case "torch.compile":
                 compiled = self._compile(module, chosen)
                 if chosen.reuses_outputs:
+                    self._replayed_weights += module.parameters()
                     return lambda *args, **kwargs: self._kept(compiled(*args, **kwargs))
                 return compiled
             case "compiled_autograd":  # the session compiles each backward pass
