@@ -53,7 +53,8 @@ def main() -> int:
 
 def _checks(adapter: Adapter) -> Iterator[tuple[Feature, str]]:
     for feature in controls.BY_NAME.values():
-        if not feature.on_ranks and feature is not controls.saving:
+        # The operations on tensors are the framework's own, and go through no method of the adapter.
+        if not feature.on_ranks and feature not in (controls.saving, *controls.HOOK_OPERATIONS):
             yield feature, EAGER
     for mode in adapter.spec.mode_names:
         for feature in controls.of_mode(adapter.spec.mode(mode)):
