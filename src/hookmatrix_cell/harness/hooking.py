@@ -39,12 +39,20 @@ class Hooking(State):
             return Handle(lambda: None, _NoHandle())
         own = self.adapter.register(kind, target, hook, **options)
         if target is None:
-            self._cleanup.callback(self.adapter.remove, kind, target, own)
+            self._global_handles.add(id(own))
+            self._cleanup.callback(self._remove_if_left, kind, own)
         return Handle(lambda: self.remove(kind, target, own), own)
 
     def remove(self, kind: Hook, target: Any, own: Any) -> None:
         """What `Handle.remove` calls."""
+        if target is None:
+            self._global_handles.discard(id(own))
         self.adapter.remove(kind, target, own)
+
+    def _remove_if_left(self, kind: Hook, own: Any) -> None:
+        """Whether a second removal works is for a case to check. Here its failure would be put down to the adapter."""
+        if id(own) in self._global_handles:
+            self.adapter.remove(kind, None, own)
 
     def on_forward_pre(self, module: Module, hook: Function, **options: Any) -> Handle:
         """Register `hook(module, args)`, which may return the new positional inputs as a tuple.

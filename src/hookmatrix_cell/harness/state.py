@@ -32,6 +32,8 @@ class State:
         self.scene: TracebackType | None = None
         """Where the case first went wrong, for a debugger."""
         self._warnings_so_far: Callable[[], list[str]] = list
+        self._global_handles: set[int] = set()
+        """The id of each global hook's handle, until the case removes it."""
         self._cleanup = contextlib.ExitStack()
 
     @property
