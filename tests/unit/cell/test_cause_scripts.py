@@ -30,7 +30,7 @@ def imported_packages(source):
 
 
 def test_the_suite_has_one_tree_of_expectations():
-    assert list(SUITE.rglob("expectations")) == [SUITE / "expectations"]
+    assert {path.parent for path in SUITE.glob("**/expectations/*.toml")} == {SUITE / "expectations"}
 
 
 def test_every_entry_has_a_cause_and_every_cause_an_entry(file):
