@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import IO, Any, Protocol
 
 from hookmatrix.devices.base import Access
-from hookmatrix.engines.mailbox import Mailbox
 from hookmatrix.matrix.cell import Cell, fill
 from hookmatrix.payload.contents import HOME, JOB, LOGS, USER_CODE, WITH_CACHES, Payload
 from hookmatrix.payload.installs import Overlay
@@ -75,7 +74,6 @@ class Launch:
     payload: Payload
     access: Access = field(default_factory=Access)
     threads: int | None = None
-    mailbox: Mailbox = field(default_factory=Mailbox)
 
     def variables(self, root: str, cache: str, of_device: Mapping[str, str]) -> dict[str, str]:
         """The variables for a payload that lies at `root`."""

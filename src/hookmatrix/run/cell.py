@@ -11,7 +11,6 @@ from hookmatrix.devices import device_of, diagnose, is_device_error
 from hookmatrix.devices.base import Card, Symptom
 from hookmatrix.engines import Connector
 from hookmatrix.engines.base import Engine, Environment, Launch
-from hookmatrix.engines.mailbox import Mailbox
 from hookmatrix.errors import CellError, HookmatrixError, UnavailableError
 from hookmatrix.results.merging import checked
 from hookmatrix.results.model import CellResult, Status
@@ -25,7 +24,6 @@ from hookmatrix.run.transcript import Transcript
 from hookmatrix.settings import Settings
 from hookmatrix.system.processes import Lines
 from hookmatrix.system.task import Task
-from hookmatrix_cell.protocol.job import OFFER
 
 INTERRUPTED = "interrupted"
 
@@ -40,8 +38,6 @@ class CellRun:
         self.task = task
         self.cards: list[Card] = []
         self.share = Share()
-        self.may_gain_workers = False
-        self.mailbox = Mailbox()
         self.evidence: dict[str, Any] = {}
         """The fields of the result that the host knows: the engine, the image and the cards."""
         self.transcript = Transcript(task)
@@ -78,12 +74,6 @@ class CellRun:
             status = Status.ERROR
             reason = f"a fault in hookmatrix, {error!r}; please report it with the log"
         self._end(status, reason)
-
-    def offer_workers(self, count: int) -> None:
-        """Raise the cell's share, whether it is running or has yet to start."""
-        self.share = dataclasses.replace(self.share, workers=max(self.share.workers, count))
-        if self.share.workers > 1:
-            self.mailbox.post(OFFER.format(self.share.workers))
 
     def files(self) -> CellFiles:
         """What to write of the cell. Another thread may ask while it runs."""
@@ -126,14 +116,13 @@ class CellRun:
             self.task.enter("start")
             self.transcript = Transcript(self.task)
             self.prepared = self.prepared.read_again()
-            payload = self.prepared.payload(len(held), workers=self.share.workers, may_gain=self.may_gain_workers)
+            payload = self.prepared.payload(len(held), workers=self.share.workers)
             launch = Launch(
                 cell=self.cell,
                 environment=environment,
                 payload=payload,
                 access=access,
                 threads=self.share.threads,
-                mailbox=self.mailbox,
             )
             end = engine.execute(launch, self.task, Lines(self.task.log), Lines(self.transcript.on_error_line))
         self.vendor_logs = end.logs

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,7 +11,7 @@ from hookmatrix.matrix.cell import Cell
 from hookmatrix.reports import folder
 from hookmatrix.results import stored
 from hookmatrix.results.layout import RESULTS
-from hookmatrix.results.model import CellResult, Earlier, Results, Status
+from hookmatrix.results.model import CellResult, Earlier, Results
 from hookmatrix.run import places
 from hookmatrix.run.options import RunOptions
 from hookmatrix.run.requests import as_of_now
@@ -36,8 +35,6 @@ class Ledger:
         self.own: dict[str, CellResult] = {}
         self._names: dict[str, str] = {}
         """For each cell, the name that its result has in the folder."""
-        self._ended: set[str] = set()
-        self._read_at: dict[str, int] = {}
 
     def begin(self) -> None:
         """Mark each planned cell as missing, unless this run or a later one has written it already."""
@@ -57,7 +54,6 @@ class Ledger:
             for files in cells:
                 result = self._renamed(files.result)
                 self.own[result.id] = result
-                self._note(result)
                 places.write(self.out, result, files.log, files.vendor_logs)
             folder.write_merged(self.out, self.results())
 
@@ -76,23 +72,8 @@ class Ledger:
                 planned[name] = held
         return Results(merged=True, earlier=earlier, cells=list((planned | self.own).values()))
 
-    def has_ended(self, cell: str) -> bool:
-        """Whether this process, or another of the same run, has written the cell's last result."""
-        name = self._names.get(cell, cell)
-        if name not in self.own and name not in self._ended:
-            with contextlib.suppress(OSError):
-                written = (self.out / name / RESULTS).stat().st_mtime_ns
-                if self._read_at.get(name) != written:
-                    self._read_at[name] = written
-                    self._note(stored.read_cell(self.out / name))
-        return name in self._ended
-
     def _renamed(self, result: CellResult) -> CellResult:
         return dataclasses.replace(result, id=self._names[result.id])
-
-    def _note(self, result: CellResult | None) -> None:
-        if result and result.run == str(self.run_id) and result.status is not Status.MISSING:
-            self._ended.add(result.id)
 
     def _predates_run(self, cell_folder: Path) -> bool:
         held = stored.read_cell(cell_folder)

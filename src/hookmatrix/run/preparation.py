@@ -44,10 +44,8 @@ class PreparedCell:
             return 0
         return 1
 
-    def payload(self, card_count: int, *, events: bool = True, workers: int = 1, may_gain: bool = False) -> Payload:
-        job = dataclasses.replace(
-            self.job, card_count=card_count, events=events, workers=workers, may_gain_workers=may_gain
-        )
+    def payload(self, card_count: int, *, events: bool = True, workers: int = 1) -> Payload:
+        job = dataclasses.replace(self.job, card_count=card_count, events=events, workers=workers)
         return Payload.of(self.suite, job)
 
     def without_secrets(self) -> PreparedCell:

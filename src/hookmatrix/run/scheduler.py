@@ -10,7 +10,7 @@ import collections
 import contextlib
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import wait
 
 from hookmatrix.engines import Connector
@@ -21,12 +21,11 @@ from hookmatrix.matrix.selection import Choice
 from hookmatrix.reports import wording
 from hookmatrix.results.model import Results
 from hookmatrix.run import capacity
-from hookmatrix.run.budget import Budget
 from hookmatrix.run.cell import CellRun
 from hookmatrix.run.interactive import DEBUGGER_OPTIONS
 from hookmatrix.run.ledger import Ledger
 from hookmatrix.run.options import RunOptions
-from hookmatrix.run.preparation import prepare
+from hookmatrix.run.preparation import PreparedCell, prepare
 from hookmatrix.run.progress import progress, say
 from hookmatrix.system.cancellation import POLL_SECONDS, STOP_SECONDS, Cancellation, in_background
 from hookmatrix.system.task import Task
@@ -75,9 +74,10 @@ def run_cells(
             admitted.sort(key=lambda run: -durations.get(run.cell.id, math.inf))
             side_by_side = min(jobs, len(plan) if only else len(admitted))
             sharing = prepared if only else [run.prepared for run in admitted]
-            budget = Budget(sharing, settings.workers, side_by_side, durations, ledger)
-            budget.share_out(admitted)
-            _execute(admitted, connector.engine(), ledger, cancellation, budget)
+            shares = _shares(sharing, settings.workers, side_by_side, durations)
+            for run in admitted:
+                run.share = shares[run.cell.id]
+            _execute(admitted, connector.engine(), ledger, cancellation, side_by_side)
     capacity.remember_durations(settings, [run.result for run in admitted if run.result])
     return ledger.results()
 
@@ -87,7 +87,19 @@ def _admit(runs: Sequence[CellRun], connector: Connector) -> None:
         run.admit(connector)
 
 
-def _execute(runs: list[CellRun], engine: Engine, ledger: Ledger, cancellation: Cancellation, budget: Budget) -> None:
+def _shares(
+    cells: Sequence[PreparedCell], asked_workers: int | None, jobs: int, durations: Mapping[str, float]
+) -> dict[str, capacity.Share]:
+    """Under `nox -j` each process works out the same shares, for the whole plan."""
+    divisible = [each.cell.id for each in cells if each.is_divisible]
+    others = [each.cell.id for each in cells if not each.is_divisible]
+    jobs = max(1, min(jobs, len(cells)))
+    if asked_workers:
+        return capacity.asked_shares(divisible, others, jobs, asked_workers)
+    return capacity.shares(divisible, others, jobs, durations)
+
+
+def _execute(runs: list[CellRun], engine: Engine, ledger: Ledger, cancellation: Cancellation, jobs: int) -> None:
     queue = collections.deque(runs)
 
     def work() -> None:
@@ -95,12 +107,11 @@ def _execute(runs: list[CellRun], engine: Engine, ledger: Ledger, cancellation: 
             while not cancellation.requested:
                 queue.popleft().execute(engine)
 
-    workers = [in_background(work) for _ in range(min(budget.jobs, len(runs)))]
+    workers = [in_background(work) for _ in range(min(jobs, len(runs)))]
     recorder = _Recorder(runs, ledger, cancellation)
     try:
         while wait(workers, POLL_SECONDS).not_done and cancellation.seconds_since_request < STOP_SECONDS:
             recorder.record()
-            budget.hand_on(runs)
         recorder.record()
         for worker in workers:
             if worker.done():

@@ -11,8 +11,6 @@ from hookmatrix_cell.protocol.stack import Stack
 
 WORKERS = "_HOOKMATRIX_WORKERS"
 """A variable in each worker: how many workers the supervisor may run from the start."""
-OFFER = "workers-{}"
-"""The name of an empty file by which the host allows a running cell that many workers."""
 DEADLY_CONTROLS = "_HOOKMATRIX_DEADLY_CONTROLS"
 """A variable in each worker: the features whose controls have killed an earlier one, separated by spaces."""
 SECOND_RUNS = "_HOOKMATRIX_SECOND_RUNS"
@@ -47,8 +45,6 @@ class Job:
     """How many cards the cell has leased. A device without cards has 0."""
     workers: int = 1
     """At most. A cell starts fewer if it has too few cases."""
-    may_gain_workers: bool = False
-    """Whether the host may raise that number later, by an `OFFER` beside the job's file."""
     workers_must_fit: bool = False
     """Whether it also starts fewer if its own cores or memory are too few."""
     cases_per_worker: int = 1
@@ -60,7 +56,7 @@ class Job:
     @property
     def shares_cases(self) -> bool:
         """Whether the supervisor hands the cases out. Otherwise one worker runs all that it collects."""
-        return self.workers > 1 or self.may_gain_workers
+        return self.workers > 1
 
     def dumps(self) -> str:
         return json.dumps(dataclasses.asdict(self), indent=2)

@@ -263,21 +263,6 @@ def test_a_batch_stays_with_one_worker_and_few_cases_start_no_other(supervise, t
     assert (len(list(tmp_path.glob("worker-*"))), len(list(tmp_path.glob("batch-*")))) == (2, 1)
 
 
-def test_a_running_cell_starts_the_workers_that_it_is_offered(supervise, tmp_path):
-    source = """
-        @pytest.mark.parametrize("number", range(20))
-        def test_it(number):
-            open(f"../ran-{os.getpid()}", "a").close()
-            open("../workers-3", "a").close()
-            while sum(name.startswith("ran-") for name in os.listdir("..")) < 3:
-                time.sleep(0.01)
-    """
-    ran = supervise(source, may_gain_workers=True, case_timeout=30)
-
-    assert (ran.status, list(ran.outcomes.values())) == (0, ["pass"] * 20)
-    assert len(list(tmp_path.glob("ran-*"))) == 3
-
-
 def test_a_cell_does_not_wait_for_a_worker_that_has_nothing_left_to_do(supervise):
     conftest = """
         if os.path.exists("../first"):

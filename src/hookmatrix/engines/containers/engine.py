@@ -80,10 +80,7 @@ class ContainerEngine:
             overdue.daemon = True
             overdue.start()
             try:
-                with (
-                    task.cancellation.calling(lambda: self._remove(container)),
-                    launch.mailbox.open(lambda name: transfer.create_empty_file(api, container, name)),
-                ):
+                with task.cancellation.calling(lambda: self._remove(container)):
                     for stdout, stderr in output:
                         out.feed(stdout or b"")
                         err.feed(stderr or b"")

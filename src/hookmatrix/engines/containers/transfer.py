@@ -26,10 +26,6 @@ def copy_in(api: Any, container: str, payload: Payload, cache: Path) -> None:
         api.put_archive(container, str(root.parent), file)
 
 
-def create_empty_file(api: Any, container: str, name: str) -> None:
-    _put(api, container, ROOT, tar_entry(name, 0o644, 0), b"")
-
-
 def prepare_ready_made(api: Any, container: str) -> None:
     """Give a ready-made image what ours have: a name for the user, and a cache that the user can write to."""
     passwd = b"".join(data for _, data in _files(api, container, "/etc/passwd"))

@@ -82,8 +82,7 @@ class HostEngine:
             _with_room_for_sockets(self.planner.launch(launch, root), root) as step,
         ):
             try:
-                with launch.mailbox.open(lambda name: (root / name).touch()):
-                    status = follow(step, self._inherited(), task, out, err, seconds=limit + GRACE_SECONDS)
+                status = follow(step, self._inherited(), task, out, err, seconds=limit + GRACE_SECONDS)
             except TimeoutError:
                 raise CellError(f"the cell did not end at its time limit of {limit:g} s, and was killed") from None
             task.cancellation.check()
