@@ -63,30 +63,16 @@ class Checking(State):
     ) -> None:
         """Check that the action raises. If it returns, the result is what was observed."""
         wanted = "an error" if error is Exception else error.__name__
-        try:
-            result = action()
-        except error as raised:
-            self.adapter.note_error()
-            if saying not in str(raised) or is_adapters_own(raised, type(self.adapter)):
-                raise
-            self._add(label, wanted, wanted, right=True)
-        else:
-            self._add(label, {"returned": for_the_record(self._describe_observed(result))}, wanted, right=False)
+        returned = self._result_unless_raised(action, error, re.compile(re.escape(saying)))
+        self._add(label, returned or wanted, wanted, right=returned is None)
 
     def expect_refusal(self, label: str, action: Callable[[], Any], about: str) -> None:
         """Check that the framework refuses the action, in words that match the regular expression `about`.
 
         Any other error goes on to the caller: an accident is no refusal.
         """
-        try:
-            result = action()
-        except _REFUSALS as raised:
-            self.adapter.note_error()
-            if not re.search(about, str(raised), re.IGNORECASE) or is_adapters_own(raised, type(self.adapter)):
-                raise
-            self._add(label, "an error", "an error", right=True)
-        else:
-            self._add(label, {"returned": for_the_record(self._describe_observed(result))}, "an error", right=False)
+        returned = self._result_unless_raised(action, _REFUSALS, re.compile(about, re.IGNORECASE))
+        self._add(label, returned or "an error", "an error", right=returned is None)
 
     def expect_no_warning(self) -> None:
         """Check that no warning so far has mentioned hooks. The label is "warned"."""
@@ -123,6 +109,19 @@ class Checking(State):
         if not right and self.scene is None:
             case = sys._getframe(2)
             self.scene = TracebackType(None, case, case.f_lasti, case.f_lineno)
+
+    def _result_unless_raised(
+        self, action: Callable[[], Any], errors: type[Exception] | tuple[type[Exception], ...], words: re.Pattern[str]
+    ) -> dict[str, Any] | None:
+        """None if the action raises such an error in such words. Any other error goes on to the caller."""
+        try:
+            result = action()
+        except errors as raised:
+            self.adapter.note_error()
+            if not words.search(str(raised)) or is_adapters_own(raised, type(self.adapter)):
+                raise
+            return None
+        return {"returned": for_the_record(self._describe_observed(result))}
 
     def _describe_observed(self, value: Any) -> Any:
         for calls, describer in self._spies:
