@@ -14,7 +14,7 @@ Record = TypeVar("Record", CaseResult, CauseRecord, CellResult)
 # Only free text. A password that is also a common word must not rename a cell or an outcome.
 _NAMES_IN_A_CELL = ("only", "collected", "pytest_args")
 _OUTPUT_IN_A_CELL = ("reason", "notes", "sources")
-_IN_A_CAUSE = ("summary", "link", "workaround", "script")
+_IN_A_CAUSE = ("summary", "link", "evidence", "workaround", "script")
 _NAMES_IN_A_CASE = ("id", "nodeid", "file", "topic", "summary", "link")
 _OUTPUT_IN_A_CASE = ("reason", "expected", "observed", "observation", "traceback", "output")
 

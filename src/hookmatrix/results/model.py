@@ -12,7 +12,7 @@ from pydantic import Field
 
 from hookmatrix.errors import ExitCode
 from hookmatrix.matrix.selection import Chosen
-from hookmatrix_cell.protocol.expectations import WITHOUT_HOOKS
+from hookmatrix_cell.protocol.expectations import WITHOUT_HOOKS, Review
 from hookmatrix_cell.protocol.hunt import SEARCH
 from hookmatrix_cell.protocol.job import label
 from hookmatrix_cell.protocol.outcomes import Kind, Outcome
@@ -90,6 +90,10 @@ class CauseRecord:
     summary: str
     intended: bool | None = None
     link: str | None = None
+    review: Review | None = None
+    """What a check against the framework's own promises found. None means the same as "not-reviewed"."""
+    evidence: str | None = None
+    """What the review rests on."""
     workaround: str | None = None
     script: str | None = None
     """The text of a script that shows the difference in the framework's own API."""

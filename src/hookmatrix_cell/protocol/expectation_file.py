@@ -8,9 +8,17 @@ import re
 import sys
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
-from hookmatrix_cell.protocol.expectations import WITHOUT_HOOKS, Cause, Entry, ExpectationError, ExpectationFile, Scope
+from hookmatrix_cell.protocol.expectations import (
+    WITHOUT_HOOKS,
+    Cause,
+    Entry,
+    ExpectationError,
+    ExpectationFile,
+    Review,
+    Scope,
+)
 from hookmatrix_cell.protocol.spec import Spec
 from hookmatrix_cell.protocol.stack import DEVICES
 from hookmatrix_cell.protocol.traits import TRAITS
@@ -21,7 +29,16 @@ else:
     import tomli as tomllib
 
 _FILE_KEYS = {"schema": int, "framework": str, "cause": list, "entry": list, "cancel": list}
-_CAUSE_KEYS = {"name": str, "summary": str, "intended": bool, "link": str, "workaround": str, "script": str}
+_CAUSE_KEYS = {
+    "name": str,
+    "summary": str,
+    "intended": bool,
+    "link": str,
+    "review": str,
+    "evidence": str,
+    "workaround": str,
+    "script": str,
+}
 _SCOPE_KEYS = {"cases": list, "features": list, "modes": list, "devices": list, "versions": dict}
 _COMMON_KEYS = {
     "kind": str,
@@ -107,6 +124,7 @@ def _cause(where: str, table: Any, folder: Path) -> Cause:
     for key in ("summary", "workaround"):
         if key in table and (not table[key].strip() or "\n" in table[key]):
             raise ExpectationError(f'{where}: "{key}" must be one line; write one plain sentence')
+    _check_review(where, table)
     if "script" not in table:
         return Cause(**table)
 
@@ -122,6 +140,17 @@ def _cause(where: str, table: Any, folder: Path) -> Cause:
     except UnicodeDecodeError as error:
         raise ExpectationError(f"{where}: the script {script} is not UTF-8 text; save it as UTF-8") from error
     return Cause(**table | {"script": text, "script_path": path})
+
+
+def _check_review(where: str, table: Mapping[str, Any]) -> None:
+    if "evidence" in table and "review" not in table:
+        raise ExpectationError(f'{where}: "evidence" needs "review"; add one of {", ".join(get_args(Review))}')
+    review = table.get("review", "not-reviewed")
+    _check_choice(where, "review", review, get_args(Review))
+    if review != "not-reviewed" and not table.get("evidence", "").strip():
+        raise ExpectationError(
+            f'{where}: review "{review}" needs "evidence"; say what shows it, or write "not-reviewed"'
+        )
 
 
 def _entry(where: str, table: Any, causes: Mapping[str, Cause]) -> Entry:

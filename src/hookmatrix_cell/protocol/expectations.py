@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 FROM_USER_FILE = "from_overlay"
 """Set in an observation when a user's file had a say in the verdict, so that a proposal can carry that along."""
@@ -23,6 +23,9 @@ WITHOUT_HOOKS = "without_hooks"
 
 USER_PATHS = "_HOOKMATRIX_USER_PATHS"
 """A variable in a cell. Its JSON maps the path of each copied file or folder to the path that the user knows."""
+
+Review = Literal["defect", "documented", "unlike-torch", "not-reviewed"]
+"""What a check of a cause against the framework's own promises found."""
 
 
 class ExpectationError(Exception):
@@ -59,6 +62,8 @@ class Cause:
     summary: str
     intended: bool | None = None
     link: str | None = None
+    review: Review | None = None
+    evidence: str | None = None
     workaround: str | None = None
     script: str | None = None
     """The script's text."""

@@ -168,6 +168,8 @@ def cause_record(layers: Sequence[ExpectationFile], name: str) -> dict[str, Any]
         for key in ("summary", "intended", "link", "workaround", "script"):
             if getattr(cause, key) is not None:
                 record[key] = getattr(cause, key)
+        if cause.review is not None:  # a review never keeps the evidence of another
+            record |= {"review": cause.review, "evidence": cause.evidence}
 
     versions: list[Mapping[str, str]] = []
     for layer in layers:

@@ -49,6 +49,17 @@ def test_a_cause_holds_in_the_releases_of_its_entries_in_all_files(suite):
     assert suite.only(unlimited, "-k", "one")["cause_record"]["versions"] == []
 
 
+def test_a_review_comes_with_its_own_evidence(suite):
+    suite.cases('def test_one(fw): fw.expect("v", 2, 1)')
+    suite.expectations(CAUSE + 'review = "defect"\nevidence = "Eager mode gives 1."\n' + entry("one"))
+    record = CauseRecord(**suite.only()["cause_record"])
+    assert (record.review, record.evidence, record.intended) == ("defect", "Eager mode gives 1.", True)
+
+    mine = suite.expectations(CAUSE + 'review = "not-reviewed"\n' + entry("one"), "mine.toml")
+    record = CauseRecord(**suite.only(mine)["cause_record"])
+    assert (record.review, record.evidence) == ("not-reviewed", None)
+
+
 def test_a_departure_that_does_not_count_has_no_cause(suite):
     suite.cases('@compiled_too\ndef test_one(fw): fw.forward(fw.function(lambda x: x), X); fw.expect("v", 2, 1)')
     suite.expectations(CAUSE + entry("one", 'modes = ["aot_eager"]'))

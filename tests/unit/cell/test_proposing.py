@@ -116,12 +116,14 @@ def test_a_proposal_repeats_the_cause_of_an_entry_that_it_repeats(tmp_path):
     known = failing(2, "differs") | {"id": "known", "reason": "Mine.", "cause": "late"}
     known["observation"]["from_overlay"] = True
     causes = {"late": {"summary": "Too late.", "intended": False, "link": None, "script": "pass", "versions": []}}
+    causes["late"] |= {"review": "defect", "evidence": "It crashes."}
     (tmp_path / "new.toml").write_text(propose("torch", [cell([failing(1), known], causes=causes)]))
 
     file = read(tmp_path / "new.toml")
 
     assert [(entry.cause, entry.intended) for entry in file.entries] == [(None, None), ("late", False)]
     assert file.causes["late"].summary == "Too late."
+    assert (file.causes["late"].review, file.causes["late"].evidence) == ("defect", "It crashes.")
 
 
 def test_each_cell_gets_only_its_own_departure(tmp_path):
