@@ -15,7 +15,7 @@ import pytest
 from hookmatrix_cell.frameworks import full_spec, loading
 from hookmatrix_cell.frameworks.base.adapter import Adapter
 from hookmatrix_cell.frameworks.base.lookup import MissingApi
-from hookmatrix_cell.plugin import children, collection, execution, hookspecs, options
+from hookmatrix_cell.plugin import children, collection, execution, hookspecs, options, quick
 from hookmatrix_cell.plugin.case_runner import CaseRunner, Decision
 from hookmatrix_cell.plugin.ranks import Ranks
 from hookmatrix_cell.protocol.expectations import ExpectationError, ExpectationFile
@@ -156,12 +156,19 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
             item.stash[_IDENTITY] = item.hookmatrix_identity = identity  # type: ignore[attr-defined]
             if collection.runs_on_ranks(item):
                 item.hookmatrix_batch = "ranks"  # type: ignore[attr-defined]
-    cases = [item for item in items if _IDENTITY in item.stash]
+    cases = {item: item.stash[_IDENTITY] for item in items if _IDENTITY in item.stash}
+    # A process that was told to collect only some files cannot tell what the whole run holds.
+    if config.option.hookmatrix_quick and items and ONLY_FILES not in os.environ:
+        quick.require_a_list(cases, config.option.hookmatrix_framework)
     if not cases or children.is_child():
         return
-    config.stash[CASE_RUNNER] = _case_runner(config, cases)
+    config.stash[CASE_RUNNER] = _case_runner(config, list(cases))
+    unwanted = set()
     if modes := config.option.hookmatrix_mode:
-        unwanted = {item for item in cases if item.stash[_IDENTITY].mode not in modes}
+        unwanted |= {item for item, identity in cases.items() if identity.mode not in modes}
+    if config.option.hookmatrix_quick:
+        unwanted |= quick.left_out(cases, options.spec_of(config))
+    if unwanted:
         config.hook.pytest_deselected(items=[item for item in cases if item in unwanted])
         items[:] = [item for item in items if item not in unwanted]
     if config.option.hookmatrix_shuffle is not None:

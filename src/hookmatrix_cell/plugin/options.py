@@ -31,6 +31,12 @@ def add_options(parser: pytest.Parser) -> None:
     add_repeatable("mode", "NAME", "run only this mode")
     add_repeatable("expectations", "FILE", "lay this file over the suite's expectations")
     add_repeatable("custom-name", "NAME", "let expectations and marks name this other framework, device or mode")
+    group.addoption(
+        "--quick",
+        dest="hookmatrix_quick",
+        action="store_true",
+        help="of the hook suite, run only the cases that catch the most in the least time",
+    )
     add("shuffle", "SEED", "run the cases in a random order", type=int)
     add("rank-timeout", "SECONDS", "how long a case may take on two ranks (default: 120)", type=float, default=120)
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-import hookmatrix_cell.harness  # noqa: F401 - NumPy cannot be imported again after pytester has unloaded it
+import hookmatrix_cell.harness  # NumPy cannot be imported again after pytester has unloaded it
+import hookmatrix_cell.verdicts.expectations  # noqa: F401 - or its errors would be of another class in each run
 from hookmatrix_cell.protocol.job import RUN_ONCE
 
 IMPORTS = """\
