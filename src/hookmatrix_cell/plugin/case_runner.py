@@ -57,7 +57,7 @@ class CaseRunner:
     ranks: Ranks
     ranks_without_hooks: Ranks
     children: Children
-    _control_trials: dict[tuple[str, str, bool], Trial] = field(default_factory=dict)
+    control_trials: dict[tuple[str, str, bool], Trial] = field(default_factory=dict)
     """By feature, mode and whether it is the second run. Cases share a control's runs."""
     _trials_without_hooks: dict[tuple[str, str], Trial] = field(default_factory=dict)
     """By node id and mode."""
@@ -261,16 +261,16 @@ class CaseRunner:
         self, item: pytest.Item, feature: Feature, mode: str, entry: Entry | None, *, again: bool = False
     ) -> Trial:
         key = feature.name, mode, again
-        if key not in self._control_trials:
+        if key not in self.control_trials:
             if again:
                 item.ihook.pytest_hookmatrix_rerun()
             try:
-                self._control_trials[key] = self._run_control(item, feature, mode, entry)
+                self.control_trials[key] = self._run_control(item, feature, mode, entry)
             except (ChildError, ChildTimeout) as error:
                 # Ranks that cannot meet are a feature that fails. Any other child that fails has run nothing.
                 failed = Trial(exception=type(error).__name__, message=str(error))
-                self._control_trials[key] = failed if feature.on_ranks else Trial(invalid=[str(error)])
-        return self._control_trials[key]
+                self.control_trials[key] = failed if feature.on_ranks else Trial(invalid=[str(error)])
+        return self.control_trials[key]
 
     def _run_control(self, item: pytest.Item, feature: Feature, mode: str, entry: Entry | None) -> Trial:
         # Otherwise each case that leans on such a control would cost a new worker.

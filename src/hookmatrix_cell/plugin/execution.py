@@ -159,6 +159,9 @@ def run_case_afresh(item: pytest.Function, conditions: Conditions) -> Trial:
     item._initrequest()
     with ending_at_a_missing_api(item):
         item.session._setupstate.setup(item)
+    # Some fixtures, such as tmp_path, read the test's reports as they are torn down. Nobody is shown these two.
+    for phase in ("setup", "call"):
+        item.ihook.pytest_runtest_makereport(item=item, call=pytest.CallInfo.from_call(lambda: None, phase))
     return run_case(item)
 
 

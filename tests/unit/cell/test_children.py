@@ -59,3 +59,14 @@ def test_each_case_of_some_modes_has_its_own_process_which_is_a_fork_if_that_is_
 
     assert len(own - {os.getpid()}) == 2
     assert len(of_parents - {os.getpid()}) == parents
+
+
+def test_fixtures_that_read_the_reports_work_in_a_child(suite):
+    suite.cases("""
+        @pytest.mark.parametrize("number", range(2))
+        def test_case(fw, number, tmp_path):
+            fw.expect("is a folder", tmp_path.is_dir(), True)
+            fw.adapter.is_spoilt = True
+    """)
+
+    assert list(suite.run().outcomes.values()) == ["pass", "pass"]
