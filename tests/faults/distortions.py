@@ -149,15 +149,16 @@ def _distortions_of(kind):
 
 
 def faults(adapter):
+    harmless = _harmless_wrapper(adapter)
     for kind, owner, name in _registrations(adapter):
         has_handles = _gives_handle(adapter, kind)
         for distortion in _distortions_of(kind):
             if has_handles or distortion not in (*_REMOVAL, kept_alive):
                 plant = functools.partial(_distort, adapter, owner, name, distortion)
-                yield Fault(name=f"{kind.name.lower()}.{distortion.__name__}", plant=plant, wraps_hooks=True)
+                yield Fault(name=f"{kind.name.lower()}.{distortion.__name__}", plant=plant, harmless=harmless)
 
 
-def harmless_wrapper(adapter):
+def _harmless_wrapper(adapter):
     """No fault at all. The cases that it turns red, by pickling a hook say, get no credit for a distortion."""
 
     @contextlib.contextmanager

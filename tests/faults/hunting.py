@@ -3,22 +3,24 @@
 One process serves them all, since importing a framework takes longer than catching most faults.
 """
 
-import collections
 import contextlib
 import difflib
 import fnmatch
 import os
 import time
+from pathlib import Path
 from unittest import mock
 
 import catalogue
 import distortions
 import pytest
+import quick_choice
 from _pytest.runner import runtestprotocol
+from likelihood import Likelihood
 from planting import CannotPlant, Fault
 
 from hookmatrix_cell.frameworks import loading
-from hookmatrix_cell.plugin import CASE_RUNNER, children, collection
+from hookmatrix_cell.plugin import CASE_RUNNER, children, collection, quick
 from hookmatrix_cell.protocol.job import RUN_ONCE
 from hookmatrix_cell.protocol.outcomes import Outcome
 from hookmatrix_cell.protocol.stack import Stack
@@ -30,7 +32,9 @@ _PLANTED_IN_CHILD = contextlib.ExitStack()
 def pytest_addoption(parser):
     parser.addoption("--fault", action="append", default=[])
     parser.addoption("--list-faults", action="store_true")
-    parser.addoption("--combined-faults", action="store_true")
+    parser.addoption("--fault-group")
+    parser.addoption("--results", type=Path)
+    parser.addoption("--choose-quick", action="store_true")
 
 
 def _adapter_and_faults(option):
@@ -43,9 +47,9 @@ def _planted_in_a_child(pytestconfig):
     """A case that runs in another process needs the fault too. That process keeps it until it ends."""
     if children.is_child() and PLANTED in os.environ:
         adapter, faults = _adapter_and_faults(pytestconfig.option)
-        for fault in (*faults, distortions.no_hooks(adapter), distortions.harmless_wrapper(adapter)):
-            if fault.name == os.environ[PLANTED]:
-                _PLANTED_IN_CHILD.enter_context(fault.plant())
+        harmless = [fault.harmless for fault in faults if fault.harmless]
+        by_name = {fault.name: fault for fault in (*faults, *harmless, distortions.no_hooks(adapter))}
+        _PLANTED_IN_CHILD.enter_context(by_name[os.environ[PLANTED]].plant())
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -56,25 +60,45 @@ def pytest_runtestloop(session):
     if session.testsfailed:
         pytest.exit("the suite could not be collected", returncode=2)
     adapter, faults = _adapter_and_faults(option)
-    if option.combined_faults:
-        faults = catalogue.combined_faults(option.hookmatrix_framework)
-    no_hooks, wrapper = distortions.no_hooks(adapter), distortions.harmless_wrapper(adapter)
+    no_hooks = distortions.no_hooks(adapter)
+    chosen = _choose(_of_group(option, faults, no_hooks), option.fault)
 
     say = session.config.pluginmanager.get_plugin("terminalreporter").write_line
-    chosen = _choose(faults if option.combined_faults else [*faults, no_hooks], option.fault)
     if option.list_faults:
         for fault in chosen:
             say(fault.name)
         pytest.exit(f"{len(chosen)} listed", returncode=0)
 
     started = time.monotonic()
-    hunt = Hunt(session.items, say, wrapper, session.config.stash[CASE_RUNNER])
-    hunt.establish_baseline(chosen)
+    modes = {mode for fault in chosen for mode in fault.modes}
+    items = [item for item in session.items if item.hookmatrix_identity.mode in modes]
+    if option.results:
+        measured = quick_choice.Measured.read(option.results, option.hookmatrix_framework)
+        seconds = {item: measured.cases[_key(item)].seconds for item in items if _key(item) in measured.cases}
+    else:
+        seconds = _time_green_cases(items, say)
+    hunt = Hunt(seconds, say, session.config.stash[CASE_RUNNER])
     problems = [fault.name for fault in chosen if not (hunt.none_passes if fault is no_hooks else hunt.catches)(fault)]
-    summary = f"{sum(fault is not no_hooks for fault in chosen)} faults in {time.monotonic() - started:.0f} s"
+    if option.choose_quick:
+        path = quick.list_path(session.config.rootpath, option.hookmatrix_framework)
+        path.write_text(quick_choice.text_of(quick_choice.choose(measured, map(_key, hunt.catchers))))
+        say(f"wrote {path}")
+
+    count = sum(fault is not no_hooks for fault in chosen)
+    summary = f"caught {len(hunt.catchers)} of {count} faults in {time.monotonic() - started:.0f} s"
     if problems:
         pytest.exit(f"{summary}; see above for {', '.join(problems)}", returncode=1)
-    pytest.exit(f"{summary}, no survivor", returncode=0)
+    pytest.exit(summary, returncode=0)
+
+
+def _of_group(option, faults, no_hooks):
+    if option.choose_quick:
+        return [fault for fault in faults if not quick_choice.is_held_out(fault)]
+    if option.hookmatrix_quick:
+        return [fault for fault in faults if quick_choice.is_held_out(fault)]
+    if option.fault_group:
+        return catalogue.group(option.fault_group, option.hookmatrix_framework)
+    return [*faults, no_hooks]
 
 
 def _choose(faults, patterns):
@@ -96,27 +120,30 @@ def _name(item):
     return f"{item.hookmatrix_identity.id} ({item.hookmatrix_identity.mode})"
 
 
-class Hunt:
-    def __init__(self, items, say, wrapper, runner):
-        self.items, self.say, self.wrapper, self.runner = items, say, wrapper, runner
-        self.wrapper_shy = {}
+def _key(item):
+    return item.hookmatrix_identity.id, item.hookmatrix_identity.mode
 
-    def establish_baseline(self, faults):
-        """Require a green suite. This also runs every control, so that no fault is taken for a broken feature."""
-        modes = {mode for fault in faults for mode in fault.modes}
-        verdicts, durations = {}, {}
-        for item in self.items:
-            if item.hookmatrix_identity.mode in modes:
-                started = time.perf_counter()
-                verdicts[item] = _verdict(item)
-                durations[item] = time.perf_counter() - started
-        red = [f"{_name(item)}: {verdict.reason}" for item, verdict in verdicts.items() if verdict.outcome.unexpected]
-        if red:
-            pytest.exit("the suite is not green without a fault; mend these first:\n" + "\n".join(red), returncode=1)
-        self.say(f"without a fault: {len(verdicts)} cases as expected")
-        # Most faults are caught by one of the few cases that are not crossed with anything, so those come first.
-        variants = collections.Counter(item.originalname for item in verdicts)
-        self.items = sorted(verdicts, key=lambda item: (variants[item.originalname] > 40, durations[item]))
+
+def _time_green_cases(items, say):
+    """Run each case without a fault, and give its time."""
+    verdicts, seconds = {}, {}
+    for item in items:
+        started = time.perf_counter()
+        verdicts[item] = _verdict(item)
+        seconds[item] = time.perf_counter() - started
+    red = [f"{_name(item)}: {verdict.reason}" for item, verdict in verdicts.items() if verdict.outcome.unexpected]
+    if red:
+        pytest.exit("the suite is not green without a fault; mend these first:\n" + "\n".join(red), returncode=1)
+    say(f"without a fault: {len(verdicts)} cases as expected")
+    return seconds
+
+
+class Hunt:
+    def __init__(self, seconds, say, runner):
+        self.items, self.say, self.runner = list(seconds), say, runner
+        self.likelihood = Likelihood(seconds)
+        self.red_without_harm = {}
+        self.catchers = []
 
     def catches(self, fault):
         """Whether some case is red with the fault, and as expected again without it."""
@@ -131,7 +158,8 @@ class Hunt:
         if _verdict(catcher).outcome.unexpected:
             self.say(f"LINGERS      {fault.name}: {_name(catcher)} stays red after the fault is taken out")
             return False
-        self.items.insert(0, self.items.pop(self.items.index(catcher)))
+        self.likelihood.note_catch(fault, catcher)
+        self.catchers.append(catcher)
         self.say(f"caught       {fault.name}: {_name(catcher)}")
         return True
 
@@ -152,7 +180,7 @@ class Hunt:
             with self._planted(fault, on_ranks=fault.on_ranks):
                 red = (item for item in candidates if _verdict(item).outcome in {Outcome.FAIL, Outcome.FIXED})
                 catcher = next(red, None)
-            if catcher is None or not (fault.wraps_hooks and self._is_wrapper_shy(catcher)):
+            if catcher is None or not self._is_red_without_harm(catcher, fault):
                 return catcher
 
     def _candidates(self, fault):
@@ -161,14 +189,16 @@ class Hunt:
             for item in self.items
             if item.hookmatrix_identity.mode in fault.modes and collection.runs_on_ranks(item) == fault.on_ranks
         ]
-        return sorted(items, key=lambda item: item.hookmatrix_identity.topic != fault.topic)
+        return self.likelihood.in_order(items, fault)
 
-    def _is_wrapper_shy(self, item):
-        """Whether any wrapper around a hook turns the case red."""
-        if item not in self.wrapper_shy:
-            with self._planted(self.wrapper, on_ranks=False):
-                self.wrapper_shy[item] = _verdict(item).outcome.unexpected
-        return self.wrapper_shy[item]
+    def _is_red_without_harm(self, item, fault):
+        if fault.harmless is None:
+            return False
+        key = item, fault.harmless.name
+        if key not in self.red_without_harm:
+            with self._planted(fault.harmless, on_ranks=False):
+                self.red_without_harm[key] = _verdict(item).outcome.unexpected
+        return self.red_without_harm[key]
 
     @contextlib.contextmanager
     def _planted(self, fault: Fault, *, on_ranks):
@@ -178,6 +208,14 @@ class Hunt:
                 stack.callback(self.runner.ranks.close)
             self.runner.children.end_successor()
             stack.callback(self.runner.children.end_successor)
+            stack.callback(self._forget_failed_controls, known=set(self.runner.control_trials))
             stack.enter_context(mock.patch.dict(os.environ, {PLANTED: fault.name, RUN_ONCE: "1"}))
             stack.enter_context(fault.plant())
             yield
+
+    def _forget_failed_controls(self, known):
+        """A control that first ran under a fault may have failed through it, and would block its cases for good."""
+        trials = self.runner.control_trials
+        for key in trials.keys() - known:
+            if trials[key].departure() or trials[key].invalid:
+                del trials[key]

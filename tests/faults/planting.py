@@ -22,7 +22,8 @@ class Fault:
     plant: Callable[[], contextlib.AbstractContextManager]
     modes: tuple[str, ...] = ("eager",)
     """The modes in which to look for it."""
-    wraps_hooks: bool = False
+    harmless: "Fault | None" = None
+    """The same change without its harm. A case that this turns red too gets no credit for catching the fault."""
     topic: str | None = None
     """For a fault that needs a second feature or a second hook: the topic of the cases that are meant to catch it."""
     on_ranks: bool = False
@@ -30,7 +31,10 @@ class Fault:
 
 
 def edit(name, target, old, new, *, modes=("eager",)):
-    """A fault that replaces the first `old` in the source of `module:function`, as `ast.unparse` writes it."""
+    """A fault that replaces the first `old` in the source of `module:function`, as `ast.unparse` writes it.
+
+    The later lines of `new` take the indentation of the line in which `old` starts.
+    """
 
     @contextlib.contextmanager
     def plant():
@@ -41,11 +45,14 @@ def edit(name, target, old, new, *, modes=("eager",)):
         source = _source_of(function)
         if old not in source:
             raise CannotPlant(f"{target} does not contain {old!r} in this version; bring the fault up to date")
+        line_start = source[: source.index(old)].rpartition("\n")[2]
+        indentation = line_start.removesuffix(line_start.lstrip())
+        edited = source.replace(old, new.replace("\n", "\n" + indentation), 1)
         original = function.__code__
         # Compilers read a function's source, so the edited one must lie in a file.
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "planted.py")
-            path.write_text(source.replace(old, new, 1) + "\n")
+            path.write_text(edited + "\n")
             function.__code__ = _code_named(original.co_name, compile(path.read_text(), str(path), "exec"))
             try:
                 yield

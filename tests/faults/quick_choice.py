@@ -7,6 +7,8 @@ import json
 import shlex
 from dataclasses import dataclass
 
+import pytest
+
 SEED = 25
 SHARE_OF_TIME = 0.16
 """Of the whole cell's time. The rest of a fifth is for the controls that fall to other cases in a shorter run."""
@@ -57,7 +59,7 @@ class Measured:
     def read(cls, path, framework):
         cells = [cell for cell in json.loads(path.read_bytes())["cells"] if cell["id"] == f"{framework}_cpu"]
         if not cells or cells[0]["status"] != "passed" or cells[0]["partial"] or cells[0]["shard"]:
-            raise ValueError(f"{path} has no whole, green run of {framework}_cpu; run that cell first")
+            pytest.exit(f"{path} has no whole, green run of {framework}_cpu; run that cell first", returncode=2)
         (cell,) = cells
         cases = {
             (case["id"], case["mode"]): Case(case["mode"], case["id"], case["topic"], case["duration"])

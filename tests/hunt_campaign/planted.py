@@ -33,5 +33,5 @@ def why_beyond_the_grammar(fault):
 @functools.cache
 def plant(framework, name):
     """Plant a fault for the rest of this process."""
-    (fault,) = [fault for fault in catalogue.combined_faults(framework) if fault.name == name]
+    (fault,) = [fault for fault in catalogue.group("combined", framework) if fault.name == name]
     _held.enter_context(fault.plant())

@@ -87,7 +87,7 @@ def main():
     options = parser.parse_args()
 
     faults = []
-    for fault in catalogue.combined_faults(options.framework):
+    for fault in catalogue.group("combined", options.framework):
         if any(fnmatch.fnmatch(fault.name, pattern) for pattern in options.faults):
             reason = planted.why_beyond_the_grammar(fault)
             if reason:

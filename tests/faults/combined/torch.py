@@ -235,7 +235,7 @@ FAULTS = [
         "replica_goes_round_its_model",
         f"{DDP}._run_ddp_forward",
         "with self._inside_ddp_forward():\n            return self.module(",
-        "with self._inside_ddp_forward():\n            return self.module.forward(",
+        "with self._inside_ddp_forward():\n    return self.module.forward(",
     ),
     meeting(
         "distributed",

@@ -42,7 +42,7 @@ FAULTS = [
         "removal_takes_the_pre_hook_too",
         f"{MODULE}.remove_forward_hook",
         "delattr(self, '__fhook__')",
-        "delattr(self, '__fhook__')\n    self.remove_pre_forward_hook()",
+        "delattr(self, '__fhook__')\nself.remove_pre_forward_hook()",
     ),
     edit("forward_removal_does_nothing", f"{MODULE}.remove_forward_hook", "delattr(self, '__fhook__')", "pass"),
     edit("pre_hook_removal_does_nothing", f"{MODULE}.remove_pre_forward_hook", "delattr(self, '__fhook2__')", "pass"),

@@ -138,7 +138,7 @@ FAULTS = [
         "tensor_hook_replaces_earlier_ones",
         "torch:Tensor.register_hook",
         "handle = Rem",
-        "self._backward_hooks.clear()\n    handle = Rem",
+        "self._backward_hooks.clear()\nhandle = Rem",
     ),
     edit(
         "pack_and_unpack_swapped",
