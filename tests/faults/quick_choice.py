@@ -74,6 +74,7 @@ def choose(measured, catchers):
     """`catchers` holds the id and mode of each case that must be chosen."""
     cases = list(measured.cases.values())
     chosen = {measured.cases[key] for key in catchers}
+    proven = {case.name for case in chosen}
     first_of_sort = {}
     for case in cases:
         first_of_sort.setdefault(case.start, case)
@@ -82,8 +83,9 @@ def choose(measured, catchers):
 
     spent = measured.overhead + _seconds(chosen | set(first_of_sort.values()))
     left = max(SHARE_OF_TIME * measured.seconds - spent, LEAST_SECONDS)
-    eager = _most_varied([case for case in cases if case.mode == "eager"], chosen, left * SHARE_OF_EAGER)
-    others = _most_varied([case for case in cases if case.mode != "eager"], chosen, left - _seconds(eager))
+    features = {case: _features(case, is_proven=case.name in proven) for case in cases}
+    eager = _most_varied([case for case in cases if case.mode == "eager"], features, chosen, left * SHARE_OF_EAGER)
+    others = _most_varied([case for case in cases if case.mode != "eager"], features, chosen, left - _seconds(eager))
     return chosen | eager | others
 
 
@@ -91,7 +93,7 @@ def _seconds(cases):
     return sum(case.seconds for case in cases)
 
 
-def _features(case):
+def _features(case, *, is_proven):
     """What a case exercises, each with a weight. Its parameters name kinds of hook, layers and settings."""
     # A fault of a compiler's front end shows in all its modes, so most features count once for all of them.
     side = "eager" if case.mode == "eager" else "compiled"
@@ -99,17 +101,18 @@ def _features(case):
     features[case.mode, "topic in mode", case.topic] = 4
     for parameter in filter(None, case.parameters.split("-")):
         features[side, "parameter", parameter] = 4
-        features[side, "parameter of", case.name, parameter] = 2
+        # What caught a fault in one kind of hook is likely to catch it in the next.
+        features[side, "parameter of", case.name, parameter] = 16 if is_proven else 2
         features[case.mode, "parameter in mode", parameter] = 1
     return features
 
 
-def _most_varied(cases, chosen, seconds):
+def _most_varied(cases, features, chosen, seconds):
     """Add, again and again, the case with the most new features for its time."""
-    covered = {feature for case in chosen for feature in _features(case)}
+    covered = {feature for case in chosen for feature in features[case]}
 
     def seconds_for_each_new_feature(case):
-        new = sum(weight for feature, weight in _features(case).items() if feature not in covered)
+        new = sum(weight for feature, weight in features[case].items() if feature not in covered)
         return case.seconds / new if new else float("inf")
 
     queue = sorted((seconds_for_each_new_feature(case), case) for case in cases if case not in chosen)
@@ -121,7 +124,7 @@ def _most_varied(cases, chosen, seconds):
             heapq.heappush(queue, (price, case))
         elif case.seconds <= seconds and price < float("inf"):
             added.add(case)
-            covered.update(_features(case))
+            covered.update(features[case])
             seconds -= case.seconds
     return added
 
