@@ -31,10 +31,11 @@ def installs() -> list[str]:
     return wanted
 
 
-def upgrades(packages: str) -> list[str]:
-    """What the input `newest` adds to the installs of a cell that pins these packages."""
-    if os.environ["NEWEST"] != "true":
-        return []
-    if not packages:
-        fail("No package of this cell is pinned with =={version}, so newest moves none; name them in install.")
-    return packages.split()
+def upgrades(packages: str, libraries: str) -> list[str]:
+    """What the inputs `newest` and `newest-libraries` add to the installs of a cell that pins these names."""
+    names = []
+    if os.environ["NEWEST"] == "true":
+        names += packages.split()
+    if os.environ["NEWEST_LIBRARIES"] == "true":
+        names += libraries.split()
+    return names

@@ -21,12 +21,11 @@ def list_jobs(cells: list[str], wanted: list[str]) -> list[dict[str, Any]]:
 
 def main() -> None:
     jobs = list_jobs(os.environ["CELLS"].replace(",", " ").split(), installs())
-    if os.environ["NEWEST"] == "true":
-        # Each cell then has installs of its own. One that pins nothing fails in its own job, and the others run.
-        packages = {job["id"]: job["packages"] for job in jobs if job["packages"]}
-        terms = {cell: list_jobs([cell], [*installs(), *upgrades(packages[cell])])[0]["terms"] for cell in packages}
-        for job in jobs:
-            job["terms"] = terms.get(job["id"], job["terms"])
+    # A cell that moves to newer releases has installs of its own.
+    moved = {job["id"]: upgrades(job["packages"], job["libraries"]) for job in jobs}
+    terms = {cell: list_jobs([cell], [*installs(), *names])[0]["terms"] for cell, names in moved.items() if names}
+    for job in jobs:
+        job["terms"] = terms.get(job["id"], job["terms"])
     print(json.dumps({"include": jobs}, separators=(",", ":")))
 
 

@@ -13,6 +13,15 @@ on:
         description: Requirements to put on top, such as torch==2.14.0
       suite:
         description: A pytest folder to run in place of the hook suite
+      quick:
+        description: Only the quick cases
+        type: boolean
+      libraries:
+        description: Real libraries too
+        type: boolean
+      watch:
+        description: Watch the hooks in that folder's tests
+        type: boolean
       pytest-args:
         description: Arguments for pytest, such as -k backward
 
@@ -34,6 +43,9 @@ jobs:
       cells: ${{ inputs.cells || '' }}
       install: ${{ inputs.install || '' }}
       suite: ${{ inputs.suite || '' }}
+      quick: ${{ inputs.quick || false }}
+      libraries: ${{ inputs.libraries || false }}
+      watch: ${{ inputs.watch || false }}
       pytest-args: ${{ inputs.pytest-args || '' }}
     secrets:
       registry-password: ${{ secrets.HOOKMATRIX_REGISTRY_PASSWORD }}

@@ -32,6 +32,22 @@ on:
         description: Move each framework to its newest release.
         type: boolean
         default: false
+      quick:
+        description: Run only the hook cases that catch the most in the least time.
+        type: boolean
+        default: false
+      libraries:
+        description: Run the cases of real libraries beside the hook suite, in their pinned releases.
+        type: boolean
+        default: false
+      newest-libraries:
+        description: Run those cases in the newest releases that suit each cell's framework.
+        type: boolean
+        default: false
+      watch:
+        description: Watch the hooks in your own suite. A finding fails its test.
+        type: boolean
+        default: false
       pytest-args:
         description: Arguments for pytest, as shell words.
         type: string
@@ -138,9 +154,13 @@ jobs:
           CELLS: ${{ inputs.cells }}
           DEVICES: ${{ steps.origin.outputs.devices }}
           HOOKMATRIX_SUITE: ${{ inputs.suite }}
+          HOOKMATRIX_QUICK: ${{ inputs.quick }}
+          HOOKMATRIX_LIBRARIES: ${{ inputs.libraries || inputs.newest-libraries }}
+          HOOKMATRIX_WATCH: ${{ inputs.watch }}
           WHEELS: ${{ inputs.wheel-artifact && '.hookmatrix/wheels' || '' }}
           INSTALL: ${{ inputs.install }}
           NEWEST: ${{ inputs.newest }}
+          NEWEST_LIBRARIES: ${{ inputs.newest-libraries }}
           PYTEST_ARGS: ${{ inputs.pytest-args }}
         run: |
           if [[ ! -f $TOOL_DIR/scripts/hookmatrix ]]; then
@@ -224,10 +244,15 @@ jobs:
           HOOKMATRIX_SAVED_CACHES: ${{ runner.environment == 'github-hosted' && '.hookmatrix/caches' || '' }}
           HOOKMATRIX_SHARD: ${{ matrix.shard }}
           HOOKMATRIX_SUITE: ${{ inputs.suite }}
+          HOOKMATRIX_QUICK: ${{ inputs.quick }}
+          HOOKMATRIX_LIBRARIES: ${{ inputs.libraries || inputs.newest-libraries }}
+          HOOKMATRIX_WATCH: ${{ inputs.watch }}
           WHEELS: ${{ inputs.wheel-artifact && '.hookmatrix/wheels' || '' }}
           INSTALL: ${{ inputs.install }}
           NEWEST: ${{ inputs.newest }}
+          NEWEST_LIBRARIES: ${{ inputs.newest-libraries }}
           PACKAGES: ${{ matrix.packages }}
+          LIBRARIES: ${{ matrix.libraries }}
           PYTEST_ARGS: ${{ inputs.pytest-args }}
         # A cancellation signals only the step's own process.
         run: exec python3 "$TOOL_DIR/.github/scripts/run_cell.py"

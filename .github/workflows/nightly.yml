@@ -1,4 +1,4 @@
-# The newest release of each framework; other Pythons, a hunt and the causes' scripts in the pinned one.
+# The newest release of each framework; real libraries, other Pythons, a hunt and the causes' scripts in the pinned one.
 # Red means a change in hooks, or a new finding.
 name: nightly
 
@@ -25,6 +25,26 @@ jobs:
     with:
       cells: ${{ inputs.cells || '' }}
       newest: true
+    secrets:
+      registry-password: ${{ secrets.HOOKMATRIX_REGISTRY_PASSWORD }}
+
+  libraries:
+    name: libraries ${{ matrix.releases }}
+    if: ${{ !inputs.cells }}
+    strategy:
+      fail-fast: false
+      matrix:
+        releases: [pinned, newest]
+    uses: ./.github/workflows/matrix.yml # zizmor: ignore[self-repository]
+    permissions:
+      contents: read
+      packages: read
+    with:
+      cells: torch_* paddle_*
+      libraries: true
+      newest-libraries: ${{ matrix.releases == 'newest' }}
+      pytest-args: libraries
+      artifact-prefix: libraries-${{ matrix.releases }}
     secrets:
       registry-password: ${{ secrets.HOOKMATRIX_REGISTRY_PASSWORD }}
 

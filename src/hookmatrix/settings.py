@@ -79,9 +79,22 @@ def _cards(text: str) -> tuple[str, ...]:
     return tuple(card.strip() for card in text.split(",") if card.strip())
 
 
+def _on_or_off(text: str) -> bool:
+    if text.lower() in ("1", "true", "yes", "on"):
+        return True
+    if text.lower() in ("0", "false", "no", "off"):
+        return False
+    raise ValueError(f'"{text}" is neither on nor off; write true or false')
+
+
 def _field(default: Any, metavar: str, help: str, parse: Callable[[str], Any] = str, *, repeat: bool = False) -> Any:
     metadata = {"metavar": metavar, "help": help, "parse": parse, "repeat": repeat}
     return dataclasses.field(default=default, metadata=metadata)
+
+
+def _switch(help: str) -> Any:
+    """A setting whose flag takes no value."""
+    return _field(False, "", help, _on_or_off)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,6 +104,9 @@ class Settings:
     out: Path = _field(Path("reports"), "DIR", "the folder for results (default: reports)", _path)
     suite: Path | None = _field(None, "DIR", "a pytest folder to run in place of the hook suite", _path)
     install: tuple[str, ...] = _field((), "SPEC", "a wheel, folder or requirement to put on top", repeat=True)
+    quick: bool = _switch("run only the hook cases that catch the most in the least time")
+    libraries: bool = _switch("run the cases of real libraries beside the hook suite")
+    watch: bool = _switch("watch the hooks in your own suite; a finding fails its test")
     shard: Shard | None = _field(None, "I/N", "run one of N parts of each cell", Shard.parse)
     seed: int = _field(0, "N", "the seed for Python's hashing, random and NumPy (default: 0)", _seed)
     workers: int | None = _field(None, "N", "processes for each cell's cases (default: a share of the cores)", _count)
@@ -142,6 +158,9 @@ class Settings:
             except ValueError as error:
                 raise UsageError(f"{source}: {error}") from None
         return cls(**values)
+
+
+SWITCHES = tuple(field.name for field in dataclasses.fields(Settings) if field.default is False)
 
 
 def output_folder(flags: Mapping[str, Any]) -> Path | None:

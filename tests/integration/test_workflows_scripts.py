@@ -28,6 +28,7 @@ def run_cell(project):
     project.write("tool/scripts/nox", "import json, os, sys; print(json.dumps([sys.argv[1:], dict(os.environ)]))")
     project.env |= dict.fromkeys(("INSTALL", "WHEELS", "PYTEST_ARGS"), "")
     project.env |= {"CELL": "torch_npu", "PACKAGES": "torch torch-npu", "NEWEST": "false"}
+    project.env |= {"LIBRARIES": "peft captum", "NEWEST_LIBRARIES": "false"}
 
     def run(code=0, **env):
         output = project.run(program=(sys.executable, script), env=env, code=code)
@@ -102,6 +103,20 @@ def test_the_plan_asks_for_just_what_each_job_will_ask(run_cell, project, monkey
         assert job["terms"].items() <= asked.items()
         assert (job["packages"] in job["terms"]["installs"]) == (newest == "true")
         assert job["terms"]["pytest_arguments"] == "-k 'a or b' test_it.py"
+
+
+@pytest.mark.parametrize("newest", ["false", "true"])
+def test_the_plan_and_the_job_agree_on_the_libraries_releases(run_cell, project, newest):
+    project.write("tool/scripts/hookmatrix", "import runpy; runpy.run_module('hookmatrix', run_name='__main__')")
+    project.env |= {"HOOKMATRIX_LIBRARIES": "true", "NEWEST_LIBRARIES": newest, "CELLS": "torch_cpu", "DEVICES": "cpu"}
+
+    plan = project.run(program=(sys.executable, project.folder / "tool/.github/scripts/plan.py"))
+
+    (job,) = json.loads(plan)["include"]
+    installs = run_cell(LIBRARIES=job["libraries"])[1]
+    assert ("transformers" in installs) == (newest == "true")
+    assert job["terms"]["installs"] == (" ".join(installs) or "none")
+    assert job["terms"]["libraries"] != "none"
 
 
 @pytest.fixture

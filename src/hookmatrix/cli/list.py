@@ -16,6 +16,8 @@ from hookmatrix.errors import ExitCode, UsageError, suggest
 from hookmatrix.matrix import load_cells
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.matrix.selection import Choice, Chosen, select
+from hookmatrix.payload.libraries import library_pins
+from hookmatrix.payload.requirements import name_in
 from hookmatrix.run.options import RunOptions
 from hookmatrix.run.requests import planned_terms
 from hookmatrix.settings import Settings
@@ -94,6 +96,7 @@ def _jobs(choice: Choice, asked: RunOptions) -> Iterator[dict[str, Any]]:
             "platform": str(platform),
             "container": _container(cell, platform, settings) if cell.runner_engine == "host" else "",
             "packages": " ".join(dict.fromkeys(pinned)),
+            "libraries": " ".join(map(name_in, library_pins(cell.framework))) if cell.libraries else "",
             "may_fail": cell.experimental and choice.chosen is not Chosen.NAME,
         }
 

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hookmatrix.errors import UsageError
-from hookmatrix.settings import Settings, flag, output_folder
+from hookmatrix.settings import SWITCHES, Settings, flag, output_folder
 
 _COMMANDS = ("run", "hunt")
 _RUN_NOTHING = {"-h", "--help", "--version", "--dry-run"}
@@ -43,7 +43,8 @@ def _read_leniently(arguments: Sequence[str]) -> tuple[dict[str, Any], list[str]
     for field in dataclasses.fields(Settings):
         parser.add_argument(flag(field.name), nargs="?")
     parser.add_argument("-j", "--jobs", "--minutes", nargs="?")
-    given, rest = parser.parse_known_args(arguments)
+    # What follows a switch is not its value.
+    given, rest = parser.parse_known_args([word for word in arguments if word not in map(flag, SWITCHES)])
     words = []
     for previous, word in itertools.pairwise(["", *rest]):
         # What follows a mistyped flag may be its value.

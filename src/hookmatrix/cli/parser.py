@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from hookmatrix.errors import suggest
-from hookmatrix.settings import Settings, flag
+from hookmatrix.settings import SWITCHES, Settings, flag
 from hookmatrix.system.redaction import redact
 from hookmatrix_cell.protocol.hunt import DEFAULT_MINUTES
 
@@ -138,13 +138,13 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
 def _add_settings(parser: argparse.ArgumentParser, *, hidden: bool) -> None:
     group = parser.add_argument_group("settings")
     for field in dataclasses.fields(Settings):
-        group.add_argument(
-            flag(field.name),
-            metavar=field.metadata["metavar"],
-            action="append" if field.metadata["repeat"] else "store",
-            default=argparse.SUPPRESS,
-            help=argparse.SUPPRESS if hidden else field.metadata["help"],
-        )
+        form: dict[str, Any] = {"metavar": field.metadata["metavar"]}
+        if field.metadata["repeat"]:
+            form["action"] = "append"
+        if field.name in SWITCHES:
+            form = {"action": "store_const", "const": "true"}
+        text = argparse.SUPPRESS if hidden else field.metadata["help"]
+        group.add_argument(flag(field.name), default=argparse.SUPPRESS, help=text, **form)
 
 
 def _count(text: str) -> int:

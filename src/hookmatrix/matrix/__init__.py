@@ -21,6 +21,6 @@ def load_cells(settings: Settings) -> list[Cell]:
 
 
 def _with_settings(cell: Cell, settings: Settings) -> Cell:
-    names = ("base_image", "suite", "case_timeout", "cell_timeout")
+    names = ("base_image", "suite", "case_timeout", "cell_timeout", "libraries")
     changes: dict[str, Any] = {name: value for name in names if (value := getattr(settings, name)) is not None}
     return dataclasses.replace(cell, **changes)

@@ -68,6 +68,8 @@ class Cell:
     """Whether the matrix sets `card_count`. The cell then leases no more cards than that."""
     custom_names: tuple[str, ...] = ()
     """The frameworks, devices and modes that the whole matrix defines, which any expectations file may name."""
+    libraries: bool = False
+    """The setting of that name."""
     constraints: tuple[str, ...] = ()
     """Versions to hold dependencies at. Only `repro` sets them, to rebuild what a run recorded."""
 

@@ -29,7 +29,13 @@ USER_CODE = "user-code"
 
 def harness_hash() -> str:
     """Of all that hookmatrix itself puts into a cell. A result made with another harness is stale."""
-    return tree_hash({**source_files(resources.CELL_PACKAGE), **START_SCRIPTS})
+    return tree_hash({**_cell_package(), **START_SCRIPTS})
+
+
+def _cell_package() -> dict[str, Path]:
+    """With the hook suite's expectations, from which a user's own tests get the names of known causes."""
+    causes = {f"expectations/{path.name}": path for path in resources.HOOK_SUITE.glob("expectations/*.toml")}
+    return source_files(resources.CELL_PACKAGE) | causes
 
 
 @dataclass(frozen=True)
@@ -38,8 +44,8 @@ class Payload:
 
     @classmethod
     def of(cls, suite: Suite, job: Job) -> Payload:
-        library = source_files(resources.CELL_PACKAGE)
         job = dataclasses.replace(job, user_paths=suite.user_paths)
+        cases = {**suite.files, **suite.extra_cases, **suite.libraries}
         return cls(
             {
                 JOB: job.dumps().encode(),
@@ -47,10 +53,11 @@ class Payload:
                 **START_SCRIPTS,
                 # pytest looks upwards for its settings, and must not find a stranger's.
                 "pytest.ini": b"[pytest]\n",
-                **{f"{LIBRARY}/hookmatrix_cell/{name}": path for name, path in library.items()},
-                **{f"{suite.place}/{name}": path for name, path in {**suite.files, **suite.extra_cases}.items()},
+                **{f"{LIBRARY}/hookmatrix_cell/{name}": path for name, path in _cell_package().items()},
+                **{f"{suite.place}/{name}": path for name, path in cases.items()},
                 **suite.expectations,
                 **suite.scripts,
+                **suite.settings_above,
             }
         )
 

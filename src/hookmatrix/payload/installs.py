@@ -18,6 +18,8 @@ from packaging.utils import canonicalize_name
 from hookmatrix.errors import UsageError
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.payload.folders import copy_entry, entries_hash, entries_of
+from hookmatrix.payload.libraries import library_pins
+from hookmatrix.payload.requirements import name_in
 from hookmatrix.system import redaction, resources
 from hookmatrix.system.files import file_hash, link_or_copy, short_hash
 
@@ -63,13 +65,14 @@ class Install:
 
     @property
     def package(self) -> str | None:
-        """The name of the package in a file or a folder, if it can be told without a build."""
+        """The name of the package, if it can be told without a build."""
+        if self.kind == "requirement":
+            return name_in(self.spec)
         path = Path(self.spec)
         if self.kind == "file":
             return canonicalize_name(re.split(r"-\d", path.name)[0])
-        if self.kind == "folder":
-            with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-                return canonicalize_name(tomllib.loads((path / "pyproject.toml").read_text("utf-8"))["project"]["name"])
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+            return canonicalize_name(tomllib.loads((path / "pyproject.toml").read_text("utf-8"))["project"]["name"])
         return None
 
     @property
@@ -90,7 +93,7 @@ def without_supplied(cell: Cell, installs: Sequence[Install]) -> Cell:
 
     No index need have such a package, and one that has the name may have a stranger's.
     """
-    supplied = {install.package for install in installs}
+    supplied = {install.package for install in installs if install.kind != "requirement"}
     # The first is the framework, which the overlay must find below it.
     others = [text for text in cell.packages[1:] if canonicalize_name(text) not in supplied]
     return dataclasses.replace(cell, packages=(*cell.packages[:1], *others))
@@ -107,6 +110,10 @@ class Overlay:
 
     @classmethod
     def of(cls, cell: Cell, installs: Sequence[Install], support: Sequence[str]) -> Overlay:
+        if cell.libraries:
+            named = {install.package for install in installs}
+            # A library that the user installs takes the place of its pin.
+            support = [*support, *(pin for pin in library_pins(cell.framework) if name_in(pin) not in named)]
         requirements = map(Requirement, cell.filled(arch="any").packages)
         pinned = {
             canonicalize_name(requirement.name)
@@ -140,8 +147,8 @@ class Overlay:
 
     def resolving(self, installed: Iterable[str]) -> list[str]:
         """The requirements that hold afterwards: the overlay's own, and the installed ones that it does not move."""
-        moved = {canonicalize_name(Requirement(text).name) for text in self.requirements}
-        kept = [text for text in installed if canonicalize_name(Requirement(text).name) not in moved]
+        moved = set(map(name_in, self.requirements))
+        kept = [text for text in installed if name_in(text) not in moved]
         return [*kept, *self.requirements]
 
     def stage(self, folder: Path) -> None:

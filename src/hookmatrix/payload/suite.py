@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import tomli_w
 from packaging.specifiers import SpecifierSet
 
 from hookmatrix.errors import UsageError
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.payload.extra_cases import extra_case_files
 from hookmatrix.payload.folders import entries_hash, entries_of
-from hookmatrix.system import redaction, resources
-from hookmatrix.system.files import from_here, tree_hash
-from hookmatrix.system.text import decode_text
+from hookmatrix.payload.libraries import library_files
+from hookmatrix.payload.requirements import read_pyproject, read_requirements
+from hookmatrix.results.model import LIBRARY_FOLDER
+from hookmatrix.system import resources
+from hookmatrix.system.files import from_here, short_hash, tree_hash
 from hookmatrix_cell.frameworks import FRAMEWORKS
 from hookmatrix_cell.protocol import expectation_file
 from hookmatrix_cell.protocol.expectations import ExpectationError, ExpectationFile
@@ -32,6 +35,11 @@ class Suite:
     """The scripts of the causes in those files, by their names in the payload."""
     extra_cases: Mapping[str, Path] = field(default_factory=dict)
     """The files of the cases that run beside the hook suite, by their names within its folder."""
+    libraries: Mapping[str, Path] = field(default_factory=dict)
+    """The same for the cases of real libraries."""
+
+    settings_above: Mapping[str, bytes] = field(default_factory=dict)
+    """A pyproject.toml for the folder above a user's suite, by its name in the payload. It accepts findings."""
 
     @classmethod
     def of(cls, cell: Cell) -> Suite:
@@ -47,8 +55,12 @@ class Suite:
             for script in script_paths:
                 scripts[f"expectations/{index}/{script.relative_to(top).as_posix()}"] = script
         files = suite_files(folder)
-        extra_cases = extra_case_files(cell.extra_cases, files) if folder == resources.HOOK_SUITE else {}
-        return cls(folder=folder, files=files, expectations=expectations, scripts=scripts, extra_cases=extra_cases)
+        suite = cls(folder=folder, files=files, expectations=expectations, scripts=scripts)
+        if not suite.builtin:
+            return dataclasses.replace(suite, settings_above=_settings_above(folder))
+        libraries = library_files(cell.framework) if cell.libraries else {}
+        extra_cases = extra_case_files(cell.extra_cases, files | libraries)
+        return dataclasses.replace(suite, libraries=libraries, extra_cases=extra_cases)
 
     @property
     def builtin(self) -> bool:
@@ -65,11 +77,18 @@ class Suite:
 
     @property
     def expectations_hash(self) -> str | None:
-        return tree_hash({**self.expectations, **self.scripts}) if self.expectations else None
+        files = tree_hash({**self.expectations, **self.scripts}) if self.expectations else None
+        if self.settings_above:
+            return short_hash([files, self.settings_above])
+        return files
 
     @property
     def extra_cases_hash(self) -> str | None:
         return entries_hash(self.extra_cases) if self.extra_cases else None
+
+    @property
+    def libraries_hash(self) -> str | None:
+        return entries_hash(self.libraries) if self.libraries else None
 
     @property
     def user_code_hash(self) -> str:
@@ -82,6 +101,8 @@ class Suite:
         """The path by which the user knows the suite and each expectation file, by its name in the payload."""
         paths = {name: str(from_here(path)) for name, path in self.expectations.items()}
         paths |= {f"{self.place}/{name}": str(from_here(path)) for name, path in self.extra_cases.items()}
+        if self.libraries:
+            paths[f"{self.place}/{LIBRARY_FOLDER}"] = f"tests/{LIBRARY_FOLDER}"
         paths[self.place] = "tests/hooks" if self.builtin else str(from_here(self.folder))
         return paths
 
@@ -97,13 +118,7 @@ class Suite:
         path = self.files.get("requirements.txt")
         if path is None:
             return ()
-        text = decode_text(path.read_bytes()).text
-        redaction.remember(text)
-        lines = [re.sub(r"(^|\s)#.*", "", line).strip() for line in text.splitlines()]
-        for number, line in enumerate(lines, 1):
-            if line.startswith(("-", ".", "/")):
-                raise UsageError(f"{path}:{number}: only named requirements are read; pass others with --install")
-        return tuple(filter(None, lines))
+        return read_requirements(path)
 
     def relative(self, argument: str) -> str:
         """A pytest argument that names something in the suite from the user's folder, as seen from the suite."""
@@ -121,6 +136,18 @@ def suite_files(folder: Path) -> dict[str, Path]:
     if not any(name.endswith(".py") for name in files):
         raise UsageError(f"the suite {folder} holds no Python file; name a folder of pytest files")
     return files
+
+
+def _settings_above(folder: Path) -> dict[str, bytes]:
+    """Only hookmatrix's table is taken from the project's file, since pytest would read its own there too."""
+    files = (parent / "pyproject.toml" for parent in (folder, *folder.parents))
+    nearest = next(filter(os.path.isfile, files), None)
+    if nearest is None or nearest.parent == folder:
+        return {}
+    table = read_pyproject(nearest).get("tool", {}).get("hookmatrix")
+    if table is None:
+        return {}
+    return {"suite/pyproject.toml": tomli_w.dumps({"tool": {"hookmatrix": table}}).encode()}
 
 
 def _expectations(cell: Cell) -> list[ExpectationFile]:

@@ -102,5 +102,7 @@ def _source(cell: CellResult, case: CaseResult) -> str | None:
     suite = cell.suite and ("tests/hooks" if cell.suite.builtin else cell.suite.path)
     if not suite or not case.file:
         return None
+    if suite == "tests/hooks" and case.is_in_library_folder:
+        suite = "tests"
     path = posixpath.normpath(posixpath.join(suite, case.file))
     return None if path.startswith(("/", "../")) else path

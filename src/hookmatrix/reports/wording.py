@@ -81,7 +81,8 @@ def _hunt_tally(cell: CellResult) -> str:
 
 
 def status(cell: CellResult) -> str:
-    marks = {"hunt": cell.hunt_minutes is not None}
+    marks = {"hunt": cell.hunt_minutes is not None, "watched": bool(cell.hooks_watched)}
+    marks["with libraries"] = bool(cell.suite and cell.suite.libraries)
     marks |= {"experimental": cell.experimental, "partial": cell.partial, "stale": cell.stale}
     marks[f"shard {cell.shard}"] = bool(cell.shard)
     shown = ", ".join(mark for mark, holds in marks.items() if holds)

@@ -10,7 +10,7 @@ from hookmatrix.results.request import asked_terms, differences, environment_ter
 
 _MOST_PACKAGES = 12
 # `repro` chooses its own cases and matrix entry, and the packages below name the framework's version.
-_LEFT_OUT = ("selected_cases", "matrix_entry", "version", "framework_version")
+_LEFT_OUT = ("selected_cases", "quick", "matrix_entry", "version", "framework_version")
 
 
 def remaining_differences(then: CellResult, now: CellResult) -> Iterator[str]:

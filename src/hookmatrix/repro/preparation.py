@@ -72,6 +72,10 @@ class ReproOptions:
         return dataclasses.replace(
             self.settings,
             seed=self.settings.seed or recorded.seed,
+            # The cases to repeat are named, and may be among the quick ones no longer.
+            quick=recorded.quick and not target.cases,
+            libraries=recorded.libraries,
+            watch=self.settings.watch or recorded.watch,
             chip=self.settings.chip or (chip if chip and chip.isalnum() else None),
             shard=Shard.parse(recorded.shard) if recorded.shard and not target.cases else None,
             install=tuple(inputs.installs(recorded, self.source, self.settings, self.consent)),

@@ -11,6 +11,7 @@ from typing import Any
 from hookmatrix.errors import UsageError
 from hookmatrix.results.causes import Category, Cause, CauseIndex
 from hookmatrix.results.model import CaseResult, CellResult, Results, Status
+from hookmatrix.settings import SWITCHES, flag
 from hookmatrix_cell.protocol.outcomes import DESELECTED, Kind, Outcome, with_one_memory_signal
 
 # `fixed` fails a run, but only because the framework now does better than its expectation says.
@@ -108,7 +109,18 @@ def _cell_changes(name: str, old: CellResult | None, new: CellResult | None) -> 
         now = new.status.value if new else None
         yield Change(sort=sort, cell=name, old=then, new=now, reason=new.reason if new else None)
     if old and new and new.cases:
+        yield from _switch_changes(name, old, new)
         yield from _case_changes(name, old, new)
+
+
+def _switch_changes(name: str, old: CellResult, new: CellResult) -> Iterator[Change]:
+    for switch in SWITCHES:
+        then, now = getattr(old, switch), getattr(new, switch)
+        if then != now:
+            # The other two show in the cases. Without the watcher, a finding would only look mended.
+            sort = Sort.VANISHED if switch == "watch" and then else Sort.CHANGED
+            words = {True: f"with {flag(switch)}", False: f"without {flag(switch)}"}
+            yield Change(sort=sort, cell=name, old=words[then], new=words[now])
 
 
 def _ran(cell: CellResult | None) -> bool:

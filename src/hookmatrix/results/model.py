@@ -22,6 +22,8 @@ SIDE_MARK = "~"
 """Follows the cell's name in the id of a side result: one that is kept beside the cell's own, such as a hunt's."""
 UNFINISHED_RUN = "(run)"
 """The id of the entry in merged results which says that a run ended before it began a cell."""
+LIBRARY_FOLDER = "libraries"
+"""Where in the hook suite's folder the cases of real libraries lie."""
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 ShardText = Annotated[str, Field(pattern=r"^[1-9][0-9]{0,2}/[1-9][0-9]{0,2}$")]
 
@@ -82,6 +84,10 @@ class CaseResult:
     def label(self) -> str:
         return label(self.id, self.mode)
 
+    @property
+    def is_in_library_folder(self) -> bool:
+        return (self.nodeid or "").startswith(f"{LIBRARY_FOLDER}/")
+
 
 @dataclass(frozen=True, kw_only=True)
 class CauseRecord:
@@ -114,6 +120,8 @@ class SuiteRecord:
     """A hash of the user's expectation files."""
     extra_cases: str | None = None
     """A hash of the cases that ran beside the hook suite."""
+    libraries: str | None = None
+    """A hash of the libraries' cases and pins, if they were asked for and the framework has any."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -173,6 +181,11 @@ class CellResult:
     pytest_args: list[str] = field(default_factory=list)
     only: list[str] | None = None
     """The cases that `repro` asked for."""
+    quick: bool = False
+    libraries: bool = False
+    watch: bool = False
+    hooks_watched: Annotated[int, Field(ge=0)] | None = None
+    """How many registrations the watcher saw. None if it did not watch."""
     hunt_minutes: Seconds | None = None
     """Set if the cell hunted, in place of running a suite."""
     definition: Definition | None = None

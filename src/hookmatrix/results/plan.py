@@ -12,8 +12,9 @@ from hookmatrix.errors import UsageError
 from hookmatrix.matrix.selection import Chosen, strongest
 from hookmatrix.results.codec import adapter
 from hookmatrix.results.request import Request
+from hookmatrix.settings import SWITCHES
 
-_DEFAULT_TERMS = {"installs": "none", "seed": "0", "pytest_arguments": "none", "selected_cases": "none"}
+_DEFAULT_TERMS = {"seed": "0"} | dict.fromkeys(("installs", "pytest_arguments", "selected_cases", *SWITCHES), "none")
 """What a plan asks for if it does not say."""
 
 

@@ -18,9 +18,16 @@ def may_replace(new: CellResult, old: CellResult) -> bool:
         return True
     if _suite_path(old) != _suite_path(new):
         return False
+    if (old.watch and not new.watch) or (_libraries(old) and not _libraries(new)):
+        return False
 
     finished = new.status in (Status.PASSED, Status.FAILED)
-    same_selection = (old.pytest_args, old.only, old.shard) == (new.pytest_args, new.only, new.shard)
+    same_selection = (old.pytest_args, old.only, old.shard, old.quick) == (
+        new.pytest_args,
+        new.only,
+        new.shard,
+        new.quick,
+    )
     if old.is_hunt:
         # Another seed tries other programs, and a shorter hunt may stop before it gets to a finding.
         as_long = (new.hunt_minutes or 0) >= (old.hunt_minutes or 0)
@@ -60,3 +67,7 @@ def _holds_a_failure(result: CellResult) -> bool:
 
 def _suite_path(result: CellResult) -> str | None:
     return result.suite.path if result.suite else None
+
+
+def _libraries(result: CellResult) -> str | None:
+    return result.suite.libraries if result.suite else None

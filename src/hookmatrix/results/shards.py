@@ -51,6 +51,9 @@ def join(parts: Sequence[CellResult]) -> CellResult:
     if first.collected_total is not None and not lost and len(ran) == count:
         # Each shard has been held against its own share already.
         first = dataclasses.replace(first, collected_total=len(collected))
+    watched = [part.hooks_watched for part in parts if part.hooks_watched is not None]
+    if watched:
+        first = dataclasses.replace(first, hooks_watched=sum(watched))
     latest = max(parts, key=lambda part: part.started or "")
     return dataclasses.replace(
         first,

@@ -78,7 +78,7 @@ def _chosen(request: Request, result: CellResult) -> Chosen:
 def _by_cases(result: CellResult) -> CellResult:
     """A result's word for `passed` is not enough: its cases must bear it out."""
     lost = _lost_cases(result)
-    result = dataclasses.replace(result, notes=list(_notes(result)))
+    result = dataclasses.replace(result, notes=list(_notes(result)), partial=result.partial or result.quick)
     if result.status is Status.FAILED and lost:
         return dataclasses.replace(result, partial=True)
     if result.status is not Status.PASSED:
@@ -118,14 +118,34 @@ def _wrong_thing_ran(result: CellResult) -> Iterator[str]:
         yield f"the framework computed on {result.computed_on}, not on {device_type}"
     if result.installs and not result.installed:
         yield "nothing that --install names was in the interpreter that ran the tests; check its markers and `source`"
+    if result.status is Status.PASSED:
+        yield from _switches_without_effect(result)
     for other in _other_versions(result):
         if not other.allowed:
             remedy = "give the cell an image or interpreter that holds it, or run the cell of that version"
             yield f"{result.id} asks for {other.what} {other.asked}, but ran on {other.ran}; {remedy}"
 
 
+def _switches_without_effect(result: CellResult) -> Iterator[str]:
+    if result.watch and result.hooks_watched is None:
+        yield "--watch was asked, but the tests were not watched; see the log"
+    # Shards are judged when they are joined, and `repro` chooses its own cases.
+    if result.shard or result.only:
+        return
+    if result.watch and result.hooks_watched == 0:
+        yield "--watch saw no hook, so it shows nothing; run tests that register one, or leave --watch out"
+    if result.suite and result.suite.libraries:
+        outcomes = [case.outcome for case in result.cases if case.is_in_library_folder]
+        if not any(outcome.executed for outcome in outcomes):
+            yield "--libraries was asked, but no library's case executed; select one, or leave --libraries out"
+
+
 def _notes(result: CellResult) -> Iterator[str]:
     """What every report must say beside the status."""
+    if result.quick and result.cases:
+        yield "ran only the quick cases, so this result is partial"
+    if result.libraries and result.suite and not result.suite.libraries:
+        yield f"ran no library: hookmatrix has no library cases for {result.framework}"
     for other in _other_versions(result):
         if other.allowed:
             yield f"ran on {other.what} {other.ran}, not on the matrix's {other.asked}"

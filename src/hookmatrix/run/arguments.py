@@ -1,4 +1,4 @@
-"""Refuse pytest arguments that contradict the cell."""
+"""Refuse settings and pytest arguments that contradict the cell."""
 
 from __future__ import annotations
 
@@ -9,10 +9,12 @@ from collections.abc import Iterator, Sequence
 from hookmatrix.errors import UsageError, suggest
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.payload.suite import Suite
+from hookmatrix.settings import Settings, flag
+from hookmatrix.system.files import portable
 from hookmatrix_cell.frameworks import FRAMEWORKS, full_spec
 from hookmatrix_cell.protocol.stack import DEVICES
 
-_SELECTING_OPTIONS = re.compile(r"-[km].*|-[vq]+|--(mode|shuffle|deselect|tb|rank-timeout)(=.*)?")
+_SELECTING_OPTIONS = re.compile(r"-[km].*|-[vq]+|--quick|--(mode|shuffle|deselect|tb|rank-timeout)(=.*)?")
 _STACK_OPTIONS = ("--device-type", "--setup", "--adapter", "--extra-mode", "--mode-options", "--slow-mode")
 
 
@@ -35,6 +37,17 @@ def check_arguments(arguments: Sequence[str], cell: Cell, suite: Suite) -> None:
             raise UsageError(f"--mode: {cause}")
         if option == "--mode" and ours and modes and value not in modes:
             raise UsageError(f'--mode: {cell.id} runs no mode "{value}"; {suggest(value, modes)}')
+
+
+def check_switches(settings: Settings, cell: Cell, suite: Suite) -> None:
+    if settings.watch and suite.builtin:
+        raise UsageError(f"--watch is for your own tests, and {cell.id} runs the hook suite; name them with --suite")
+    for name in ("quick", "libraries"):
+        if getattr(settings, name) and not suite.builtin:
+            raise UsageError(
+                f"{flag(name)} is for the hook suite, and {cell.id} runs {portable(suite.folder)}; "
+                f"leave out either {flag(name)}, or --suite and the matrix's `suite`"
+            )
 
 
 def only_select_cases(arguments: Sequence[str]) -> bool:

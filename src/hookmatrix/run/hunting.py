@@ -7,15 +7,17 @@ import json
 
 from hookmatrix.errors import UsageError
 from hookmatrix.matrix.cell import Cell
-from hookmatrix.settings import Settings
+from hookmatrix.settings import SWITCHES, Settings, flag, variable
 from hookmatrix_cell.protocol.hunt import PLUGIN, Finding, HuntJob
 from hookmatrix_cell.protocol.job import Job
 
 
 def with_hook_suite(cell: Cell, settings: Settings) -> Cell:
     """A hunt steers by the hook suite's expectations, whichever suite the matrix gives the cell."""
-    if settings.suite:
-        raise UsageError("a hunt makes its own programs and runs no suite; leave out --suite and HOOKMATRIX_SUITE")
+    for name in ("suite", *SWITCHES):
+        if getattr(settings, name):
+            advice = f"leave out {flag(name)} and {variable(name)}"
+            raise UsageError(f"a hunt makes its own programs and runs no suite; {advice}")
     return dataclasses.replace(cell, suite=None, extra_cases=(), deselect=())
 
 

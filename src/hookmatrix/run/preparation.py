@@ -16,7 +16,7 @@ from hookmatrix.payload.suite import Suite
 from hookmatrix.results.model import CellResult, Definition, InstallRecord, Status, SuiteRecord
 from hookmatrix.results.verdict import NO_RESULT
 from hookmatrix.run import hunting
-from hookmatrix.run.arguments import check_arguments, only_select_cases
+from hookmatrix.run.arguments import check_arguments, check_switches, only_select_cases
 from hookmatrix.run.options import RunOptions
 from hookmatrix.system.files import portable
 from hookmatrix.system.redaction import redact
@@ -78,6 +78,7 @@ def prepare(choice: Choice, options: RunOptions) -> PreparedCell:
     if options.hunt_minutes is not None:
         cell = hunting.with_hook_suite(cell, settings)
     suite = Suite.of(cell)
+    check_switches(settings, cell, suite)
     check_arguments(options.pytest_args, cell, suite)
     installs = [Install.parse(spec) for spec in settings.install]
     cell = without_supplied(cell, installs)
@@ -89,6 +90,8 @@ def prepare(choice: Choice, options: RunOptions) -> PreparedCell:
         hook_plugin=suite.uses_hook_plugin,
         expectations=list(suite.expectations),
         modes=list(cell.modes),
+        quick=settings.quick,
+        watch=settings.watch,
         deselect=list(cell.deselect),
         only=None if options.only is None else list(options.only),
         shard=[settings.shard.index, settings.shard.count] if settings.shard else None,
@@ -114,6 +117,9 @@ def prepare(choice: Choice, options: RunOptions) -> PreparedCell:
         shard=str(settings.shard) if settings.shard else None,
         pytest_args=list(map(_recordable, job.pytest_args)),
         only=job.only,
+        quick=settings.quick,
+        libraries=cell.libraries,
+        watch=settings.watch,
         definition=_definition(cell, settings.matrix),
         harness=harness_hash(),
         suite=_suite_record(suite),
@@ -175,6 +181,7 @@ def _suite_record(suite: Suite) -> SuiteRecord:
         path=path,
         expectations=suite.expectations_hash,
         extra_cases=suite.extra_cases_hash,
+        libraries=suite.libraries_hash,
     )
 
 

@@ -12,6 +12,7 @@ from hookmatrix.matrix.cell import Cell
 from hookmatrix.matrix.selection import Choice
 from hookmatrix.payload.contents import harness_hash
 from hookmatrix.payload.folders import entries_hash
+from hookmatrix.payload.libraries import library_files
 from hookmatrix.payload.suite import suite_files
 from hookmatrix.results.model import CellResult, Status
 from hookmatrix.results.request import Request, asked_terms
@@ -27,6 +28,9 @@ _FROM_FLAGS = {
     "base_image": "base_image",
     "chip": "chip",
     "installs": "install",
+    "quick": "quick",
+    "libraries": "libraries",
+    "watch": "watch",
     "seed": "seed",
     "case_timeout": "case_timeout",
     "cell_timeout": "cell_timeout",
@@ -110,6 +114,8 @@ def _current_terms(cell: Cell, settings: Settings, from_files: Sequence[str]) ->
 
 
 def _held_to(terms: dict[str, str], result: CellResult) -> CellResult:
+    if result.suite and result.suite.libraries:
+        terms["libraries"] = entries_hash(library_files(result.framework))
     return compare(dataclasses.replace(Request.of(result), terms=terms), result)
 
 

@@ -61,6 +61,8 @@ class Transcript:
                 self._keep_cause(event)
                 keys = {"source": self._keep_code(event.source), "calls": self._keep_code(event.calls)}
                 self._on_case(adapter(CaseResult).validate_python(_storable(vars(event) | keys)))
+            case events.Watched():
+                self.fields["hooks_watched"] = self.fields.get("hooks_watched", 0) + event.hooks
             case events.Progress():
                 self.task.show(event.text)
             case events.Problem():

@@ -8,5 +8,6 @@ _ROOT = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.pa
 DEFAULT_MATRIX = _ROOT / "matrix.yaml"
 DOCKER = _ROOT / "docker"
 HOOK_SUITE = _ROOT / "tests" / "hooks"
+LIBRARY_SUITE = _ROOT / "tests" / "libraries"
 IMPORT_ROOT = _PACKAGE.parent
 CELL_PACKAGE = IMPORT_ROOT / "hookmatrix_cell"

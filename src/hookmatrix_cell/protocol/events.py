@@ -107,6 +107,13 @@ class Progress:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Watched:
+    """A worker's tests were watched, and registered this many hooks."""
+
+    hooks: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class Problem:
     """Something went wrong with the cell, not with one of its cases."""
 
@@ -132,6 +139,7 @@ Event = (
     | Rerun
     | CaseEnded
     | Progress
+    | Watched
     | Problem
     | Done
 )

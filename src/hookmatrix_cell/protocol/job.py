@@ -34,6 +34,8 @@ class Job:
     user_paths: dict[str, str] = field(default_factory=dict)
     """For messages: the path by which the user knows the suite's folder and each expectation file."""
     modes: list[str] = field(default_factory=list)
+    quick: bool = False
+    watch: bool = False
     deselect: list[str] = field(default_factory=list)
     only: list[str] | None = None
     """The labels of the cases to run; see `label`."""

@@ -209,7 +209,7 @@ class Lane:
                 self.case_began = time.monotonic()
             case events.CaseJudged():
                 self._finish(event)
-            case events.Progress():
+            case events.Progress() | events.Watched():
                 self.record.emit(event)
             case events.Problem():
                 self.record.add_problem(event.message, self.output.text())

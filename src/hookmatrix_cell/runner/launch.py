@@ -42,4 +42,8 @@ def pytest_arguments(job: Job, root: Path) -> list[str]:
         arguments += ["-p", "hookmatrix_cell.plugin", *job.stack.options()]
         arguments += [f"--custom-name={name}" for name in job.custom_names]
         arguments += [f"--expectations={root / path}" for path in job.expectations]
+    if job.quick:
+        arguments.append("--quick")
+    if job.watch:
+        arguments += ["-p", "hookmatrix_cell.watch.plugin"]
     return [*arguments, *job.pytest_args]

@@ -52,7 +52,7 @@ class Selection:
         yield
         job = self.job
         dropped = self.found.difference(items)
-        narrowed_by_arguments = _narrowed_by_arguments(config)
+        narrowed_by_arguments = job.quick or _narrowed_by_arguments(config)
         self._deselect(whole_suite=not narrowed_by_arguments and not job.only_files)
         chosen = list(items)
         if job.modes:

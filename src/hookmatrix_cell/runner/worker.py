@@ -23,6 +23,7 @@ def main(job_path: Path, *, direct: bool, extra_args: list[str]) -> int:
     from hookmatrix_cell.runner.recorder import Recorder
     from hookmatrix_cell.runner.selection import Selection
     from hookmatrix_cell.runner.sharing import Sharing
+    from hookmatrix_cell.runner.watching import WatchEvidence
 
     job = Job.read(job_path)
     suite = job_path.parent / job.suite
@@ -41,6 +42,8 @@ def main(job_path: Path, *, direct: bool, extra_args: list[str]) -> int:
             plugins.append(Sharing(channel))
     installed = InstalledCheck(send, job_path.parent)
     plugins += [Preflight(job, suite, installed, send), Selection(job, finished, send), Recorder(send), installed]
+    if job.watch:
+        plugins.append(WatchEvidence(send))
 
     os.chdir(suite)
     sys.argv = ["pytest", *pytest_arguments(job, job_path.parent), *extra_args]

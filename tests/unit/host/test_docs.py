@@ -65,7 +65,9 @@ def test_links_lead_somewhere(page):
 
 def test_the_reference_names_every_command_flag_and_key():
     reference, matrix = ((ROOT / "docs" / name).read_text() for name in ("reference.md", "matrix.md"))
-    assert [field.name for field in dataclasses.fields(Settings) if f"`{flag(field.name)} " not in reference] == []
+    assert [
+        field.name for field in dataclasses.fields(Settings) if not re.search(f"`{flag(field.name)}[ `]", reference)
+    ] == []
     assert [key for key in (*Block.model_fields, *Limits.model_fields) if f"`{key}`" not in matrix] == []
     assert [name for name in build_parser()[1] if f"| `{name}" not in reference] == []
 
