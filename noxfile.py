@@ -1,7 +1,7 @@
 # /// script
 # dependencies = [
 #   "charset-normalizer>=3.4", "docker[ssh]>=7.2", "lxml>=5.3", "nox>=2026.10.20",
-#   "packaging>=24.2", "pip>=24.0", "platformdirs>=4.3", "pydantic>=2.10", "rich>=13.9", "ruamel.yaml>=0.19.1",
+#   "packaging>=26.1", "pip>=24.0", "platformdirs>=4.3", "pydantic>=2.10", "rich>=13.9", "ruamel.yaml>=0.19.1",
 #   "tomli>=2.0; python_version < '3.11'", "tomli-w>=1.2", "uv>=0.9",
 # ]
 # ///

@@ -1,9 +1,9 @@
 """Put packages on top of the running environment without changing it: `overlay.py PREFIX SPECS_JSON`.
 
 PREFIX becomes a virtual environment that sees this one's packages behind its own. SPECS_JSON holds `files`
-(wheels, archives and folders), `times` (of the files in those folders), `requirements` (upgraded if possible),
-`support` (installed only if missing), `framework` (its module) and `pinned` (the packages that the matrix holds to
-a version).
+(wheels, archives and folders, with any extras), `times` (of the files in those folders), `requirements` (upgraded if
+possible), `support` (installed only if missing), `framework` (its module) and `pinned` (the packages that the matrix
+holds to a version).
 """
 
 from __future__ import annotations
@@ -182,6 +182,20 @@ def modules(distribution: importlib.metadata.Distribution) -> dict[str, str]:
     return found
 
 
+def pin_of(entry: dict[str, Any]) -> str:
+    """A requirement for what pip has installed from a file, with the extras that were asked of it."""
+    name, version = entry["metadata"]["name"], entry["metadata"]["version"]
+    offered = set(map(normal, entry["metadata"].get("provides_extra", ())))
+    extras = entry.get("requested_extras", ())
+    for extra in extras:
+        if normal(extra) not in offered:  # pip only warns
+            advice = f"choose among {', '.join(sorted(offered))}" if offered else "it has none, so leave that out"
+            sys.exit(f'error: {name} has no extra "{extra}"; {advice}')
+    if extras:
+        name += f"[{','.join(extras)}]"
+    return f"{name}==={version}"
+
+
 def watch_imports(packages: Path, record: Path) -> None:
     module = "_hookmatrix_imports"
     shutil.copyfile("overlay_imports.py", packages / f"{module}.py")
@@ -222,7 +236,7 @@ def main(prefix: Path, specs: dict[str, Any]) -> None:
     if specs["files"]:
         # pip would keep an installed package of the same version.
         own = pip(prefix, ["--ignore-installed", "--no-deps", *specs["files"]], [], {})
-        pins = [f"{entry['metadata']['name']}==={entry['metadata']['version']}" for entry in own]
+        pins = list(map(pin_of, own))
     named = set(map(name_in, [*pins, *requirements]))
 
     # Only naming the framework moves it. Its other pins were chosen for it, so they are then free too.

@@ -29,12 +29,12 @@ jobs:
       registry-password: ${{ secrets.HOOKMATRIX_REGISTRY_PASSWORD }}
 
   libraries:
-    name: libraries ${{ matrix.releases }}
+    name: ${{ matrix.name }}
     if: ${{ !inputs.cells }}
     strategy:
       fail-fast: false
       matrix:
-        releases: [pinned, newest]
+        name: [pinned-libraries, newest-libraries]
     uses: ./.github/workflows/matrix.yml # zizmor: ignore[self-repository]
     permissions:
       contents: read
@@ -42,9 +42,9 @@ jobs:
     with:
       cells: torch_* paddle_*
       libraries: true
-      newest-libraries: ${{ matrix.releases == 'newest' }}
+      newest-libraries: ${{ matrix.name == 'newest-libraries' }}
       pytest-args: libraries
-      artifact-prefix: libraries-${{ matrix.releases }}
+      artifact-prefix: ${{ matrix.name }}
     secrets:
       registry-password: ${{ secrets.HOOKMATRIX_REGISTRY_PASSWORD }}
 

@@ -103,7 +103,7 @@ class Settings:
     engine: str = _field("auto", "NAME", f"where cells run: {', '.join(ENGINES)} (default: auto)", _engine)
     out: Path = _field(Path("reports"), "DIR", "the folder for results (default: reports)", _path)
     suite: Path | None = _field(None, "DIR", "a pytest folder to run in place of the hook suite", _path)
-    install: tuple[str, ...] = _field((), "SPEC", "a wheel, folder or requirement to put on top", repeat=True)
+    install: tuple[str, ...] = _field((), "SPEC", "a wheel, a folder such as .[test], or requirements", repeat=True)
     quick: bool = _switch("run only the hook cases that catch the most in the least time")
     libraries: bool = _switch("run the cases of real libraries beside the hook suite")
     watch: bool = _switch("watch the hooks in your own suite; a finding fails its test")

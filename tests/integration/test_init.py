@@ -57,14 +57,13 @@ def test_pushes_to_the_repositorys_default_branch_run_it(project):
     assert workflow(project)["on"]["push"] == {"branches": ["develop"]}
 
 
-@pytest.mark.parametrize(("own", "other"), [("matrix.yaml", WORKFLOW), (WORKFLOW, "matrix.yaml")])
-def test_it_never_overwrites(project, own, other):
-    path = project.write(own, "mine")
+def test_it_never_overwrites(project):
+    path = project.write(WORKFLOW, "mine")
 
-    assert f"kept {own}" in project.run("init", "--tool", "acme/hookmatrix@v1")
-    written = (project.folder / other).read_text()
-    assert "exist already" in project.run("init", "--tool", "acme/hookmatrix@v2", code=2)
-    assert (path.read_text(), (project.folder / other).read_text()) == ("mine", written)
+    assert f"kept {WORKFLOW}" in project.run("init", "--tool", "acme/hookmatrix@v1")
+    written = (project.folder / "matrix.yaml").read_text()
+    assert "nothing to add" in project.run("init", "--tool", "acme/hookmatrix@v2")
+    assert (path.read_text(), (project.folder / "matrix.yaml").read_text()) == ("mine", written)
 
 
 @pytest.mark.parametrize("text", ["", "acme/hookmatrix", "hookmatrix@v1", "https://github.com/a/b@v1", "a/b@v1\nx: y"])
@@ -115,7 +114,6 @@ def test_it_writes_only_the_matrix_when_nothing_leads_to_github(project, record)
     installed_from(project, record)
 
     assert "name the repository with --tool OWNER/REPO@REF" in project.run("init")
-    assert "name the repository with --tool OWNER/REPO@REF" in project.run("init", code=2)
     assert [path.name for path in project.folder.iterdir()] == ["matrix.yaml"]
 
 

@@ -40,7 +40,7 @@ def test_a_wheel_runs_a_cell_in_an_empty_folder_and_says_that_no_engine_answers(
 
 def test_a_git_address_installs_too(project, tmp_path):
     clone = tmp_path / "clone"
-    for name in ("docker", "src", "tests/hooks"):
+    for name in ("docker", "src", "tests/hooks", "tests/libraries"):
         shutil.copytree(ROOT / name, clone / name)
     for name in (".gitignore", "README.md", "matrix.yaml", "pyproject.toml"):
         shutil.copy(ROOT / name, clone)

@@ -76,8 +76,8 @@ class GitHub:
     def adopt(self, inputs, **keys):
         """Another repository, with what `hookmatrix init` writes, these inputs, and these keys for CPU cells."""
         folder = self.folder / "repositories" / ADOPTER
-        shutil.copytree(self.tool / "small", folder / "own")
-        inputs = inputs | {"suite": "own"}
+        shutil.copytree(self.tool / "small", folder / "tests")
+        inputs = {name: value for name, value in inputs.items() if name != "suite"}  # `init` finds it
         subprocess.run([*HOOKMATRIX, "init", "--tool", f"{TOOL}@main"], cwd=folder, check=True, capture_output=True)
         lines = "".join(f"      {name}: {json.dumps(value)}\n" for name, value in inputs.items())
         replace(folder / ".github/workflows/hookmatrix.yml", "      cells: ${{ inputs.cells || '' }}\n", lines)
@@ -142,7 +142,7 @@ def tool(tmp_path_factory):
     if not shutil.which("act"):
         pytest.skip('needs act: eval "$(.ci/workflow-tools)"')
     folder = tmp_path_factory.mktemp("tool")
-    for name in (".github", "docker", "examples", "scripts", "src", "tests/hooks"):
+    for name in (".github", "docker", "examples", "scripts", "src", "tests/hooks", "tests/libraries"):
         shutil.copytree(ROOT / name, folder / name, symlinks=True)
     for name in (".gitignore", "README.md", "matrix.yaml", "noxfile.py", "pyproject.toml"):
         shutil.copy(ROOT / name, folder)

@@ -8,14 +8,16 @@ import json
 import os
 import re
 import subprocess
+import textwrap
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from ruamel.yaml import YAML
-
 from hookmatrix.errors import ExitCode, UsageError, suggest
+from hookmatrix.matrix import editing, load_cells
+from hookmatrix.matrix.document import read_document
+from hookmatrix.payload.repository import Repository
 from hookmatrix.settings import Settings
 from hookmatrix.system import resources
 from hookmatrix.system.files import replace_files
@@ -33,7 +35,7 @@ _NO_TOOL = (
 )
 _MATRIX_HEAD = """\
 # Each framework under `frameworks` runs on each device under `devices`. To drop one, delete it there and under `cells`.
-# `hookmatrix list` shows the cells. To run your own pytest folder in them, add `suite: FOLDER`.
+# `hookmatrix list` shows the cells. `suite` names your own pytest folder, and `install` what to put on top.
 # On GitHub, `runner` gives a cell's runner labels. The manual: {docs}
 #
 """
@@ -52,56 +54,81 @@ class Tool:
 def run(options: argparse.Namespace, settings: Settings) -> ExitCode:
     if options.no_workflow and options.tool is not None:
         raise UsageError("--tool is for the workflow; leave out either it or --no-workflow")
-    paths = [MATRIX] if options.no_workflow else [MATRIX, WORKFLOW]
-    wanted = [path for path in paths if not os.path.lexists(path)]
-    if not wanted:
-        verb = "exists" if len(paths) == 1 else "exist"
-        raise UsageError(f"{' and '.join(map(str, paths))} {verb} already; to have one written anew, move it away")
-    if MATRIX not in wanted and (options.frameworks is not None or options.devices is not None):
-        raise UsageError(f"{MATRIX} exists already, so --frameworks and --devices would do nothing; move it away")
     tool = _own_source() if options.tool is None else _parse(options.tool)
-    if tool is None and MATRIX not in wanted:
-        raise UsageError(_NO_TOOL)
+    known = editing.names_in(resources.DEFAULT_MATRIX)
+    frameworks = _chosen("framework", options.frameworks, known["frameworks"])
+    devices = _chosen("device", options.devices, known["devices"])
 
-    texts = {MATRIX: _matrix(options.frameworks, options.devices, tool)}
-    if tool and not options.no_workflow:
-        texts[WORKFLOW] = _workflow(tool)
-    for path, text in texts.items():
-        if path in wanted:
-            replace_files(path.parent, {path.name: text.encode()})
-            print(f"wrote {path}")
-        else:
-            print(f"kept {path}, which exists already")
+    repository = Repository(Path.cwd())
+    if os.path.lexists(MATRIX):
+        _add_to_matrix(repository, frameworks, devices)
+    else:
+        # The repository's tests would show nothing in the cell of a framework that they never import.
+        if repository.suite and not frameworks:
+            frameworks = repository.frameworks
+        _write_matrix(repository, frameworks or known["frameworks"], devices or known["devices"], tool)
+    for cause in repository.passed_over:
+        print(f"passed over {cause}")
 
-    if WORKFLOW in wanted and tool:
-        print(f"The workflow gets hookmatrix from {tool.repository}@{tool.ref}, which must be public on GitHub.")
-        print(f'Next: trim {MATRIX} to the cells you need, commit both files, and require the check "hooks / merge".')
-        return ExitCode.OK
-    if WORKFLOW in wanted:
-        print(f"No workflow was written: {_NO_TOOL}.")
+    if not options.no_workflow:
+        _write_workflow(tool)
     print("Next: `hookmatrix list` shows the cells, and `hookmatrix run` runs them.")
     return ExitCode.OK
 
 
-def _matrix(frameworks: str | None, devices: str | None, tool: Tool | None) -> str:
-    """The built-in matrix without the blocks that were not chosen. It is cut as text, which keeps its comments."""
-    text = resources.DEFAULT_MATRIX.read_text(encoding="utf-8")
-    known = YAML(typ="base").load(text)
-    kept = {
-        "frameworks": _chosen("framework", frameworks, known["frameworks"]),
-        "devices": _chosen("device", devices, known["devices"]),
-    }
-    kept["cells"] = [f"{framework}_{device}" for framework in kept["frameworks"] for device in kept["devices"]]
-    for section, names in kept.items():
-        for name in known[section].keys() - names:
-            text = re.sub(rf"(?m)^  {name}:.*\n(?:    .*\n)*", "", text)
-    text = text.removesuffix("\ncells:\n")
-    return _MATRIX_HEAD.format(docs=tool.docs if tool else "docs/ in hookmatrix's source") + text
+def _write_matrix(repository: Repository, frameworks: list[str], devices: list[str], tool: Tool | None) -> None:
+    keys = _keys_for(repository)
+    head = _MATRIX_HEAD.format(docs=tool.docs if tool else "docs/ in hookmatrix's source")
+    text = editing.built_in_with(frameworks, devices).replace("schema: 1\n", f"schema: 1\n{editing.key_lines(keys)}")
+    replace_files(MATRIX.parent, {MATRIX.name: (head + text).encode()})
+    print(f"wrote {MATRIX}")
+    _print_keys(keys)
+
+
+def _add_to_matrix(repository: Repository, frameworks: list[str], devices: list[str]) -> None:
+    cells = load_cells(Settings(matrix=MATRIX))
+    # A key that stands anywhere in the file, even with no value, is the user's choice.
+    written = {place[-1] for place in read_document(MATRIX).lines}
+    if any(cell.extra_cases or cell.expectations for cell in cells):  # these go with the hook suite
+        written.add("suite")
+    keys = {key: value for key, value in _keys_for(repository).items() if key not in written}
+    blocks = editing.missing_blocks(editing.names_in(MATRIX), frameworks, devices)
+    names = [name for section in blocks.values() for name in section]
+    if not keys and not names:
+        print(f"kept {MATRIX}, to which there is nothing to add")
+        return
+    target = MATRIX.resolve()  # it may be a link
+    mode = target.stat().st_mode
+    replace_files(target.parent, {target.name: editing.with_additions(MATRIX, keys, blocks)})
+    target.chmod(mode)
+    print(f"added to {MATRIX}: {', '.join([*keys, *names])}")
+    _print_keys(keys)
+
+
+def _keys_for(repository: Repository) -> dict[str, object]:
+    keys = {"install": repository.installs, "suite": repository.suite}
+    return {key: value for key, value in keys.items() if value}
+
+
+def _print_keys(keys: dict[str, object]) -> None:
+    print(textwrap.indent(editing.key_lines(keys), "  "), end="")
+
+
+def _write_workflow(tool: Tool | None) -> None:
+    if os.path.lexists(WORKFLOW):
+        print(f"kept {WORKFLOW}, which exists already")
+    elif tool is None:
+        print(f"No workflow was written: {_NO_TOOL}.")
+    else:
+        replace_files(WORKFLOW.parent, {WORKFLOW.name: _workflow(tool).encode()})
+        print(f"wrote {WORKFLOW}")
+        print(f"The workflow gets hookmatrix from {tool.repository}@{tool.ref}, which must be public on GitHub.")
+        print(f'Commit it with {MATRIX}, and require the check "hooks / merge".')
 
 
 def _chosen(noun: str, given: str | None, known: Collection[str]) -> list[str]:
     if given is None:
-        return list(known)
+        return []
     names = re.findall(r"[^\s,]+", given.lower())
     if not names:
         raise UsageError(f"--{noun}s is empty; choose from {', '.join(known)}")

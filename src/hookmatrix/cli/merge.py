@@ -49,14 +49,16 @@ def run(options: argparse.Namespace, settings: Settings) -> ExitCode:
 def _without_stale(results: Results, plan: list[Request], settings: Settings) -> Results:
     """A plan can be as old as its results, so they are also held against the files on this machine."""
     from hookmatrix.matrix import load_cells
+    from hookmatrix.run.options import RunOptions
     from hookmatrix.run.requests import against_files_at_hand
 
     matrix = load_cells(settings)
+    options = RunOptions(settings=settings)
     planned = {request.id: request for request in plan}
     cells = []
     for cell in results.cells:
         if cell.id in planned:
-            cell = against_files_at_hand(cell, planned[cell.id], matrix, settings)
+            cell = against_files_at_hand(cell, planned[cell.id], matrix, options)
         cells.append(cell)
     return dataclasses.replace(results, cells=cells)
 

@@ -124,7 +124,7 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     extent.add_argument("--all", action="store_true", help="also remove those that the matrix still uses")
     extent.add_argument("--keep-images", action="store_true", help="remove only what dead runs left")
 
-    init = command("init", "write a matrix and a GitHub workflow into the current folder")
+    init = command("init", "write a matrix and a GitHub workflow for this repository, or add to its matrix")
     init.add_argument("--tool", metavar="OWNER/REPO@REF", help="where on GitHub the workflow gets hookmatrix")
     init.add_argument("--frameworks", metavar="LIST", help="only these frameworks, such as torch,paddle")
     init.add_argument("--devices", metavar="LIST", help="only these devices, such as cpu,cuda")

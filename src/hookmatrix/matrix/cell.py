@@ -52,6 +52,9 @@ class Cell:
     card_nodes: str | None = None
     visible_variable: str | None = None
     suite: Path | None = None
+    install: tuple[str, ...] = ()
+    matrix_folder: Path | None = None
+    """Where the paths in `install` start."""
     expectations: tuple[Path, ...] = ()
     experimental: bool = False
     chip: str | None = None

@@ -23,9 +23,10 @@ from hookmatrix_cell.frameworks import FRAMEWORKS, full_spec
 from hookmatrix_cell.protocol.stack import DEVICES, check_device_type, mistyped_device
 
 MAX_CELLS = 2048
-# The first three have hashes of their own, and the others cannot change what a case observes.
+# The first four have hashes of their own, and the others cannot change what a case observes.
 _NOT_HASHED = (
     "suite",
+    "install",
     "expectations",
     "extra_cases",
     "case_timeout",
@@ -112,7 +113,8 @@ class Expansion:
 
     def _variants(self, framework: str, device: str) -> Iterator[tuple[Cell, _Merged]]:
         name = f"{framework}_{device}"
-        top = Block.model_construct(**self.matrix.model_dump(include={"suite", "expectations"}, exclude_unset=True))
+        at_the_top = self.matrix.model_dump(include={"suite", "install", "expectations"}, exclude_unset=True)
+        top = Block.model_construct(**at_the_top)
         layers = [((), top), (("defaults",), self.matrix.defaults), self.devices[device], self.frameworks[framework]]
         layers += [self.overrides[name]] if name in self.overrides else []
         shared = _Merged.of(layers)
@@ -147,6 +149,8 @@ class Expansion:
         values["suite"] = self._path(values["suite"]) if values.get("suite") else None
         values["expectations"] = tuple(map(self._path, values.get("expectations", ())))
         values["extra_cases"] = tuple(map(self._path, values.get("extra_cases", ())))
+        if values.get("install"):
+            values["matrix_folder"] = self.document.path.parent.absolute()
         if values.get("mounts"):
             values["mounts"] = tuple(map(self._mount, values["mounts"]))
         extra_modes = values.get("extra_modes", {})

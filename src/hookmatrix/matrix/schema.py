@@ -148,6 +148,7 @@ class Block(_Strict):
     card_nodes: NodePattern | None = Field(None, description="A glob for the nodes of the cards to lease and pass in.")
     visible_variable: Variable | None = Field(None, description="The variable that lists the visible cards.")
     suite: str | None = Field(None, description="A pytest folder to run in place of the hook suite.")
+    install: Many[str] = Field([], description="What to put on top, as with --install, relative to this file.")
     expectations: Many[str] = Field([], description="Expectation files, or folders of them, laid over the suite's.")
     experimental: bool = Field(False, description="Reported, but fails a run only when selected by name.")
     chip: Annotated[str, AfterValidator(str.lower)] | None = Field(None, description="The Ascend chip.")
@@ -184,6 +185,7 @@ class MatrixFile(_Strict):
 
     schema_version: int = Field(alias="schema", ge=SCHEMA, le=SCHEMA)
     suite: str | None = Field(None, description="The same as under defaults.")
+    install: Many[str] = Field([], description="The same as under defaults.")
     expectations: Many[str] = Field([], description="The same as under defaults.")
     defaults: OptionalBlock = Field(default_factory=Block.model_construct)
     devices: Blocks = Field(min_length=1)

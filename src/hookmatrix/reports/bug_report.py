@@ -9,7 +9,7 @@ from typing import Any
 from hookmatrix.reports import wording
 from hookmatrix.reports.wording import fenced
 from hookmatrix.results.causes import Category, Cause, missing_api, recorded_cause
-from hookmatrix.results.model import CaseResult, CellResult, Status
+from hookmatrix.results.model import CaseResult, CellResult, Status, with_extras
 from hookmatrix_cell.protocol.outcomes import Kind, Outcome
 
 _SYMPTOMS = {
@@ -135,7 +135,7 @@ def _versions(cell: CellResult, case: CaseResult, cause: Cause | None) -> str:
         "NumPy": cell.packages.get("numpy"),
         "Platform": cell.platform,
         "Settings": wording.settings(cell),
-        "Installed on top": ", ".join(install.spec for install in cell.installs),
+        "Installed on top": ", ".join(with_extras(install.spec, install.extras) for install in cell.installs),
         "Recorded for": cause and cause.releases,
         "hookmatrix case": f"{case.label} in {cell.id}",
     }

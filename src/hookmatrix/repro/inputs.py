@@ -18,7 +18,7 @@ from hookmatrix.matrix.cell import Cell
 from hookmatrix.matrix.schema import Block
 from hookmatrix.payload.installs import Install
 from hookmatrix.repro.consent import Consent
-from hookmatrix.results.model import CellResult, InstallRecord
+from hookmatrix.results.model import CellResult, InstallRecord, with_extras
 from hookmatrix.results.verdict import is_release
 from hookmatrix.settings import Settings
 from hookmatrix.system import resources
@@ -70,8 +70,9 @@ def as_recorded(cell: Cell, recorded: CellResult, settings: Settings, consent: C
 
 
 def installs(recorded: CellResult, source: Path, settings: Settings, consent: Consent) -> Sequence[str]:
-    """The user's own --install if they gave one, else what the run installed."""
-    return settings.install or [_install(record, source, consent) for record in recorded.installs]
+    """The user's own --install if they gave one, else that run's. What a matrix installs comes from the user's own."""
+    given = [record for record in recorded.installs if not record.from_matrix]
+    return settings.install or [_install(record, source, consent) for record in given]
 
 
 def _install(record: InstallRecord, source: Path, consent: Consent) -> str:
@@ -84,9 +85,10 @@ def _install(record: InstallRecord, source: Path, consent: Consent) -> str:
         path = Path(candidate).resolve()
         # What came along with the results is no more the user's own than they are.
         foreign = not path.is_relative_to(Path.cwd().resolve()) or path.is_relative_to(source.resolve())
+        spec = with_extras(str(path), record.extras)
         with contextlib.suppress(UsageError):
-            if (not foreign or consent.trusted) and Install.parse(str(path)).hash == record.hash:
-                return str(path)
+            if (not foreign or consent.trusted) and Install.parse(spec).hash == record.hash:
+                return spec
     raise UsageError(
         f"that run installed {name!r} (hash {record.hash!r}), which is not here; give it with --install PATH"
     )

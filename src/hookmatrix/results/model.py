@@ -126,9 +126,16 @@ class SuiteRecord:
 
 @dataclass(frozen=True, kw_only=True)
 class InstallRecord:
-    kind: Literal["file", "folder", "requirement"]
+    kind: Literal["file", "folder", "list", "requirement"]
     spec: str
     hash: str | None = None
+    extras: list[str] = field(default_factory=list)
+    """Of a file or a folder. For a list in a pyproject.toml, its dependency groups."""
+    from_matrix: bool = False
+
+
+def with_extras(text: str, extras: Sequence[str]) -> str:
+    return f"{text}[{','.join(extras)}]" if extras else text
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -138,6 +145,8 @@ class Definition:
     hash: str
     matrix: str | None = None
     """The file that --matrix named, as seen from the user's folder."""
+    installs: str | None = None
+    """A hash of what the matrix says to install, whatever --install replaced."""
     version: str | None = None
     python: str | None = None
     chip: str | None = None

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from hookmatrix.matrix.selection import Chosen
-from hookmatrix.results.model import CellResult, Definition
+from hookmatrix.results.model import CellResult, Definition, with_extras
 from hookmatrix.system.files import short_hash
 
 Terms = Mapping[str, str]
@@ -59,6 +59,7 @@ def asked_terms(result: CellResult) -> dict[str, str]:
         "case_timeout": definition.case_timeout and f"{definition.case_timeout:g}",
         "cell_timeout": definition.cell_timeout and f"{definition.cell_timeout:g}",
         "matrix_entry": definition.hash,
+        "matrix_installs": definition.installs,
         "suite": suite and suite.hash,
         "expectations": suite and suite.expectations,
         "extra_cases": suite and suite.extra_cases,
@@ -66,7 +67,7 @@ def asked_terms(result: CellResult) -> dict[str, str]:
         "libraries": result.libraries and ((suite and suite.libraries) or "yes"),
         "watch": result.watch and "yes",
         "harness": result.harness,
-        "installs": " ".join(install.hash or install.spec for install in result.installs),
+        "installs": " ".join(with_extras(install.hash or install.spec, install.extras) for install in result.installs),
         "seed": str(result.seed),
         "pytest_arguments": shlex.join(result.pytest_args),
         "selected_cases": result.only and short_hash(result.only),

@@ -116,7 +116,7 @@ def _wrong_thing_ran(result: CellResult) -> Iterator[str]:
     device_type = (result.definition and result.definition.device_type) or result.device
     if result.computed_on not in (None, device_type) and result.status is Status.PASSED:
         yield f"the framework computed on {result.computed_on}, not on {device_type}"
-    if result.installs and not result.installed:
+    if any(install.kind != "list" for install in result.installs) and not result.installed:
         yield "nothing that --install names was in the interpreter that ran the tests; check its markers and `source`"
     if result.status is Status.PASSED:
         yield from _switches_without_effect(result)

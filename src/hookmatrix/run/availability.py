@@ -22,7 +22,7 @@ def admit(cell: Cell, settings: Settings, connector: Connector) -> tuple[Cell, l
     if engine.containers:
         device_of(cell).check_image(cell)
     # The host engine installs none of the cell's packages, and an install may bring another build.
-    if engine.info.name != "host" and not settings.install:
+    if engine.info.name != "host" and not settings.install and not cell.install:
         cards = device_of(cell).suited(cards, cell, card_host(settings, engine))
     return cell, cards
 

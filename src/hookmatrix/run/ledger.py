@@ -28,7 +28,7 @@ class Ledger:
 
     def __init__(self, options: RunOptions, pending: Sequence[CellResult], matrix: Sequence[Cell]) -> None:
         self.run_id = options.id
-        self.settings = options.settings
+        self.options = options
         self.out = options.settings.out
         self.pending = pending
         self.matrix = matrix
@@ -66,7 +66,7 @@ class Ledger:
             if held is None:
                 continue
             if name not in planned:
-                stale = as_of_now(held, self.matrix, self.settings).stale
+                stale = as_of_now(held, self.matrix, self.options).stale
                 earlier.append(Earlier(id=held.id, status=held.status, started=held.started, stale=stale))
             elif held.run == str(self.run_id):
                 planned[name] = held

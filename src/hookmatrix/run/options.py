@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 
+from hookmatrix.payload.installs import Install
 from hookmatrix.results.model import CellResult
 from hookmatrix.run.identity import RunId
 from hookmatrix.settings import Settings
@@ -23,3 +27,5 @@ class RunOptions:
     """How long to hunt in each cell, in place of running its suite."""
     replays: tuple[Finding, ...] = ()
     """In a hunt, findings to run again in place of a search."""
+    install_of: Callable[[str, Path | None], Install] = field(default_factory=lambda: functools.cache(Install.parse))
+    """Reads each spec once, for all the cells of the run."""

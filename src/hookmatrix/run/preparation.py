@@ -11,14 +11,14 @@ from pathlib import Path
 from hookmatrix.matrix.cell import Cell
 from hookmatrix.matrix.selection import Choice
 from hookmatrix.payload.contents import Payload, harness_hash
-from hookmatrix.payload.installs import Install, Overlay, without_supplied
+from hookmatrix.payload.installs import Install, Overlay, laid_over, without_supplied
 from hookmatrix.payload.suite import Suite
 from hookmatrix.results.model import CellResult, Definition, InstallRecord, Status, SuiteRecord
 from hookmatrix.results.verdict import NO_RESULT
 from hookmatrix.run import hunting
 from hookmatrix.run.arguments import check_arguments, check_switches, only_select_cases
 from hookmatrix.run.options import RunOptions
-from hookmatrix.system.files import portable
+from hookmatrix.system.files import portable, short_hash
 from hookmatrix.system.redaction import redact
 from hookmatrix_cell.protocol.job import Job
 
@@ -80,7 +80,8 @@ def prepare(choice: Choice, options: RunOptions) -> PreparedCell:
     suite = Suite.of(cell)
     check_switches(settings, cell, suite)
     check_arguments(options.pytest_args, cell, suite)
-    installs = [Install.parse(spec) for spec in settings.install]
+    from_matrix = [options.install_of(spec, cell.matrix_folder) for spec in cell.install]
+    installs = laid_over(from_matrix, [options.install_of(spec, None) for spec in settings.install])
     cell = without_supplied(cell, installs)
     overlay = Overlay.of(cell, installs, suite.requirements)
     job = Job(
@@ -120,7 +121,7 @@ def prepare(choice: Choice, options: RunOptions) -> PreparedCell:
         quick=settings.quick,
         libraries=cell.libraries,
         watch=settings.watch,
-        definition=_definition(cell, settings.matrix),
+        definition=_definition(cell, settings.matrix, from_matrix),
         harness=harness_hash(),
         suite=_suite_record(suite),
         installs=list(map(_install_record, overlay.installs)),
@@ -150,10 +151,12 @@ def _files_of_cases(recorded: CellResult, pending: CellResult, suite: Suite) -> 
     return sorted(files) if files <= suite.files.keys() else []
 
 
-def _definition(cell: Cell, matrix: Path | None) -> Definition:
+def _definition(cell: Cell, matrix: Path | None, installs: list[Install]) -> Definition:
+    contents = [(install.hash or _recordable(install.spec), install.extras) for install in installs]
     return Definition(
         hash=cell.entry_hash,
         matrix=_recorded_path(matrix) if matrix else None,
+        installs=short_hash(contents) if contents else None,
         version=cell.version,
         python=cell.python,
         chip=cell.chip,
@@ -192,7 +195,13 @@ def _recorded_path(path: Path) -> str:
 
 def _install_record(install: Install) -> InstallRecord:
     spec = install.spec if install.kind == "requirement" else portable(Path(install.spec))
-    return InstallRecord(kind=install.kind, spec=_recordable(spec), hash=install.hash)
+    return InstallRecord(
+        kind=install.kind,
+        spec=_recordable(spec),
+        hash=install.hash,
+        extras=list(install.extras),
+        from_matrix=install.from_matrix,
+    )
 
 
 def _recordable(text: str) -> str:

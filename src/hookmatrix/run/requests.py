@@ -19,10 +19,9 @@ from hookmatrix.results.request import Request, asked_terms
 from hookmatrix.results.verdict import as_stale, compare
 from hookmatrix.run.options import RunOptions
 from hookmatrix.run.preparation import prepare
-from hookmatrix.settings import Settings
 from hookmatrix.system import resources
 
-_FROM_FILES = ("matrix_entry", "expectations", "extra_cases", "harness", "suite")
+_FROM_FILES = ("matrix_entry", "matrix_installs", "expectations", "extra_cases", "harness", "suite")
 # A command that only reads results need not repeat the run's flags. It holds a result to those that it is given.
 _FROM_FLAGS = {
     "base_image": "base_image",
@@ -62,7 +61,7 @@ def planned_terms(cell: Cell, options: RunOptions) -> dict[str, str]:
     return terms
 
 
-def as_of_now(result: CellResult, matrix: Sequence[Cell], settings: Settings) -> CellResult:
+def as_of_now(result: CellResult, matrix: Sequence[Cell], options: RunOptions) -> CellResult:
     """A stored result, held against the matrix and the settings as they are."""
     # A side result does not answer for its cell, so it can only add failures.
     if not result.framework or result.status is Status.NOT_RUN or result.is_side_result:
@@ -71,14 +70,14 @@ def as_of_now(result: CellResult, matrix: Sequence[Cell], settings: Settings) ->
     if cell is None:
         return as_stale(result, "the matrix no longer has this cell")
     try:
-        terms = _current_terms(cell, settings, _FROM_FILES)
+        terms = _current_terms(cell, options, _FROM_FILES)
     except UsageError as error:
         return as_stale(result, f"its files can no longer be read ({error})")
     return _held_to(terms, result)
 
 
 def against_files_at_hand(
-    result: CellResult, planned: Request, matrix: Sequence[Cell], settings: Settings
+    result: CellResult, planned: Request, matrix: Sequence[Cell], options: RunOptions
 ) -> CellResult:
     """A planned result, held against as much of its sources as the merging machine has."""
     if result.definition is None or result.suite is None or result.stale:
@@ -92,6 +91,7 @@ def against_files_at_hand(
     if cell is None:
         return _held_to(terms, result)
 
+    settings = options.settings
     if planned.suite_was_given and not settings.suite:
         cell = dataclasses.replace(cell, suite=suite)
     from_files: Sequence[str] = ()
@@ -102,14 +102,14 @@ def against_files_at_hand(
     elif settings.suite:
         from_files = ("suite",)
     with contextlib.suppress(UsageError):
-        terms |= _current_terms(cell, settings, from_files)
+        terms |= _current_terms(cell, options, from_files)
     return _held_to(terms, result)
 
 
-def _current_terms(cell: Cell, settings: Settings, from_files: Sequence[str]) -> dict[str, str]:
+def _current_terms(cell: Cell, options: RunOptions, from_files: Sequence[str]) -> dict[str, str]:
     """Those terms, and the terms of the flags that were given. Raise UsageError if a file cannot be read."""
-    terms = asked_terms(prepare(Choice(cell), RunOptions(settings=settings)).pending)
-    given = [term for term, setting in _FROM_FLAGS.items() if getattr(settings, setting)]
+    terms = asked_terms(prepare(Choice(cell), options).pending)
+    given = [term for term, setting in _FROM_FLAGS.items() if getattr(options.settings, setting)]
     return {name: terms[name] for name in (*from_files, *given)}
 
 

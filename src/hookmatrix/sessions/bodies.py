@@ -57,9 +57,10 @@ def merge_folder(session: nox.Session) -> None:
     with _as_hookmatrix(session):
         settings = Settings.read()
         cells = load_cells(settings)
+        options = RunOptions(settings=settings)
         with folder.exclusive(settings.out):
             gathered = gather([settings.out], settings.out, keep_stale=False)
-            results = merge(as_of_now(cell, cells, settings) for cell in gathered.cells)
+            results = merge(as_of_now(cell, cells, options) for cell in gathered.cells)
             folder.write_merged(settings.out, dataclasses.replace(results, from_elsewhere=gathered.from_elsewhere))
         print_results(results, settings.out)
     if results.exit_code:

@@ -1,5 +1,6 @@
 # Require the check "hooks / merge". Inputs, variables and settings: <docs>/github.md
 #
+# Each cell installs and runs what `install` and `suite` in matrix.yaml name.
 # CPU cells run on GitHub's runners. For cells on your own, set the repository variable HOOKMATRIX_HARDWARE to their
 # devices, such as npu or cuda,npu.
 name: hooks
@@ -31,7 +32,7 @@ jobs:
     with:
       tool: <repository>@<ref> # change it together with `uses`
       cells: ${{ inputs.cells || '' }}
-      # To test your own build, upload its wheel in an earlier job, list that job under `needs`, and name the artifact:
+      # To test a wheel in place of the folder, upload it in a job listed under `needs`, and name the artifact:
       # wheel-artifact: wheel
     secrets:
       registry-password: ${{ secrets.HOOKMATRIX_REGISTRY_PASSWORD }}

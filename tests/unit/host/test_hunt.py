@@ -58,7 +58,10 @@ def result(*cases, minutes=1.0, status=Status.PASSED):
 def test_a_hunt_does_not_pass_for_the_suite_in_the_output_folder(minutes, status):
     settings = Settings.read()
 
-    assert as_of_now(result(search("pass"), minutes=minutes), load_cells(settings), settings).status is status
+    assert (
+        as_of_now(result(search("pass"), minutes=minutes), load_cells(settings), RunOptions(settings=settings)).status
+        is status
+    )
 
 
 @pytest.mark.parametrize(("minutes", "code"), [(None, 0), (1.0, 3)])
