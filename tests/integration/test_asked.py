@@ -173,3 +173,22 @@ def test_a_crash_is_recorded_with_its_place_in_the_case(paddle):
     paddle.suite('import os\ndef test_it(fw):\n    fw.expect("first", 1, 1)\n    if fw.with_hooks: os.abort()')
     paddle.run("run", "paddle_cpu", code=1)
     assert paddle.cell()["cases"][0]["observation"] == {"kind": "crashes", "after": "first", "signal": "SIGABRT"}
+
+
+def test_last_times_failure_comes_first_and_is_printed_before_the_run_ends(paddle):
+    paddle.suite("""
+        import os, time
+        def test_slow():
+            while os.path.exists(os.environ["HOLD"]): time.sleep(0.1)
+        def test_wrong(): assert 1 == 2
+    """)
+    paddle.env["HOLD"] = paddle.folder / "hold"
+    paddle.run("run", "paddle_cpu", code=1)
+    hold = paddle.write("hold", "")
+
+    process = paddle.start("run", "paddle_cpu", "--case-timeout=60")
+
+    assert "[paddle_cpu] fail: test_it.py::test_wrong: assert 1 == 2\n" in process.stdout
+    hold.unlink()
+    process.communicate(timeout=60)
+    assert list(paddle.outcomes().items()) == [("test_slow", "pass"), ("test_wrong", "fail")]

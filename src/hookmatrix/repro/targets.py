@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,9 +10,8 @@ from hookmatrix.errors import UsageError, suggest
 from hookmatrix.matrix.cell import normal_name
 from hookmatrix.results.comparison import alike
 from hookmatrix.results.model import CaseResult, CellResult, Status
-from hookmatrix_cell.protocol.outcomes import Outcome, with_one_memory_signal
-
-_VOLATILE = re.compile(r"0x[0-9a-fA-F]+|(?<![\w.])/[^\s'\":]+|\b[0-9a-f]{12,}\b")
+from hookmatrix_cell.protocol.job import gist
+from hookmatrix_cell.protocol.outcomes import Outcome
 
 
 @dataclass(frozen=True)
@@ -91,7 +89,7 @@ def findings(target: Target, now: CellResult) -> list[tuple[str, Finding]]:
 def _cell_finding(then: CellResult, now: CellResult) -> Finding:
     if now.status is Status.PASSED:
         return Finding.GONE
-    if now.status is Status.ERROR and _gist(now.reason) == _gist(then.reason):
+    if now.status is Status.ERROR and gist(now.reason) == gist(then.reason):
         return Finding.SAME
     return Finding.OTHER
 
@@ -108,10 +106,5 @@ def _finding(then: CaseResult, now: CaseResult | None) -> Finding:
     if then.observation and then.observation.get("kind") == "silent":
         same = alike(then.observed, now.observed)
     else:
-        same = _gist(then.reason) == _gist(now.reason)
+        same = gist(then.reason) == gist(now.reason)
     return Finding.SAME if same and (then.outcome, then.kind) == (now.outcome, now.kind) else Finding.OTHER
-
-
-def _gist(reason: str | None) -> str:
-    """A reason's first line, without the addresses, paths and signals that change from run to run."""
-    return with_one_memory_signal(_VOLATILE.sub("", (reason or "").partition("\n")[0]))

@@ -18,6 +18,7 @@ from hookmatrix.results.layout import RESULTS
 from hookmatrix.results.model import SIDE_MARK, CellResult, Status
 from hookmatrix.results.replacing import may_replace
 from hookmatrix.system.files import short_hash
+from hookmatrix_cell.protocol.job import gist
 
 _FOLDER_NAME = re.compile(r"\w[\w.+~-]*")
 
@@ -29,6 +30,14 @@ def name_for(out: Path, pending: CellResult) -> str:
         if held and not held.is_hunt and held.status is not Status.NOT_RUN:
             return _side_name(pending)
     return pending.id
+
+
+def last_failures(out: Path, cell_id: str) -> dict[str, str]:
+    """The `gist` of each failure that the folder holds of a cell's suites, by the case's label."""
+    name = glob.escape(cell_id)
+    held = [*stored.own_results(out, f"{name}{SIDE_MARK}run-*").values(), *stored.own_results(out, name).values()]
+    held.sort(key=lambda result: result.started or "")
+    return {case.label: gist(case.reason) for result in held for case in result.unexpected}
 
 
 def write(out: Path, result: CellResult, log: str, vendor_logs: Mapping[str, bytes]) -> None:

@@ -15,7 +15,7 @@ from hookmatrix.payload.installs import Install, Overlay, laid_over, without_sup
 from hookmatrix.payload.suite import Suite
 from hookmatrix.results.model import CellResult, Definition, InstallRecord, Status, SuiteRecord
 from hookmatrix.results.verdict import NO_RESULT
-from hookmatrix.run import hunting
+from hookmatrix.run import hunting, places
 from hookmatrix.run.arguments import check_arguments, check_switches, only_select_cases
 from hookmatrix.run.options import RunOptions
 from hookmatrix.system.files import portable, short_hash
@@ -63,6 +63,17 @@ class PreparedCell:
         overlay = dataclasses.replace(self.overlay, installs=installs, support=list(map(redact, self.overlay.support)))
         job = dataclasses.replace(self.job, pytest_args=list(map(redact, self.job.pytest_args)))
         return dataclasses.replace(self, cell=cell, overlay=overlay, job=job)
+
+    def with_failures_first(self, out: Path) -> PreparedCell:
+        """A hunt has no cases from last time, and `repro` and --shuffle ask for an order of their own."""
+        is_shuffled = any(argument.startswith("--shuffle") for argument in self.job.pytest_args)
+        if self.pending.is_hunt or self.job.only is not None or is_shuffled:
+            return self
+        failures = places.last_failures(out, self.cell.id)
+        order_matters = not self.suite.builtin
+        return dataclasses.replace(
+            self, job=dataclasses.replace(self.job, failed_before=failures, order_matters=order_matters)
+        )
 
     def read_again(self) -> PreparedCell:
         """With the suite as it is now. A build can take long enough for the user to edit it."""

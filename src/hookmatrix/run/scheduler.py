@@ -59,7 +59,7 @@ def run_cells(
     connector = Connector(settings, say)
 
     with cancellation.on_signals(), progress() as board:
-        ours = [each for each in prepared if only in (None, each.cell.id)]
+        ours = [each.with_failures_first(settings.out) for each in prepared if only in (None, each.cell.id)]
         runs = [CellRun(each, settings, Task(each.cell.id, board, cancellation)) for each in ours]
         with contextlib.suppress(InterruptError):
             cancellation.wait_for(lambda: _admit(runs, connector), grace=0)

@@ -8,12 +8,15 @@ import signal
 from typing import Any
 
 from hookmatrix.engines.base import Exit
+from hookmatrix.reports import wording
 from hookmatrix.reports.masking import with_masked_output
 from hookmatrix.results.codec import adapter
 from hookmatrix.results.model import CaseResult, CauseRecord, Status, status_of
 from hookmatrix.system.redaction import redact_output
 from hookmatrix.system.task import Task
 from hookmatrix_cell.protocol import events
+
+_MOST_ANNOUNCED = 20
 
 
 class Transcript:
@@ -28,6 +31,7 @@ class Transcript:
         self._status: int | None = None
         self._other_lines: collections.deque[str] = collections.deque(maxlen=10)
         self._failures = 0
+        self._announced: set[str] = set()
 
     def on_error_line(self, line: str) -> None:
         """Take a line of the cell's standard error, which is an event or else comes from the cell's start-up."""
@@ -61,6 +65,10 @@ class Transcript:
                 self._keep_cause(event)
                 keys = {"source": self._keep_code(event.source), "calls": self._keep_code(event.calls)}
                 self._on_case(adapter(CaseResult).validate_python(_storable(vars(event) | keys)))
+            case events.Withdrawn() if event.failure:
+                self._announce(
+                    f"fails when it runs first, and will run again in its place: {event.label}", event.failure
+                )
             case events.Watched():
                 self.fields["hooks_watched"] = self.fields.get("hooks_watched", 0) + event.hooks
             case events.Progress():
@@ -88,8 +96,23 @@ class Transcript:
     def _on_case(self, case: CaseResult) -> None:
         self.cases.append(with_masked_output(case))
         self._failures += case.outcome.unexpected
+        if case.outcome.unexpected and case.failed_control:
+            self._announce(f"{wording.what_fails(case)} fails without any hook", None)
+        elif case.outcome.unexpected:
+            self._announce(f"{case.outcome.value}: {case.label}", case.reason)
         failures = f", {self._failures} unexpected" if self._failures else ""
         self.task.show(f"{len(self.cases)}/{len(self.fields.get('collected', ()))}{failures}: {case.label}")
+
+    def _announce(self, title: str, reason: str | None) -> None:
+        """Print a failure as it comes, on one line. The run's end has the details."""
+        if title in self._announced:
+            return
+        self._announced.add(title)
+        if len(self._announced) <= _MOST_ANNOUNCED:
+            first_line = redact_output(reason or "").partition("\n")[0]
+            self.task.announce(wording.value(f"{title}: {first_line}" if first_line else title, 300))
+        elif len(self._announced) == _MOST_ANNOUNCED + 1:
+            self.task.announce("further failures are only counted, until the cell ends")
 
     def cases_in_order(self) -> list[CaseResult]:
         """As they were collected, whichever worker ended first. What was never collected comes before them."""

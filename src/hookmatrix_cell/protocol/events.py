@@ -100,6 +100,15 @@ class CaseEnded(CaseStarted, CaseJudged):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Withdrawn:
+    """A case ran out of its usual place, and that run does not count."""
+
+    label: str
+    failure: str | None
+    """The reason, if it failed."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Progress:
     """How far a long case has come."""
 
@@ -138,6 +147,7 @@ Event = (
     | IfCrashed
     | Rerun
     | CaseEnded
+    | Withdrawn
     | Progress
     | Watched
     | Problem

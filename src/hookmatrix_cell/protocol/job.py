@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from hookmatrix_cell.protocol.outcomes import with_one_memory_signal
 from hookmatrix_cell.protocol.stack import Stack
 
 WORKERS = "_HOOKMATRIX_WORKERS"
@@ -17,8 +19,12 @@ SECOND_RUNS = "_HOOKMATRIX_SECOND_RUNS"
 """A variable in each worker: the labels of the cases that killed or hung an earlier one, as JSON."""
 RUN_ONCE = "_HOOKMATRIX_RUN_ONCE"
 """A variable for the project's own tests, which fail cases on purpose. If it is set, the plugin runs none again."""
+USUAL_ORDER = "_HOOKMATRIX_USUAL_ORDER"
+"""A variable in each worker. Unless it is empty, what failed last time does not go first."""
 ONLY_FILES = "_HOOKMATRIX_ONLY_FILES"
 """A variable in a worker or its child that needs only some of the suite's files: their paths, as JSON."""
+
+_VOLATILE = re.compile(r"0x[0-9a-fA-F]+|(?<![\w.])/[^\s'\":]+|\b[0-9a-f]{12,}\b")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +47,10 @@ class Job:
     """The labels of the cases to run; see `label`."""
     only_files: list[str] = field(default_factory=list)
     """The files of those cases, if an earlier run has collected and checked this very suite."""
+    failed_before: dict[str, str] = field(default_factory=dict)
+    """The cases to run first, by label, each with the `gist` of the reason for its last failure."""
+    order_matters: bool = False
+    """Whether a case's outcome may depend on those before it. In the hook suite it does not."""
     shard: list[int] | None = None
     seed: int = 0
     card_count: int = 0
@@ -72,3 +82,8 @@ class Job:
 def label(case_id: str, mode: str | None) -> str:
     """One case in one mode, as reports and `repro --case` write it."""
     return f"{case_id}@{mode}" if mode else case_id
+
+
+def gist(reason: str | None) -> str:
+    """A reason's first line, without the addresses, paths and signals that change from run to run."""
+    return with_one_memory_signal(_VOLATILE.sub("", (reason or "").partition("\n")[0]))

@@ -15,7 +15,7 @@ from hookmatrix_cell.isolation.process import Interpreter, Process, name_of_deat
 from hookmatrix_cell.protocol import events, machine
 from hookmatrix_cell.protocol.excerpt import Excerpt
 from hookmatrix_cell.protocol.expectations import WITHOUT_HOOKS
-from hookmatrix_cell.protocol.job import DEADLY_CONTROLS, SECOND_RUNS, Job
+from hookmatrix_cell.protocol.job import DEADLY_CONTROLS, SECOND_RUNS, USUAL_ORDER, Job
 from hookmatrix_cell.protocol.outcomes import Kind, Outcome
 from hookmatrix_cell.runner.launch import WORKER, worker_environment
 from hookmatrix_cell.runner.record import Record
@@ -60,6 +60,8 @@ class Lane:
         """The cases that the present worker has been given."""
         self.first_runs: dict[str, events.CaseEnded] = {}
         """By label, the hook cases that took a worker down, and that the next is to run once more."""
+        self.withdrawn: dict[str, events.Withdrawn] = {}
+        """By label, the cases that went first and are to run again in their usual place."""
 
     def run(self) -> None:
         try:
@@ -75,9 +77,10 @@ class Lane:
         return bool(self.to_give or self.record.batches_left)
 
     def _run_worker(self) -> bool:
-        """Follow one worker to its end. Return True if a case took it down, so that another should go on."""
+        """Follow one worker to its end. Return True if another should go on, as after a case took it down."""
         variables = worker_environment(self.job) | {DEADLY_CONTROLS: " ".join(self.record.deadly_controls)}
         variables[SECOND_RUNS] = json.dumps(list(self.first_runs))
+        variables[USUAL_ORDER] = "yes" if self.withdrawn else ""
         worker = Process(Interpreter(arguments=[WORKER, str(self.job_path)], variables=variables), self._on_output)
         try:
             worker.send(self.record.finished())
@@ -95,6 +98,7 @@ class Lane:
         # Importing and collecting have only the cell's limit.
         step_deadline = math.inf
         reported = None
+        withdrawn_before = len(self.withdrawn)
         while worker.status is None:
             received = [events.loads(message) for message in worker.receive()]
             # The worker sends nothing after an event that it waits for.
@@ -121,6 +125,8 @@ class Lane:
         if_crashed = events.loads(worker.note() or events.dumps(_CRASHED))
         assert isinstance(if_crashed, events.CaseJudged)
         worker.close()  # this passes its last output on
+        if len(self.withdrawn) > withdrawn_before and self.case is None:
+            return not self.record.problems
         out_of_memory = machine.out_of_memory_kills() > kills_before
         return self._after_exit(worker.status, reported, if_crashed, out_of_memory=out_of_memory)
 
@@ -209,6 +215,10 @@ class Lane:
                 self.case_began = time.monotonic()
             case events.CaseJudged():
                 self._finish(event)
+            case events.Withdrawn():
+                self.case = None
+                self.withdrawn[event.label] = event
+                self.record.emit(event)
             case events.Progress() | events.Watched():
                 self.record.emit(event)
             case events.Problem():
@@ -216,7 +226,7 @@ class Lane:
             case events.Environment() | events.Ready() if first_worker:
                 self.record.emit(event)
             case events.Collected() if first_worker:
-                self.record.set_collected(event)
+                self.record.set_collected(event, first=self.job.failed_before)
                 if self.on_collected and not self.record.problems:
                     self.on_collected()
 
@@ -227,6 +237,9 @@ class Lane:
         if judged.outcome.unexpected:
             fields["output"] = self.output.text()
             self.output = Excerpt(_CASE_HEAD, _CASE_TAIL)
+        withdrawn = self.withdrawn.get(self.case.label)
+        if withdrawn and withdrawn.failure:
+            fields["retries"] += 1
         self.case = None
         case = events.CaseEnded(**fields)
         if case.label in self.first_runs:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import threading
+from collections.abc import Collection
 from typing import TypeVar
 
 from hookmatrix_cell.protocol import events
@@ -48,12 +49,13 @@ class Record:
         with self._lock:
             return any(outcome.unexpected for outcome in self._outcomes.values())
 
-    def set_collected(self, collected: events.Collected) -> None:
+    def set_collected(self, collected: events.Collected, first: Collection[str]) -> None:
         self.collected = collected
         batched = {case for batch in collected.batches for case in batch}
-        # The batches take longest, so they go first.
-        self._batches.extend(collected.batches)
-        self._batches.extend([case] for case in collected.labels if case not in batched)
+        # The batches take longest, so they go before the other cases.
+        batches = [sorted(batch, key=lambda case: case not in first) for batch in collected.batches]
+        batches += [[case] for case in collected.labels if case not in batched]
+        self._batches.extend(sorted(batches, key=lambda batch: batch[0] not in first))
         self.emit(collected)
 
     @property

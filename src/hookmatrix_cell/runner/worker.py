@@ -15,10 +15,11 @@ def main(job_path: Path, *, direct: bool, extra_args: list[str]) -> int:
 
     from hookmatrix_cell.protocol import events
     from hookmatrix_cell.protocol.expectations import USER_PATHS
-    from hookmatrix_cell.protocol.job import WORKERS, Job
+    from hookmatrix_cell.protocol.job import USUAL_ORDER, WORKERS, Job
     from hookmatrix_cell.runner.channel import Channel, Send, print_problems
     from hookmatrix_cell.runner.installed import InstalledCheck
     from hookmatrix_cell.runner.launch import pytest_arguments
+    from hookmatrix_cell.runner.ordering import FailedFirst
     from hookmatrix_cell.runner.preflight import Preflight
     from hookmatrix_cell.runner.recorder import Recorder
     from hookmatrix_cell.runner.selection import Selection
@@ -40,6 +41,10 @@ def main(job_path: Path, *, direct: bool, extra_args: list[str]) -> int:
         job = dataclasses.replace(job, workers=int(os.environ[WORKERS]))  # the supervisor may have lowered it
         if job.shares_cases:
             plugins.append(Sharing(channel))
+        elif job.failed_before and not os.environ[USUAL_ORDER]:
+            failed_first = FailedFirst(job, send)
+            plugins.append(failed_first)
+            send = failed_first.send
     installed = InstalledCheck(send, job_path.parent)
     plugins += [Preflight(job, suite, installed, send), Selection(job, finished, send), Recorder(send), installed]
     if job.watch:

@@ -89,7 +89,7 @@ def test_a_cell_reports_the_script_the_traceback_and_the_users_own_line(suite, t
 
     command = [sys.executable, "-m", "hookmatrix_cell.runner", root / "job.json"]
     done = subprocess.run(command, cwd=root / "lib", capture_output=True, text=True, timeout=120)
-    transcript = Transcript(SimpleNamespace(enter=str, log=str, show=str))
+    transcript = Transcript(SimpleNamespace(enter=str, log=str, show=str, announce=str))
     for line in done.stderr.splitlines():
         transcript.on_error_line(line)
 

@@ -444,3 +444,54 @@ def test_a_hook_case_that_hangs_once_is_a_timeout_that_did_not_repeat(supervise)
     ran = supervise(source, {"conftest.py": conftest}, stack=stack, hook_plugin=True, case_timeout=10)
 
     assert [(case["outcome"], case["repeated"]) for case in ran.cases.values()] == [("timeout", False)]
+
+
+IN_ORDER = """
+    STATE = []
+    def test_a(): print("ran a"); STATE.append("a")
+    def test_b(): print("ran b"); assert {b}, "wrong"
+    def test_c(): print("ran c"); assert {c}, "wrong"
+    def test_d(): print("ran d")
+"""
+FAILED_BEFORE = dict.fromkeys(["test_it.py::test_c", "test_it.py::test_b"], "AssertionError: wrong")
+
+
+def order_of(ran):
+    return "".join(re.findall(r"ran (\w)$", ran.log, re.MULTILINE))
+
+
+@pytest.mark.parametrize(
+    ("job", "order"),
+    [
+        ({}, "bcad"),
+        ({"order_matters": True}, "bcad"),
+        ({"order_matters": True, "pytest_args": ["-x"]}, "b"),
+        ({"shard": [1, 2]}, "ca"),
+        ({"workers": 2, "cases_per_worker": 9}, "bcad"),
+    ],
+)
+def test_what_failed_last_time_goes_first_and_is_listed_in_its_place(supervise, job, order):
+    ran = supervise(IN_ORDER.format(b=False, c=False), failed_before=FAILED_BEFORE, **job)
+
+    assert (order_of(ran), ran.status) == (order, 1)
+    labels = ran.of("Collected")[0]["labels"]
+    assert labels == sorted(labels)
+
+
+@pytest.mark.parametrize(
+    ("b", "c", "order", "status", "retries"),
+    [
+        pytest.param("True", "True", "bcabcd", 0, 0, id="mended"),
+        pytest.param("True", "False", "bcabd", 1, 0, id="one mended"),
+        pytest.param("not STATE", "True", "bcabcd", 1, 0, id="spoilt by another"),
+        pytest.param("STATE[0]", "True", "bcabcd", 0, 1, id="needs another"),
+        pytest.param("True", "os.abort()", "bcabd", 1, 0, id="then a crash"),
+    ],
+)
+def test_going_first_decides_no_outcome_of_a_users_test(supervise, b, c, order, status, retries):
+    source = IN_ORDER.format(b=b, c=c).replace('c")', 'c", flush=True)')
+
+    ran = supervise(source, failed_before=FAILED_BEFORE, order_matters=True)
+
+    assert (order_of(ran), ran.status, ran.problem, len(ran.cases)) == (order, status, "", 4)
+    assert ran.cases["test_b"]["retries"] == retries

@@ -167,3 +167,15 @@ def test_a_suites_own_device_option_may_not_name_another_device(tmp_path, monkey
     monkeypatch.chdir(tmp_path)
     Project(tmp_path).write("suite/test_it.py", "")
     assert main(["run", "paddle_npu", "--suite=suite", f"--device-root={tmp_path}", "--", f"--device={value}"]) == code
+
+
+def test_failures_are_printed_as_they_come_but_a_failed_control_once_and_not_without_end():
+    transcript = Transcript(mock.Mock())
+    for number in range(50):
+        control = "saving" if number < 5 else None
+        ended = events.CaseEnded(id=f"c{number}", nodeid="", outcome="fail", reason="a\nb", failed_control=control)
+        transcript.on_error_line(events.PREFIX + events.dumps(ended))
+
+    lines = [call.args[0] for call in transcript.task.announce.call_args_list]
+    assert lines[:2] == ["saving fails without any hook", "fail: c5: a"]
+    assert lines[20:] == ["further failures are only counted, until the cell ends"]
