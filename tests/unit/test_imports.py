@@ -35,6 +35,7 @@ CELL = [
     {"harness", "hooks"},
     {"verdicts"},
     {"frameworks"},
+    {"watch"},
     {"programs", "isolation", "features", "inputs"},
     {"protocol"},
 ]

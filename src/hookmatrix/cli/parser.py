@@ -21,14 +21,22 @@ _EPILOG = """\
 Each setting is also HOOKMATRIX_<NAME> in the environment.
 Exit codes: 0 all as expected, 1 an unexpected outcome, 2 bad usage or input, 3 a cell could not run, 130 interrupted.
 """
+_WATCH_EPILOG = """\
+The report goes to standard error.
+Exit codes: 0 no finding, 1 a finding, 2 bad usage, 3 the program failed, registered no hook or could not be watched.
+"""
 
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
     arguments = list(arguments)
+    if arguments[:1] == ["watch"]:
+        return _parse_watch(arguments)
     cut = arguments.index("--") if "--" in arguments else len(arguments)
     parser, commands = build_parser()
     options, rest = parser.parse_known_args(arguments[:cut])
     command = commands[options.command]
+    if options.command == "watch":
+        command.error("this command takes no settings; put `watch` first")
     if unknown := [word for word in rest if word.startswith("-") or "cells" not in options]:
         flags = [name for action in command._actions for name in action.option_strings if name.startswith("--")]
         hint = suggest(unknown[0].partition("=")[0], flags)
@@ -39,6 +47,21 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     options.pytest_args = arguments[cut + 1 :]
     if options.pytest_args and options.command not in _TAKE_PYTEST_ARGS:
         command.error("this command runs no tests, so nothing can follow --")
+    return options
+
+
+def _parse_watch(arguments: list[str]) -> argparse.Namespace:
+    """All that follows the script or the module is the program's, whatever it looks like."""
+    cut = 1
+    while cut < len(arguments) and arguments[cut].startswith("-") and not arguments[cut].startswith("-m"):
+        if arguments[cut] == "--":
+            del arguments[cut]
+            break
+        cut += 2 if arguments[cut] in ("--python", "--json") else 1
+    command = build_parser()[1]["watch"]
+    options = command.parse_args(arguments[1:cut], argparse.Namespace(command="watch", program=arguments[cut:]))
+    if options.program in ([], ["-m"]):
+        command.error("give a script, or -m and a module")
     return options
 
 
@@ -132,6 +155,13 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
 
     for added in subparsers.choices.values():
         _add_settings(added, hidden=False)
+
+    # It runs no cell, so it takes no settings.
+    watch = command("watch", "run your program unchanged, and report what happened to its hooks")
+    watch.usage = "%(prog)s [--python FILE] [--json FILE] (SCRIPT | -m MODULE) [ARGS...]"
+    watch.epilog = _WATCH_EPILOG
+    watch.add_argument("--python", dest="interpreter", default="python", metavar="FILE", help="(default: python)")
+    watch.add_argument("--json", type=Path, metavar="FILE", help="also write the report to this file")
     return parser, dict(subparsers.choices)
 
 

@@ -1,0 +1,61 @@
+"""One hook that was registered."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from types import CodeType
+from typing import Any
+
+from hookmatrix_cell.protocol.hook_kinds import Event, Hook
+from hookmatrix_cell.protocol.watch_log import Place, Row
+
+now = itertools.count(1).__next__
+"""A clock that only orders events."""
+
+
+@dataclass(kw_only=True, eq=False)
+class Scope:
+    """One call of a function, or one use of a context manager, during which hooks were registered."""
+
+    name: str
+    error_at: Place | None = None
+
+
+@dataclass(kw_only=True, eq=False)
+class Registration:
+    kind: Hook
+    key: Hashable
+    row: Row
+    code: CodeType | None
+    """What starts when the hook is called. A built-in function has none."""
+    module: weakref.ref[Any] | None
+    target: str
+    owner: Hashable
+    found_by: Hashable
+    is_on: Callable[[Any], bool]
+    is_counted: bool
+    detail: Any
+    process: str
+    scopes: list[Scope] = field(default_factory=list)
+    registrar: Scope | None = None
+    """The call of the function that holds the registering line."""
+    created: int = field(default_factory=now)
+    last_run: int = 0
+    calls: int = 0
+    is_named: bool = False
+    is_gone: bool = False
+
+    @property
+    def is_forward(self) -> bool:
+        return self.kind.event is Event.FORWARD
+
+    def is_live(self) -> bool:
+        if self.is_gone:
+            return False
+        if self.module is None:
+            return self.is_on(None)
+        module = self.module()
+        return module is not None and self.is_on(module)
