@@ -1,4 +1,4 @@
-"""A hook on a view never fires if the view is then changed in place, though one on any other tensor does."""
+"""A hook on a view never fires if the view is then changed in place. fully_shard loses its own hook in this way."""
 
 import sys
 

@@ -5,6 +5,8 @@ import sys
 sys.excepthook = lambda *error: sys.__excepthook__(*error) or sys.exit(2)  # an error means "could not tell"
 import torch
 
+torch._dynamo.config.skip_nnmodule_hook_guards = False  # documented to notice any change to the hooks
+
 
 def doubled(module, args, output):
     return output * 2
