@@ -100,14 +100,12 @@ class Checking(State):
         self._spies.append((calls, describer))
         return hook, calls
 
-    def dtype_of(self, tensor: Tensor) -> str:
-        """The name of a tensor's dtype, such as "bfloat16"."""
-        return str(tensor.dtype).rpartition(".")[2].lower()
-
     def _add(self, label: str, observed: Any, expected: Any, *, right: bool, summary: str | None = None) -> None:
         self.trial.add(Check(label=label, expected=expected, observed=observed, right=right, summary=summary))
         if not right and self.scene is None:
-            case = sys._getframe(2)
+            case = sys._getframe()
+            while case.f_back and case.f_globals["__name__"].startswith(f"{__package__}."):
+                case = case.f_back
             self.scene = TracebackType(None, case, case.f_lasti, case.f_lineno)
 
     def _result_unless_raised(

@@ -8,11 +8,15 @@ from typing import Any
 
 import numpy as np
 
+_SMALLEST_MASK = 1e3
+
 
 @dataclass(frozen=True, kw_only=True)
 class Tolerance:
     relative: float
     absolute: float
+    allows_cancellation: bool = False
+    """Whether a small value may be as far off as a typical one of its array: it may be a sum of such values."""
 
 
 def describe_mismatch(observed: Mapping[str, Any], expected: Mapping[str, Any], tolerance: Tolerance) -> str | None:
@@ -27,6 +31,8 @@ def describe_mismatch(observed: Mapping[str, Any], expected: Mapping[str, Any], 
     largest = (-1.0, "")
     for name, wanted in expected.items():
         seen = observed[name]
+        if seen.dtype.kind == "U" and wanted.dtype.kind != "U":
+            return f"{name} is {seen}, not {wanted.dtype} of shape {wanted.shape}"
         if (seen.shape, seen.dtype.kind) != (wanted.shape, wanted.dtype.kind) or _other_precision(seen, wanted):
             return f"{name} is {seen.dtype} of shape {seen.shape}, not {wanted.dtype} of shape {wanted.shape}"
         gaps = _gaps(seen, wanted, tolerance)
@@ -51,12 +57,22 @@ def _gaps(seen: Any, wanted: Any, tolerance: Tolerance) -> Any:
         return np.asarray(seen != wanted, dtype=float)
     agree = seen == wanted
     if wanted.dtype.kind == "f":
-        agree = np.isclose(seen, wanted, rtol=tolerance.relative, atol=tolerance.absolute, equal_nan=True)
+        absolute = tolerance.absolute
+        if tolerance.allows_cancellation:
+            absolute = max(absolute, tolerance.relative * _typical_size(wanted))
+        agree = np.isclose(seen, wanted, rtol=tolerance.relative, atol=absolute, equal_nan=True)
     with np.errstate(invalid="ignore"):
         sizes = np.abs(seen.astype(float) - wanted.astype(float))
     # A NaN on one side, or whole numbers too large for a float to tell apart.
     sizes = np.where(sizes > 0, sizes, np.inf)
     return np.where(agree, 0.0, sizes)
+
+
+def _typical_size(array: Any) -> float:
+    sizes = np.abs(array.astype(float))
+    # Zeros pad a value, and huge numbers mask it.
+    sizes = sizes[(sizes > 0) & (sizes < _SMALLEST_MASK)]
+    return float(np.sqrt(np.mean(sizes**2))) if sizes.size else 0.0
 
 
 def _short(value: Any) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -92,6 +92,10 @@ class Running(State):
         """The model in the case's mode, for a case that runs it by the framework's own API inside the block."""
         return self._program(net, [self._constant(x) for x in example])
 
+    def forget_program(self, net: Module) -> None:
+        """Have the next run compile or save the model anew."""
+        self._programs = [(module, call) for module, call in self._programs if module is not net]
+
     def _constant(self, value: Any) -> Any:
         return self.tensor(value) if isinstance(value, np.ndarray) else value
 
@@ -99,14 +103,19 @@ class Running(State):
         return self.variable(value) if isinstance(value, np.ndarray) else value
 
     @contextlib.contextmanager
-    def _program(self, net: Module, example: Sequence[Tensor]) -> Iterator[Function]:
+    def _program(
+        self, net: Module, example: Sequence[Tensor], keywords: Mapping[str, Any] | None = None
+    ) -> Iterator[Function]:
         if self.mode == EAGER:
             yield net
             return
         call = next((call for module, call in self._programs if module is net), None)
         if call is None:
             folder = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="hookmatrix-")))
-            call = self.adapter.compile(net, self.mode, example, folder)
+            if keywords and self.runs_saved_model:
+                call = self.adapter.save_with_keywords(net, self.mode, example, keywords, folder)
+            else:
+                call = self.adapter.compile(net, self.mode, example, folder)
             self._programs.append((net, call))
         runs_before = self.adapter.compiled_runs
         self.adapter.runs_without_backend = 0

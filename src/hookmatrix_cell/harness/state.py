@@ -80,6 +80,10 @@ class State:
         self._check_devices(tensor)
         return np.array(self.adapter.numpy(tensor))
 
+    def dtype_of(self, tensor: Tensor) -> str:
+        """The name of a tensor's dtype, such as "bfloat16"."""
+        return str(tensor.dtype).rpartition(".")[2].lower()
+
     def _lean_on(self, feature: str) -> None:
         """Have the control of that name decide, after the case, whether the case says anything about hooks."""
         if feature not in self.trial.features:

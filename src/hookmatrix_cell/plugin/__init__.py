@@ -17,6 +17,7 @@ from hookmatrix_cell.frameworks.base.adapter import Adapter
 from hookmatrix_cell.frameworks.base.lookup import MissingApi
 from hookmatrix_cell.plugin import children, collection, execution, hookspecs, options, quick
 from hookmatrix_cell.plugin.case_runner import CaseRunner, Decision
+from hookmatrix_cell.plugin.hook_tables import HookTables
 from hookmatrix_cell.plugin.ranks import Ranks
 from hookmatrix_cell.protocol.expectations import ExpectationError, ExpectationFile
 from hookmatrix_cell.protocol.job import ONLY_FILES
@@ -58,6 +59,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     for marker in _MARKERS:
         config.addinivalue_line("markers", marker)
+    config.pluginmanager.register(HookTables())
     options.check_options(config)
     paths = [Path(config.invocation_params.dir, path) for path in config.option.hookmatrix_expectations]
     try:

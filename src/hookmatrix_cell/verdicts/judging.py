@@ -21,6 +21,7 @@ def judge(trial: Trial, entry: Entry | None, mode: str) -> Verdict:
         expected={check.label: check.expected for check in trial.checks},
         observed={check.label: check.observed for check in trial.checks} | _ending(trial),
         calls=trial.calls or None,
+        hooks=trial.hooks or None,
     )
 
     def verdict(outcome: Outcome, reason: str | None, **fields: Any) -> Verdict:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from hookmatrix_cell.protocol.hook_table import HookState
 from hookmatrix_cell.protocol.outcomes import UNSUPPORTED, Kind
 from hookmatrix_cell.verdicts.departure import Departure, pattern_for
 
@@ -38,6 +39,8 @@ class Trial:
     """The features that the run used through `fw`."""
     calls: list[str] = field(default_factory=list)
     """If the run went wrong, the calls that it made and the code behind them."""
+    hooks: dict[str, str] = field(default_factory=dict)
+    """What a comparison with eager mode says of each hook, by its name."""
     mode_proven: bool = False
     ran_outside_mode: bool = False
     """Whether a model ran in a way that the mode allows but does not cover, such as a CUDA graph's warm-up."""
@@ -82,6 +85,9 @@ class Trial:
             merged.invalid += trial.invalid
             merged.mistakes += trial.mistakes
             merged.features += trial.features
+            merged.hooks = merged.hooks | {
+                name: state for name, state in trial.hooks.items() if state != HookState.SAME
+            }
             merged.skipped = merged.skipped or trial.skipped
             merged.traceback = merged.traceback or trial.traceback
         return merged

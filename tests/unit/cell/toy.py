@@ -44,6 +44,7 @@ class Module:
 class Toy(Adapter):
     version = "2.14.0a0+git12ab"
     tensor_type = Tensor
+    module_type = Module
 
     def device_of(self, tensor):
         return tensor.device

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import contextlib
+import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import Any, ClassVar
 from hookmatrix_cell.frameworks.base.blame import AdapterError
 from hookmatrix_cell.frameworks.base.drivers import driver_version
 from hookmatrix_cell.frameworks.base.lookup import MissingApi, look_up
+from hookmatrix_cell.frameworks.base.symptoms import Symptom
 from hookmatrix_cell.protocol.capabilities import Capability
 from hookmatrix_cell.protocol.hook_kinds import Hook
 from hookmatrix_cell.protocol.modes import EAGER_MODE, Family, Mode
@@ -72,6 +74,9 @@ class Adapter(abc.ABC):
     """For a framework that is not built in: the modes that compile the live model, the cheapest first."""
     saved_modes: ClassVar[Sequence[str]] = ()
     """For a framework that is not built in: the modes that run a model which is read back from a file."""
+
+    symptoms: ClassVar[Sequence[Symptom]] = ()
+    """How its known causes show in a comparison with eager mode. The first that fits a hook is named."""
 
     is_spoilt = False
     """Set this once a case has left state in the framework that could change another. The rest get a new process."""
@@ -151,6 +156,13 @@ class Adapter(abc.ABC):
         """For a dtype that NumPy lacks."""
         return look_up(tensor, "astype")("float32")
 
+    def as_bfloat16(self, tensor: Tensor) -> Tensor:
+        return look_up(tensor, "astype")("bfloat16")
+
+    def has_values(self, tensor: Tensor) -> bool:
+        """False for the symbol that a hook gets while a compiler traces it."""
+        return True
+
     def assign(self, parameter: Tensor, array: Any) -> None:
         """Replace a parameter's value without recording an operation."""
         raise MissingApi("Adapter.assign")
@@ -213,6 +225,21 @@ class Adapter(abc.ABC):
     def parameters(self, module: Module) -> list[Tensor]:
         return list(module.parameters())
 
+    def named_modules(self, module: Module) -> list[tuple[str, Module]]:
+        """The module, named "", and each one within it by its dotted path."""
+        if hasattr(module, "named_modules"):
+            return list(module.named_modules())
+        return [("", module)]
+
+    def named_parameters(self, module: Module) -> list[tuple[str, Tensor]]:
+        if hasattr(module, "named_parameters"):
+            return list(module.named_parameters())
+        return []
+
+    def recomputed_whole(self, module: Module) -> Module:
+        """A model with any inputs and outputs, computed again during the backward pass."""
+        raise MissingApi("recomputation")
+
     def set_training(self, module: Module, training: bool) -> None:
         if training:
             look_up(module, "train")()
@@ -266,6 +293,31 @@ class Adapter(abc.ABC):
         """What runs the module in a mode other than eager. Each real run must add to `compiled_runs`."""
         raise AdapterError(f"{type(self).__name__}.compile() has no code for the mode {mode}")
 
+    def save_with_keywords(
+        self, module: Module, mode: str, example: Sequence[Tensor], keywords: Mapping[str, Any], folder: Path
+    ) -> Function:
+        """As `compile`, in a saved mode. Most formats know no keywords, so each is passed at its position."""
+        signature = inspect.signature(getattr(module, self.forward_method))
+
+        def by_position(*args: Any, **kwargs: Any) -> tuple[Any, ...]:
+            bound = signature.bind(*args, **kwargs)
+            if bound.kwargs:
+                raise TypeError(
+                    f"{mode} mode takes inputs only by position, and one before {min(bound.kwargs)} is missing"
+                )
+            return bound.args
+
+        loaded = self.compile(module, mode, by_position(*example, **keywords), folder)
+        return lambda *args, **kwargs: loaded(*by_position(*args, **kwargs))
+
+    def nested_as_in(self, mode: str, output: Any) -> Any:
+        """An output in the form that this mode gives it. Some modes make one list of all its parts."""
+        return output
+
+    def forget_compiled(self, mode: str) -> None:
+        """Drop the compiled code that a new model would share with an earlier one of its class."""
+        return
+
     def note_error(self) -> None:
         """Called when an exception has come out of the framework. Set `is_spoilt` if that may leave state behind."""
         return
@@ -303,6 +355,29 @@ class Adapter(abc.ABC):
     ) -> Gradients:
         """Differentiate `(call(*inputs) * seed).sum()` as a training loop would, leaving no stored gradient."""
 
+    def differentiate(
+        self,
+        call: Function,
+        loss: Function,
+        args: Sequence[Any],
+        keywords: Mapping[str, Any],
+        positions: Sequence[int],
+        weights: Sequence[Tensor],
+    ) -> Gradients:
+        """As `backward`, for `loss(call(*args, **keywords))` and the inputs at these positions."""
+        import numpy as np
+
+        outputs = []
+
+        def loss_of(*leaves: Tensor) -> Tensor:
+            replaced = dict(zip(positions, leaves, strict=True))
+            outputs.append(call(*(replaced.get(index, arg) for index, arg in enumerate(args)), **keywords))
+            return loss(outputs[0])
+
+        leaves = [args[index] for index in positions]
+        result = self.backward(loss_of, leaves, self.tensor(np.ones(1, "float32")), weights, for_inputs=bool(leaves))
+        return Gradients(output=outputs[0], inputs=result.inputs, weights=result.weights)
+
     def pullback(self, call: Function, x: Tensor) -> Function:
         """A function from a seed to the gradient of `x`, by the functional API. It may be called more than once."""
         raise MissingApi("Adapter.pullback")
@@ -335,5 +410,25 @@ class Adapter(abc.ABC):
         """Be one of two ranks for the length of a case. Both are given the same empty folder."""
         yield
 
+    def has_joined(self) -> bool:
+        """Whether this process is one of the ranks."""
+        return False
+
     def sum_over_ranks(self, tensor: Tensor) -> Tensor:
         raise MissingApi("all_reduce")
+
+    def replicated(self, module: Module) -> Module:
+        """The model under data parallelism."""
+        raise MissingApi("data parallelism")
+
+    def averaged(self, module: Module, gradients: Sequence[Tensor]) -> list[Tensor]:
+        """The weight gradients of such a model, for a framework that averages them after the backward pass."""
+        return list(gradients)
+
+    def sharded(self, module: Module) -> Module:
+        """The model with its weights split among the ranks."""
+        raise MissingApi("sharding")
+
+    def gathered(self, tensor: Tensor) -> Tensor:
+        """The whole of a tensor that may be split among the ranks."""
+        return tensor

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -15,6 +16,7 @@ from jittor import nn
 from hookmatrix_cell.frameworks.base.adapter import Adapter, DeviceError, Function, Gradients, Module, Tensor
 from hookmatrix_cell.frameworks.base.lookup import look_up
 from hookmatrix_cell.frameworks.jittor.spec import REMOVERS, SPEC
+from hookmatrix_cell.frameworks.jittor.symptoms import SYMPTOMS
 from hookmatrix_cell.protocol.hook_kinds import Hook
 from hookmatrix_cell.protocol.modes import EAGER
 
@@ -69,6 +71,7 @@ class JittorAdapter(Adapter):
     forward_method = "execute"
     global_hooks = nn
     hook_names = SPEC.hook_names
+    symptoms = SYMPTOMS
     keyword_options: ClassVar[Mapping[str, Any]] = {}
 
     _store: Any = None
@@ -160,6 +163,7 @@ class JittorAdapter(Adapter):
             super().remove(kind, target, handle)
 
     def replacing_inputs(self, hook: Function) -> Function:
+        @functools.wraps(hook)
         def with_no_keywords(*args: Any) -> Any:
             inputs = hook(*args)
             return None if inputs is None else (inputs, {})

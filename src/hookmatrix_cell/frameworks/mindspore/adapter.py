@@ -4,11 +4,12 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import os
 import subprocess
 import sys
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from hookmatrix_cell.frameworks.base.lookup import look_up
 from hookmatrix_cell.frameworks.base.loopback import agreed_ports, wait_for_port
 from hookmatrix_cell.frameworks.base.observing import counting_calls
 from hookmatrix_cell.frameworks.mindspore.spec import SPEC, TARGETS
+from hookmatrix_cell.frameworks.mindspore.symptoms import SYMPTOMS
 from hookmatrix_cell.protocol.modes import Mode
 
 _COLLECTIVES = {"cpu": "mccl", "cuda": "nccl", "npu": "hccl"}
@@ -109,6 +111,7 @@ class MindSporeAdapter(Adapter):
     forward_method = "construct"
     global_hooks = nn.cell
     hook_names = SPEC.hook_names
+    symptoms = SYMPTOMS
 
     def __init__(self, device: str) -> None:
         super().__init__(device)
@@ -152,6 +155,9 @@ class MindSporeAdapter(Adapter):
 
     def numpy(self, tensor: Tensor) -> Any:
         return tensor.asnumpy()
+
+    def as_bfloat16(self, tensor: Tensor) -> Tensor:
+        return tensor.astype(ms.bfloat16)
 
     def variable(self, array: Any) -> Tensor:
         return self.tensor(array)
@@ -210,6 +216,16 @@ class MindSporeAdapter(Adapter):
     def parameters(self, module: Module) -> list[Tensor]:
         return list(module.get_parameters())
 
+    def named_modules(self, module: Module) -> list[tuple[str, Module]]:
+        return list(module.cells_and_names())
+
+    def named_parameters(self, module: Module) -> list[tuple[str, Tensor]]:
+        return list(module.parameters_and_names())
+
+    def recomputed_whole(self, module: Module) -> Module:
+        module.recompute()
+        return module
+
     def set_training(self, module: Module, training: bool) -> None:
         module.set_train(training)
 
@@ -266,6 +282,11 @@ class MindSporeAdapter(Adapter):
                 return self._captured(module, chosen)
         return super().compile(module, mode, example, folder)
 
+    def nested_as_in(self, mode: str, output: Any) -> Any:
+        if self.spec.mode(mode).api in {"GRAPH_MODE", "export"}:
+            return _flattened(output)
+        return output
+
     def _captured(self, module: Module, mode: Mode) -> Function:
         run = _calling(module)
         run.__module__ = _home_of_bodies(module)
@@ -297,6 +318,38 @@ class MindSporeAdapter(Adapter):
             # A loaded graph can be differentiated only once, and has weights of its own.
             call, trainable = Loaded(call.path), []
         positions = tuple(range(len(inputs))) if for_inputs else None
+        return self._gradients(loss, inputs, positions, weights, trainable)
+
+    def differentiate(
+        self,
+        call: Function,
+        loss: Function,
+        args: Sequence[Any],
+        keywords: Mapping[str, Any],
+        positions: Sequence[int],
+        weights: Sequence[Tensor],
+    ) -> Gradients:
+        if ms.get_context("mode") == ms.PYNATIVE_MODE:
+            return super().differentiate(call, loss, args, keywords, positions, weights)
+
+        # The whole function is compiled, so the output can leave it only as a result, which may hold no dict.
+        def loss_and_output(*inputs: Any) -> Any:
+            output = call(*inputs, **keywords)
+            return loss(output), _flattened(output)
+
+        trainable = [weight for weight in weights if weight.requires_grad]
+        result = self._gradients(loss_and_output, args, tuple(positions) or None, weights, trainable)
+        return dataclasses.replace(result, inputs=result.inputs[: len(positions)])
+
+    def _gradients(
+        self,
+        loss: Function,
+        inputs: Sequence[Any],
+        positions: tuple[int, ...] | None,
+        weights: Sequence[Tensor],
+        trainable: Sequence[Tensor],
+    ) -> Gradients:
+        for_inputs = positions is not None
         try:
             (_, output), grads = ms.value_and_grad(loss, positions, trainable or None, has_aux=True)(*inputs)
         except Exception:
@@ -349,8 +402,31 @@ class MindSporeAdapter(Adapter):
             self._joined = True
         yield
 
+    def has_joined(self) -> bool:
+        return self._joined
+
     def sum_over_ranks(self, tensor: Tensor) -> Tensor:
         return ops.AllReduce()(tensor)
+
+    def replicated(self, module: Module) -> Module:
+        return module
+
+    def averaged(self, module: Module, gradients: Sequence[Tensor]) -> list[Tensor]:
+        reducer = nn.DistributedGradReducer(module.trainable_params(), mean=True, degree=2)
+        averages = iter(reducer(tuple(gradient for gradient in gradients if gradient is not None)))
+        return [None if gradient is None else next(averages) for gradient in gradients]
+
+
+def _flattened(value: Any) -> tuple[Any, ...]:
+    """Written so that MindSpore can compile it."""
+    if isinstance(value, dict):
+        return _flattened(tuple(value.values()))
+    if isinstance(value, (tuple, list)):
+        parts: tuple[Any, ...] = ()
+        for member in value:
+            parts += _flattened(member)
+        return parts
+    return (value,)
 
 
 def _start_scheduler(device: str) -> subprocess.Popen[bytes]:

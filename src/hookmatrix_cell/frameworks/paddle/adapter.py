@@ -18,6 +18,7 @@ from hookmatrix_cell.frameworks.base.blame import private_names
 from hookmatrix_cell.frameworks.base.loopback import agreed_ports, use_loopback
 from hookmatrix_cell.frameworks.base.observing import counted, counting_calls
 from hookmatrix_cell.frameworks.paddle.spec import SPEC
+from hookmatrix_cell.frameworks.paddle.symptoms import SYMPTOMS
 
 _PLACES = {"cpu": "cpu", "cuda": "gpu:0"}
 _COLLECTIVES = {"cpu": "gloo", "cuda": "nccl", "xpu": "bkcl"}
@@ -81,6 +82,16 @@ class Parent(nn.Layer):
         return self.body(self.child, x)
 
 
+class Recomputed(nn.Layer):
+    def __init__(self, child: Module) -> None:
+        super().__init__()
+        self.child = child
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        recompute = paddle.distributed.fleet.utils.recompute
+        return recompute(self.child, *args, use_reentrant=False, preserve_rng_state=False, **kwargs)
+
+
 class Product(paddle.autograd.PyLayer):
     @staticmethod
     def forward(ctx: Any, x: Tensor, forward: float, backward: float) -> Tensor:
@@ -109,6 +120,7 @@ class PaddleAdapter(Adapter):
     forward_method = "forward"
     global_hooks = nn.layer.layers
     hook_names = SPEC.hook_names
+    symptoms = SYMPTOMS
 
     def select_device(self) -> None:
         if self.device == "cuda":
@@ -142,6 +154,9 @@ class PaddleAdapter(Adapter):
 
     def numpy(self, tensor: Tensor) -> Any:
         return tensor.numpy()
+
+    def has_values(self, tensor: Tensor) -> bool:
+        return not isinstance(tensor, paddle.pir.Value)
 
     def variable(self, array: Any) -> Tensor:
         return paddle.to_tensor(array, stop_gradient=False)
@@ -192,6 +207,12 @@ class PaddleAdapter(Adapter):
             return recompute(module, x, use_reentrant=reentrant, preserve_rng_state=False)
 
         return Parent(body, child)
+
+    def recomputed_whole(self, module: Module) -> Module:
+        return Recomputed(module)
+
+    def named_modules(self, module: Module) -> list[tuple[str, Module]]:
+        return list(module.named_sublayers(include_self=True))
 
     def custom_gradient(self, forward: float, backward: float) -> Module:
         return CustomGradient(forward, backward)
@@ -250,6 +271,11 @@ class PaddleAdapter(Adapter):
                     loaded.train()
                 return counted(self, loaded)
         return super().compile(module, mode, example, folder)
+
+    def nested_as_in(self, mode: str, output: Any) -> Any:
+        if self.spec.mode(mode).api == "jit.save":
+            return paddle.utils.flatten(output)
+        return output
 
     def _counted_if_it_holds(self, operation: str, layer: Module) -> Function:
         """A run of a static layer counts only if the program that ran holds this operation."""
@@ -323,9 +349,15 @@ class PaddleAdapter(Adapter):
             paddle.distributed.init_parallel_env()
         yield
 
+    def has_joined(self) -> bool:
+        return bool(paddle.distributed.is_initialized())
+
     def sum_over_ranks(self, tensor: Tensor) -> Tensor:
         paddle.distributed.all_reduce(tensor)
         return tensor
+
+    def replicated(self, module: Module) -> Module:
+        return paddle.DataParallel(module, find_unused_parameters=True)
 
 
 def _take_grad(leaf: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ import copy
 import datetime
 import importlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from hookmatrix_cell.frameworks.base.loopback import use_loopback
 from hookmatrix_cell.frameworks.base.observing import counted
 from hookmatrix_cell.frameworks.torch.proof import counting_graphs
 from hookmatrix_cell.frameworks.torch.spec import SPEC
+from hookmatrix_cell.frameworks.torch.symptoms import SYMPTOMS
 from hookmatrix_cell.protocol.hook_kinds import Event, Hook
 from hookmatrix_cell.protocol.modes import EAGER, Family, Mode
 
@@ -87,6 +88,15 @@ class Parent(nn.Module):
         return self.body(self.child, x)
 
 
+class Recomputed(nn.Module):
+    def __init__(self, child: Module) -> None:
+        super().__init__()
+        self.child = child
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        return checkpoint(self.child, *args, use_reentrant=False, **kwargs)
+
+
 class CustomGradient(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, forward: float, backward: float) -> Tensor:
@@ -105,6 +115,7 @@ class TorchAdapter(Adapter):
     forward_method = "forward"
     global_hooks = nn.modules.module
     hook_names = SPEC.hook_names
+    symptoms = SYMPTOMS
 
     def __init__(self, device: str) -> None:
         super().__init__(device)
@@ -144,6 +155,9 @@ class TorchAdapter(Adapter):
 
     def as_float32(self, tensor: Tensor) -> Tensor:
         return tensor.float()
+
+    def as_bfloat16(self, tensor: Tensor) -> Tensor:
+        return tensor.bfloat16()
 
     def variable(self, array: Any) -> Tensor:
         return self.tensor(array).requires_grad_()
@@ -189,6 +203,9 @@ class TorchAdapter(Adapter):
 
     def recomputed(self, child: Module, reentrant: bool) -> Module:
         return Parent(lambda module, x: checkpoint(module, x, use_reentrant=reentrant), child)
+
+    def recomputed_whole(self, module: Module) -> Module:
+        return Recomputed(module)
 
     def custom_gradient(self, forward: float, backward: float) -> Module:
         return Unary(lambda x: CustomGradient.apply(x, forward, backward))
@@ -288,14 +305,8 @@ class TorchAdapter(Adapter):
             case "compiled_autograd":  # the session compiles each backward pass
                 eager: Function = module
                 return eager
-            case "torch.export":
-                torch.export.save(torch.export.export(module, tuple(example), **chosen.options), path)
-                return counted(self, torch.export.load(path).module())
-            case "AOTInductor":
-                program = torch.export.export(module, tuple(example))
-                inductor = importlib.import_module("torch._inductor")
-                inductor.aoti_compile_and_package(program, package_path=str(path))
-                return counted(self, inductor.aoti_load_package(str(path)))
+            case "torch.export" | "AOTInductor":
+                return self.save_with_keywords(module, mode, example, {}, folder)
             case "torch.jit.script":
                 torch.jit.save(torch.jit.script(module), path)
                 return counted(self, torch.jit.load(path))
@@ -303,6 +314,25 @@ class TorchAdapter(Adapter):
                 torch.jit.save(torch.jit.trace(module, example, **chosen.options), path)
                 return counted(self, torch.jit.load(path))
         return super().compile(module, mode, example, folder)
+
+    def save_with_keywords(
+        self, module: Module, mode: str, example: Sequence[Tensor], keywords: Mapping[str, Any], folder: Path
+    ) -> Function:
+        path = folder / "model.pt2"
+        chosen = self.spec.mode(mode)
+        if chosen.api not in ("torch.export", "AOTInductor"):
+            return super().save_with_keywords(module, mode, example, keywords, folder)
+        program = torch.export.export(module, tuple(example), dict(keywords), **chosen.options)
+        if chosen.api == "torch.export":
+            torch.export.save(program, path)
+            return counted(self, torch.export.load(path).module())
+        inductor = importlib.import_module("torch._inductor")
+        inductor.aoti_compile_and_package(program, package_path=str(path))
+        return counted(self, inductor.aoti_load_package(str(path)))
+
+    def forget_compiled(self, mode: str) -> None:
+        if self.spec.mode(mode).api == "torch.compile":
+            torch.compiler.reset()
 
     def is_tracing(self) -> bool:
         return bool(torch.compiler.is_dynamo_compiling())
@@ -369,6 +399,35 @@ class TorchAdapter(Adapter):
         finally:
             torch.distributed.destroy_process_group()
 
+    def has_joined(self) -> bool:
+        return bool(torch.distributed.is_initialized())
+
     def sum_over_ranks(self, tensor: Tensor) -> Tensor:
         torch.distributed.all_reduce(tensor)
         return tensor
+
+    def replicated(self, module: Module) -> Module:
+        return nn.parallel.DistributedDataParallel(module, find_unused_parameters=True)
+
+    def sharded(self, module: Module) -> Module:
+        """As is usual, each block in a list or a sequence is sharded by itself, and then the model."""
+        from torch.distributed.device_mesh import init_device_mesh
+        from torch.distributed.fsdp import fully_shard
+
+        mesh = init_device_mesh(self.device, (2,))
+        for block in _blocks_in(module):
+            fully_shard(block, mesh=mesh)
+        return fully_shard(module, mesh=mesh)
+
+    def gathered(self, tensor: Tensor) -> Tensor:
+        return tensor.full_tensor() if hasattr(tensor, "full_tensor") else tensor
+
+
+def _blocks_in(module: Module) -> Iterator[Module]:
+    """The members with weights of the outermost lists and sequences."""
+    for child in module.children():
+        is_member = isinstance(module, nn.ModuleList | nn.Sequential)
+        if not is_member or isinstance(child, nn.ModuleList | nn.ModuleDict):
+            yield from _blocks_in(child)
+        elif list(child.parameters()):
+            yield child
