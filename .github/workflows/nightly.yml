@@ -101,6 +101,12 @@ jobs:
         env:
           FRAMEWORK: ${{ matrix.framework }}
         run: exec scripts/nox -s "causes($FRAMEWORK)"
+      - name: Do the same for the libraries' causes
+        if: ${{ !cancelled() && hashFiles(format('tests/libraries/expectations/{0}.toml', matrix.framework)) != '' }}
+        env:
+          FRAMEWORK: ${{ matrix.framework }}
+          HOOKMATRIX_LIBRARIES: "true"
+        run: exec scripts/nox -s "causes($FRAMEWORK)" -- --suite "$PWD/tests/libraries"
 
   aot-inductor:
     name: AOTInductor
