@@ -11,7 +11,7 @@ from hookmatrix.reports.wording import fenced
 from hookmatrix.results.causes import Category, causes_in
 from hookmatrix.results.model import CaseResult, CellResult, Results, Status
 
-# GitHub drops a summary of more than 1 MiB whole. There are eight sections that can grow.
+# GitHub drops a summary of more than 1 MiB whole. There are nine sections that can grow.
 _SECTION_BYTES = 95_000
 _MOST_FAILURES = 100
 _SCRIPT_SIZE = 8_000
@@ -41,6 +41,8 @@ def summary(results: Results, repro: str) -> Iterator[bytes]:
         if turn < len(cases)
     )
     yield from _section(itertools.islice(turns, _MOST_FAILURES), sum(map(len, failures)), "failures")
+    tables = [_hook_table(title, rows) for cell in cells for title, rows in wording.hook_tables(cell).items()]
+    yield from _section(tables, len(tables), "tables of hooks", whole="results.json")
     searches = [_search(cell, case) for cell in cells for case in cell.searches if not case.outcome.unexpected]
     yield from _section(searches, len(searches), "searches")
     differences = [_differences(cell) for cell in cells if wording.cause_tally(cell)]
@@ -49,7 +51,7 @@ def summary(results: Results, repro: str) -> Iterator[bytes]:
     yield from _section(settings, len(settings), "cells with settings")
 
 
-def _section(blocks: Iterable[str], total: int, noun: str) -> Iterator[bytes]:
+def _section(blocks: Iterable[str], total: int, noun: str, whole: str = "index.html") -> Iterator[bytes]:
     room = _SECTION_BYTES
     shown = 0
     for block in blocks:
@@ -59,7 +61,7 @@ def _section(blocks: Iterable[str], total: int, noun: str) -> Iterator[bytes]:
             shown += 1
             yield data
     if shown < total:
-        yield f"\n**Left out: {total - shown} of {total} {noun}.** `index.html` has them all.\n".encode()
+        yield f"\n**Left out: {total - shown} of {total} {noun}.** `{whole}` has them all.\n".encode()
 
 
 def _row(cell: CellResult) -> str:
@@ -92,6 +94,10 @@ def _failure(cell: CellResult, case: CaseResult, repro: str) -> str:
         return f"\n### {title}\n\n{script}\n\n{fenced(f'{repro} {arguments}', 'sh')}\n"
     lines = [case.reason or "", *wording.comparison(case), wording.retries(case)]
     return _block(title, case.summary, lines, repro, arguments)
+
+
+def _hook_table(title: str, rows: list[list[str]]) -> str:
+    return f"\n### {_text(title)}\n\n{wording.markdown_table(rows[0], rows[1:])}\n"
 
 
 def _search(cell: CellResult, search: CaseResult) -> str:

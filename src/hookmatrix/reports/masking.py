@@ -16,7 +16,7 @@ _NAMES_IN_A_CELL = ("only", "collected", "pytest_args")
 _OUTPUT_IN_A_CELL = ("reason", "notes", "sources")
 _IN_A_CAUSE = ("summary", "link", "evidence", "workaround", "script")
 _NAMES_IN_A_CASE = ("id", "nodeid", "file", "topic", "summary", "link")
-_OUTPUT_IN_A_CASE = ("reason", "expected", "observed", "observation", "traceback", "output")
+_OUTPUT_IN_A_CASE = ("reason", "expected", "observed", "observation", "traceback", "output", "hooks")
 
 
 def masked(results: Results) -> Results:

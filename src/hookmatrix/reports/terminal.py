@@ -54,6 +54,10 @@ def print_results(results: Results, out: Path, *, with_commands: bool = True) ->
             text = "\n".join(filter(None, lines))
             if text:
                 screen.print(textwrap.indent(for_terminal(text), "    "), soft_wrap=True)
+    for cell in results.cells:
+        for title, rows in wording.hook_tables(cell).items():
+            screen.print(f"\n{for_terminal(title)}", style="bold", soft_wrap=True)
+            screen.print(for_terminal(_aligned(rows)), soft_wrap=True)
     screen.print()
     screen.print(_table(results))
     for cell in results.cells:
@@ -88,6 +92,12 @@ def print_differences(cell: CellResult, labels: Collection[str]) -> None:
             lines.append(f"workaround: {cause.workaround}")
         screen.print(f"\n{for_terminal(title)}", style="bold yellow", soft_wrap=True)
         screen.print(textwrap.indent(for_terminal("\n".join(filter(None, lines))), "    "), soft_wrap=True)
+
+
+def _aligned(rows: list[list[str]]) -> str:
+    """As plain text, since a table that is fitted to a narrow terminal would cut the hooks' names."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("    " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def _table(results: Results) -> Table:

@@ -13,6 +13,7 @@ from hookmatrix.results.causes import Category, Cause, causes_in
 from hookmatrix.results.model import CaseResult, CellResult, Earlier, Results, Status
 from hookmatrix_cell.frameworks import FRAMEWORKS
 from hookmatrix_cell.protocol.expectations import WITHOUT_HOOKS
+from hookmatrix_cell.protocol.hook_table import hook_table
 from hookmatrix_cell.protocol.outcomes import REPEATED, Outcome
 from hookmatrix_cell.protocol.stack import Stack
 
@@ -58,6 +59,21 @@ def modes_not_run(cell: CellResult) -> list[str]:
 def settings(cell: CellResult) -> str:
     """The framework's settings that the cell ran under. Empty if there were none."""
     return ", ".join(f"{name} = {value}" for name, value in cell.settings.items())
+
+
+def hook_tables(cell: CellResult) -> dict[str, list[list[str]]]:
+    """By title, a table of hooks by modes for each test of the user's that compared a model with eager mode."""
+    if cell.suite and cell.suite.builtin:  # it would have hundreds
+        return {}
+    by_case: dict[str, dict[str, dict[str, str]]] = collections.defaultdict(dict)
+    for case in cell.cases:
+        if case.mode:
+            by_case[case.id][case.mode] = case.hooks or {}
+    return {
+        f"{cell.id}: hooks by modes: {name}": hook_table(modes)
+        for name, modes in by_case.items()
+        if any(modes.values())
+    }
 
 
 def tally(cell: CellResult) -> str:

@@ -69,6 +69,8 @@ class CaseResult:
     """For an unexpected outcome, whether a second run had the same. None if there was no second run."""
     cause: str | None = None
     """For `differs` and `unsupported`, a name in the cell's `causes`, if the expectation gives one."""
+    hooks: dict[str, str] | None = None
+    """The state of each hook by its name, if the case compared a model with eager mode."""
     source: list[str] = field(default_factory=list)
     """Keys of the cell's `sources`: the case's function, and its parameters."""
     calls: list[str] = field(default_factory=list)

@@ -117,8 +117,22 @@ RUNS_HOOKS_WHILE_TRACING = """
         ("", "[]", "record.append(1)", "[np.nan]", "error", "all NaN"),
         ("", "[]", "record.append(1)", "[]", "error", "the output is empty"),
         ("", "[]", "1 / 0", "[1]", "error", "the reference, raised ZeroDivisionError"),
-        (RUNS_HOOKS_WHILE_TRACING, "[]", "record.append(output)", "[1]", "fail", "lost: model.register_forward_hook(<lambda>)"),
-        (RUNS_HOOKS_WHILE_TRACING, "{}", "record.update(fired=True)", "[1]", "fail", "lost: model.register_forward_hook(<lambda>)"),
+        (
+            RUNS_HOOKS_WHILE_TRACING,
+            "[]",
+            "record.append(output)",
+            "[1]",
+            "fail",
+            "lost: model.register_forward_hook(<lambda>)",
+        ),
+        (
+            RUNS_HOOKS_WHILE_TRACING,
+            "{}",
+            "record.update(fired=True)",
+            "[1]",
+            "fail",
+            "lost: model.register_forward_hook(<lambda>)",
+        ),
     ],
 )
 def test_a_comparison_of_nothing_does_not_pass(suite, compiler, record, action, values, outcome, reason):

@@ -179,3 +179,17 @@ def test_failures_are_printed_as_they_come_but_a_failed_control_once_and_not_wit
     lines = [call.args[0] for call in transcript.task.announce.call_args_list]
     assert lines[:2] == ["saving fails without any hook", "fail: c5: a"]
     assert lines[20:] == ["further failures are only counted, until the cell ends"]
+
+
+def test_a_users_comparison_gets_a_table_of_hooks_by_modes(tmp_path, capsys):
+    cases = [case("a", hooks={"clip": "same"}), case("a", "fail", "sot", hooks={"clip": "lost"}), case("other")]
+    own = cell("paddle_cpu", *cases, suite=SuiteRecord(hash="h", builtin=False))
+
+    texts = reports(merge([own]), tmp_path, capsys)
+
+    assert "hooks by modes: a\n    hook  eager  sot\n    clip  same   lost\n" in texts["terminal"]
+    assert "| hook | eager | sot |\n|---|---|---|\n| clip | same | lost |" in texts["summary.md"]
+    assert json.loads(texts["results.json"])["cells"][0]["cases"][0]["hooks"] == {"clip": "same"}
+    assert texts["terminal"].count("hooks by modes") == 1
+    built_in = dataclasses.replace(own, suite=SuiteRecord(hash="h", builtin=True))
+    assert "hooks by modes" not in reports(merge([built_in]), tmp_path, capsys)["terminal"]
