@@ -72,6 +72,7 @@ def test_each_registration_counts_at_an_event(fw, kind):
 
 
 @of_each([*GLOBAL, *OWNED])
+@pytest.mark.usefixtures("short_collections")
 def test_hook_on_an_event_lives_until_it_is_removed(fw, kind):
     """The framework keeps a hook that nobody else refers to, and lets go of it once it is removed."""
     owner, fire = event(fw, kind)

@@ -241,6 +241,7 @@ def test_pre_hook_may_add_a_forward_hook(fw):
 
 
 @at_every_site
+@pytest.mark.usefixtures("short_collections")
 def test_hook_outlives_its_handle(fw, site):
     """Dropping the handle and the last reference to the function does not remove a hook."""
     net, leaf = fw.model()
@@ -251,6 +252,7 @@ def test_hook_outlives_its_handle(fw, site):
 
 
 @at_every_site
+@pytest.mark.usefixtures("short_collections")
 def test_removed_hook_is_released(fw, site):
     """Once a hook is removed and its handle dropped, the framework keeps no reference to it."""
 
@@ -268,6 +270,7 @@ def test_removed_hook_is_released(fw, site):
 
 
 @at_module_sites
+@pytest.mark.usefixtures("short_collections")
 def test_hooked_module_is_released(fw, site):
     """Hooks do not keep a module alive once its owner drops it."""
     net, leaf = fw.model()
@@ -280,6 +283,7 @@ def test_hooked_module_is_released(fw, site):
     fw.expect("released", reference() is None, True)
 
 
+@pytest.mark.usefixtures("short_collections")
 def test_forward_hooks_do_not_keep_values_alive(fw):
     """After a call, nothing holds on to what the hooks received or returned."""
 
