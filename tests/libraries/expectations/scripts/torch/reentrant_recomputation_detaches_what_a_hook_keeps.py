@@ -10,12 +10,12 @@ from torch.utils.checkpoint import checkpoint
 def gradient(run):
     layer, kept = torch.nn.Linear(1, 1), []
     layer.register_forward_hook(lambda module, args, output: kept.append(output))
-    output = run(layer, torch.ones(1, requires_grad=True))
+    output = run(lambda x: 2 * layer(x), torch.ones(1, requires_grad=True))
     (output + 10 * kept[0]).backward()
     return layer.weight.grad.item()
 
 
-expected = gradient(lambda layer, x: layer(x))
-actual = gradient(lambda layer, x: checkpoint(layer, x, use_reentrant="--workaround" not in sys.argv))
+expected = gradient(lambda block, x: block(x))
+actual = gradient(lambda block, x: checkpoint(block, x, use_reentrant="--workaround" not in sys.argv))
 print(f"expected {expected}, actual {actual}")
 sys.exit(0 if actual == expected else 1)
