@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 pytest_plugins = ["pytester"]
+pytest.register_assert_rewrite("support.watching")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

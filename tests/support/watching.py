@@ -21,7 +21,7 @@ KINDS = {"never-ran": {"bypassed"}, "ran-twice": {"recomputed", "piled-up"}}
 
 # Importing a framework takes seconds, so each program runs in a fork of one process.
 _EACH = """
-import importlib, os, runpy, sys
+import atexit, importlib, os, runpy, sys
 
 folder, imports, *programs = sys.argv[1:]
 for name in imports.split():
@@ -32,8 +32,10 @@ for number, program in enumerate(programs):
             os.dup2(os.open(f"{folder}/{number}.txt", os.O_WRONLY | os.O_CREAT | os.O_APPEND), stream)
         sys.argv = [program]
         runpy.run_path(program, run_name="__main__")
-        print("finished")
-        break
+        print("finished", flush=True)
+        # To take the framework apart at the end would take another second.
+        atexit._run_exitfuncs()
+        os._exit(0)
     os.wait()
 """
 
@@ -93,7 +95,7 @@ def run_each(python, programs, folder, imports, command=()):
     assert ended.returncode in (0, 1), ended.stderr.decode()
     texts = [(outputs / f"{number}.txt").read_text() for number in range(len(programs))]
     # torch's profiler logs the time.
-    return {program: re.sub(r"(?m)^USDT:.*\n", "", text) for program, text in zip(programs, texts, strict=True)}
+    return {program: re.sub(r"(?m)^[A-Z]+:\d{4}-\d\d-\d\d .*\n", "", text) for program, text in zip(programs, texts, strict=True)}
 
 
 def watch_each(python, programs, folder, imports):

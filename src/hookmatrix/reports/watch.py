@@ -91,7 +91,7 @@ def _end(row: Row) -> str:
 
 
 def _row_as_json(row: Row) -> dict[str, Any]:
-    fields = {name: value for name, value in vars(row).items() if name != "place"}
+    fields = {name: value for name, value in vars(row).items() if name not in ("place", "function", "is_loaded")}
     return {**row.place._asdict(), **fields, "via": row.via or None, "remaining": row.remaining}
 
 

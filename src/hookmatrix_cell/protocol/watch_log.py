@@ -51,6 +51,10 @@ class Row:
     """The name of the function that registers."""
     via: str = ""
     """The framework's own line, as FILE:LINE, if that registered the hook."""
+    function: str = ""
+    """Where the first hook's function is defined, as FILE:LINE."""
+    is_loaded: bool = False
+    """Whether the hooks came with a module from another process. The place is then the one that loaded it."""
     targets: list[str] = field(default_factory=list)
     all_calls_counted: bool = True
     registered: int = 0
@@ -60,8 +64,8 @@ class Row:
     calls: int = 0
 
     @property
-    def key(self) -> tuple[Place, str, str, str]:
-        return self.place, self.framework, self.kind, self.via
+    def key(self) -> tuple[Place, str, str, str, str]:
+        return self.place, self.framework, self.kind, self.via, self.function if self.is_loaded else ""
 
     @property
     def remaining(self) -> int:
@@ -85,6 +89,15 @@ class Row:
         self.calls += other.calls
 
 
+class Error(NamedTuple):
+    """An error after which a hook is left behind only if a removal was skipped. That is read from the source."""
+
+    registering_line: int
+    """In the function in which the error happened."""
+    was_caught: bool
+    """By that same function."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Sighting:
     """A finding or a note."""
@@ -99,12 +112,13 @@ class Sighting:
     target: str
     message: str
     cause: str | None = None
-    needs_skipped_cleanup: bool = False
-    """It holds only if the function at `at` had a hook's removal ahead of it. That is read from its source."""
+    loaded_function: str = ""
+    """The `function` of the hook's row, if that is loaded."""
+    error: Error | None = None
 
     @property
-    def key(self) -> tuple[Seen, Place, Place, str, str]:
-        return self.kind, self.place, self.at, self.hook, self.message
+    def key(self) -> tuple[Seen, Place, Place, str, str, Error | None]:
+        return self.kind, self.place, self.at, self.hook, self.message, self.error
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,6 +145,7 @@ def _from_json(fields: dict[str, Any]) -> Record:
         return Row(**fields)
     fields["kind"] = Seen(fields["kind"])
     fields["at"] = Place(*fields["at"])
+    fields["error"] = fields["error"] and Error(*fields["error"])
     return Sighting(**fields)
 
 

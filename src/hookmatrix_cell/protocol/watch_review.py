@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import difflib
 import fnmatch
 import functools
@@ -109,21 +110,28 @@ class Review:
 
 
 def review(records: Iterable[Record], rules: Sequence[Rule]) -> Review:
-    rows: dict[object, Row] = {}
-    sightings: dict[object, Sighting] = {}
-    result = Review()
-    for record in records:
-        if isinstance(record, Sighting):
-            if not record.needs_skipped_cleanup or watch_source.skipped_cleanup(record.at.file, record.at.line):
-                sightings.setdefault(_identity(record), record)
-        elif isinstance(record, Limit):
-            result.limits.append(record)
-        elif record.key in rows:
-            rows[record.key].add(record)
+    records = list(records)
+    result = Review(limits=list(dict.fromkeys(record for record in records if isinstance(record, Limit))))
+    rows = [record for record in records if isinstance(record, Row)]
+    # A hook that came with its module from another process belongs to the line that registered it there.
+    originals = {(row.function, row.kind): row for row in reversed(rows) if row.function and not row.is_loaded}
+
+    merged: dict[object, Row] = {}
+    for row in rows:
+        if row.is_loaded and (original := originals.get((row.function, row.kind))):
+            row = dataclasses.replace(row, place=original.place, via=original.via, is_loaded=False)
+        if row.key in merged:
+            merged[row.key].add(row)
         else:
-            rows[record.key] = record
-    result.rows = sorted(rows.values(), key=lambda row: (row.place.user_file, row.place.user_line, row.key))
-    result.limits = list(dict.fromkeys(result.limits))
+            merged[row.key] = row
+    result.rows = sorted(merged.values(), key=lambda row: (row.place.user_file, row.place.user_line, row.key))
+
+    sightings: dict[object, Sighting] = {}
+    for sighting in (record for record in records if isinstance(record, Sighting)):
+        if original := originals.get((sighting.loaded_function, sighting.hook)):
+            sighting = dataclasses.replace(sighting, place=original.place)
+        if sighting.error is None or watch_source.skipped_removal(sighting.at.file, sighting.at.line, sighting.error):
+            sightings.setdefault(_identity(sighting), sighting)
 
     for sighting in sightings.values():
         has_comment = any(watch_source.is_accepted(file, line) for file, line in _lines(sighting))

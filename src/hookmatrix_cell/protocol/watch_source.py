@@ -9,12 +9,15 @@ import tokenize
 import warnings
 from collections.abc import Iterator
 
+from hookmatrix_cell.protocol.watch_log import Error
+
 _COMMENT = re.compile(r"#\s*hookmatrix:\s*accept\b")
 _CLEANUP = re.compile(
     r"remov|hook|handle|regist|clea[nr]|close|detach|disable|dispose|exit|finish|release|reset|restore|stop|teardown"
     r"|undo|uninstall|unpatch|unwrap",
     re.IGNORECASE,
 )
+_ADDING = re.compile(r"_*(register|add|install|attach|append|print)")
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
@@ -27,29 +30,80 @@ def is_accepted(file: str, line: int) -> bool:
     return not lines.isdisjoint(_accepted_lines(file))
 
 
-def skipped_cleanup(file: str, line: int) -> bool:
-    """Whether an error at this line skips a statement that, by its name, could remove hooks."""
-    around = [node for node in ast.walk(_parsed(file)) if isinstance(node, _FUNCTIONS) and _spans(node, line)]
-    if not around:
-        return False
-    function = max(around, key=lambda node: node.lineno)
-    for statement in _statements_after(function, line):
-        for call in ast.walk(statement):
-            if isinstance(call, ast.Call) and _removes(call):
+def skipped_removal(file: str, line: int, error: Error) -> bool:
+    """Whether an error at this line skips a statement that, by its names, removes hooks."""
+    around = [node for node in ast.walk(_parsed(file)) if isinstance(node, ast.stmt) and _spans(node, line)]
+    functions = [node for node in around if isinstance(node, _FUNCTIONS)]
+    function = functions[-1] if functions else _parsed(file)
+    if not error.was_caught:
+        return any(_removes(statement) for statement in _calls_after(function, line))
+
+    # Hooks that are meant to stay may have been registered here too, so the removal must name this one's handle.
+    handles = _names_set_at(function, error.registering_line)
+    skipped = _skipped_by_catching(function, line, error.registering_line)
+    return any(
+        handles & _names_in(statement) and any(map(_removes, _calls_after(ast.Module([statement], []), line)))
+        for statement in skipped
+    )
+
+
+def _skipped_by_catching(function: ast.AST, line: int, registering_line: int) -> list[ast.stmt]:
+    around = [node for node in ast.walk(function) if isinstance(node, ast.stmt) and _spans(node, line)]
+    catching = [node for node in around if _catches(node, line)]
+    if not catching:
+        return []
+    catcher = catching[-1]
+    # A loop that begins after the registration tries again, and may then come to the removal.
+    loops = [node for node in around if isinstance(node, ast.For | ast.While) and _spans(node, catcher.lineno)]
+    if loops and loops[-1].lineno > registering_line:
+        return []
+    blocks: list[ast.AST] = [catcher]
+    for handler in getattr(catcher, "handlers", ()):
+        if isinstance(handler.body[-1], ast.Return):
+            blocks.append(function)
+        elif isinstance(handler.body[-1], ast.Continue | ast.Break):
+            blocks += loops[-1:]
+    statements = [each for block in blocks for name in ("body", "orelse") for each in getattr(block, name, ())]
+    return [statement for statement in statements if statement.lineno > line]
+
+
+def _catches(node: ast.stmt, line: int) -> bool:
+    if isinstance(node, ast.Try):
+        return bool(node.handlers) and line < node.handlers[0].lineno
+    if isinstance(node, ast.With):
+        return any({"suppress", "raises"} & _names_in(item) for item in node.items)
+    return False
+
+
+def _names_set_at(function: ast.AST, line: int) -> set[str]:
+    """Such as `handle` in `handle = ...`, or `handles` in `handles.append(...)`."""
+    names: set[str] = set()
+    for node in ast.walk(function):
+        if isinstance(node, ast.Assign) and _spans(node, line):
+            names.update(*map(_names_in, node.targets))
+        elif isinstance(node, ast.AnnAssign | ast.AugAssign) and _spans(node, line):
+            names |= _names_in(node.target)
+        elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call) and _spans(node, line):
+            names |= _names_in(node.value.func)
+    return names - {"self"}
+
+
+def _names_in(node: ast.AST) -> set[str]:
+    return {getattr(each, "id", None) or getattr(each, "attr", "") for each in ast.walk(node)} - {""}
+
+
+def _removes(statement: ast.Expr) -> bool:
+    for call in ast.walk(statement):
+        if isinstance(call, ast.Call):
+            name = getattr(call.func, "attr", None) or getattr(call.func, "id", "")
+            takes_handles = re.fullmatch(r"[\w.]*(handles?|hooks?)", " ".join(map(ast.unparse, call.args)))
+            if not _ADDING.match(name) and (_CLEANUP.search(name) or takes_handles):
                 return True
     return False
 
 
-def _removes(call: ast.Call) -> bool:
-    name = getattr(call.func, "attr", None) or getattr(call.func, "id", "")
-    if name.lstrip("_").startswith(("register", "add", "install", "attach")):
-        return False
-    arguments = " ".join(map(ast.unparse, call.args))
-    return bool(_CLEANUP.search(name)) or bool(re.fullmatch(r"[\w.]*(handles?|hooks?)", arguments))
-
-
-def _statements_after(node: ast.AST, line: int) -> Iterator[ast.Expr]:
-    """The calls whose result is not used. What a `try` around the line runs after an error is left out."""
+def _calls_after(node: ast.AST, line: int) -> Iterator[ast.Expr]:
+    """Those whose result is not used. What a `try` around the line runs after an error is left out."""
     children = list(ast.iter_child_nodes(node))
     if isinstance(node, ast.Try) and _spans(node, line):
         children = [*node.body, *node.orelse]
@@ -57,7 +111,7 @@ def _statements_after(node: ast.AST, line: int) -> Iterator[ast.Expr]:
         if isinstance(child, ast.Expr) and child.lineno > line:
             yield child
         elif not isinstance(child, _FUNCTIONS):
-            yield from _statements_after(child, line)
+            yield from _calls_after(child, line)
 
 
 def _spans(node: ast.stmt, line: int) -> bool:

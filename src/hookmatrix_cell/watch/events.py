@@ -1,12 +1,11 @@
 """Tells when chosen Python functions start and end, without touching them.
 
-Python 3.12 and later have sys.monitoring. Before that it is the profile function, which leaves the trace function to
-coverage and debuggers. Like session.py, this imports only what is built in.
+The events come from monitoring.py, or before Python 3.12 from profiling.py. Like session.py, these three import only
+what is built in.
 """
 
 from __future__ import annotations
 
-import _thread
 import _weakref
 import sys
 
@@ -15,12 +14,6 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
     from types import CodeType, FrameType, ModuleType
     from typing import Any
-
-# The opcodes of Python 3.10 and 3.11.
-_RETURN_VALUE, _YIELD_VALUE, _YIELD_FROM = 83, 86, 72
-_CAN_BE_SUSPENDED = 0x20 | 0x80 | 0x200  # the flags of a generator, a coroutine and an asynchronous generator
-_UNRESERVED_TOOLS = (4, 3)
-_DISPLACED = "The program used a profiler. Before Python 3.12 that takes the watcher's place, so use 3.12 or later."
 
 
 class _Handlers:
@@ -46,6 +39,7 @@ class Events:
         self._returns: dict[int, _Handlers] = {}
         self._exits: dict[int, tuple[int, list[Callable[[FrameType, bool], object]]]] = {}
         self._imports: dict[str, list[Callable[[ModuleType], object]]] = {}
+        self._on_errors: list[Callable[[FrameType], object]] = []
         self._pauses: list[tuple[Callable[[], Any], Callable[[Any], object]]] = []
 
     def start(self) -> None:
@@ -88,6 +82,10 @@ class Events:
             waiting[1].append(handler)
         else:
             self._exits[id(frame)] = (id(frame.f_code), [handler])
+
+    def on_error_in_callee(self, handler: Callable[[FrameType], object]) -> None:
+        """The handler gets each frame that awaits `on_exit` when a Python function that it has called raises."""
+        self._on_errors = [*self._on_errors, handler]
 
     def on_import(self, name: str, handler: Callable[[ModuleType], object]) -> None:
         """Call the handler once the program has imported the module, which may be now."""
@@ -156,164 +154,14 @@ class Events:
         if waiting and waiting[0] == id(frame.f_code):
             self.run(waiting[1], frame, raised)
 
+    def _callee_raised(self, frame: FrameType) -> None:
+        # The error of a special method may never reach the caller, as with `hasattr` or at the end of a loop.
+        name = frame.f_code.co_name
+        if name == "__call__" or not name.startswith("__"):
+            self.run(self._on_errors, frame.f_back)
+
     def _imported(self, frame: FrameType, module: ModuleType) -> None:
         self.run(self._imports.pop(frame.f_locals["spec"].name, ()), module)
-
-
-class _ProfileEvents(Events):
-    sees_native_threads = False
-
-    def start(self) -> None:
-        super().start()
-        self.resume()
-        self.entry_codes += [self._enter_thread.__code__, _Release.__del__.__code__, self._released.__code__]
-        self.on_import("threading", lambda threading: threading.setprofile(self._enter_thread))
-
-    def stop(self) -> None:
-        if not self._is_on:
-            return
-        super().stop()
-        if self._is_installed():
-            sys.setprofile(None)
-        else:
-            self._on_failure(_DISPLACED)
-
-    def resume(self) -> None:
-        if self._is_on and sys.getprofile() is None:
-            self._install()
-
-    def _is_installed(self) -> bool:
-        return getattr(sys.getprofile(), "__code__", None) in self.entry_codes
-
-    def _enter_thread(self, frame: FrameType, event: str, value: object) -> None:
-        if self._is_on:
-            self._install()(frame, event, value)
-        else:
-            sys.setprofile(None)
-
-    def _install(self) -> Callable[[FrameType, str, object], object]:
-        starts, returns = self._starts, self._returns
-        release = _Release(self._released)
-
-        def profile(frame: FrameType, event: str, value: object) -> object:
-            if event == "call":
-                if id(frame.f_code) not in starts:
-                    return None
-                self.started(frame.f_code, frame)
-            elif event == "return":
-                if id(frame.f_code) not in returns or _is_suspended(frame):
-                    return None
-                raised = value is None and frame.f_code.co_code[frame.f_lasti] != _RETURN_VALUE
-                self._ended(frame, value, raised)
-            else:
-                return None
-            # Python writes f_locals back once a handler has read it. Read it last, so that this cannot undo what
-            # another thread has meanwhile stored in a shared variable.
-            if frame.f_code.co_freevars:
-                return frame.f_locals
-            return release
-
-        if profile.__code__ not in self.entry_codes:
-            self.entry_codes.append(profile.__code__)
-        sys.setprofile(profile)
-        return profile
-
-    def _released(self) -> None:
-        """Python drops a profile function when an error such as Ctrl-C passes through it, or for another one."""
-        if not self._is_on or self._is_installed():
-            return
-        try:
-            self.resume()
-        except RuntimeError:  # another one is being installed
-            self._exits.clear()
-        if not self._is_installed():
-            self._on_failure(_DISPLACED)
-
-
-class _Release:
-    """Tells when the profile function that holds it is dropped, unless that is because its thread has ended."""
-
-    def __init__(self, on_release: Callable[[], None]) -> None:
-        self._on_release = on_release
-        self._thread = _thread.get_ident()
-
-    def __del__(self) -> None:
-        if _thread.get_ident() == self._thread and sys._getframe().f_back:
-            self._on_release()
-
-
-if sys.version_info >= (3, 12):
-
-    class _MonitoringEvents(Events):
-        sees_native_threads = True
-        _tool: int | None = None
-
-        def start(self) -> None:
-            free_tools = [tool for tool in _UNRESERVED_TOOLS if sys.monitoring.get_tool(tool) is None]
-            if not free_tools:
-                self._on_failure("Other tools use all of sys.monitoring. Run the program without one of them.")
-                return
-            self._tool = free_tools[0]
-            sys.monitoring.use_tool_id(self._tool, "hookmatrix")
-            for event, callback in self._callbacks().items():
-                sys.monitoring.register_callback(self._tool, event, callback)
-                self.entry_codes.append(callback.__code__)
-            sys.monitoring.set_events(self._tool, sys.monitoring.events.PY_UNWIND)
-            super().start()
-
-        def stop(self) -> None:
-            super().stop()
-            if self._tool is not None:
-                sys.monitoring.set_events(self._tool, 0)
-                for event in self._callbacks():
-                    sys.monitoring.register_callback(self._tool, event, None)
-                sys.monitoring.free_tool_id(self._tool)
-                self._tool = None
-
-        def _callbacks(self) -> dict[int, Callable[..., None]]:
-            events = sys.monitoring.events
-            return {
-                events.PY_START: self._on_start,
-                events.PY_RETURN: self._on_return,
-                events.PY_UNWIND: self._on_error,
-            }
-
-        def _instrument(self, code: CodeType) -> None:
-            wanted = 0
-            if id(code) in self._starts:
-                wanted |= sys.monitoring.events.PY_START
-            if id(code) in self._returns:
-                wanted |= sys.monitoring.events.PY_RETURN
-            if self._tool is not None:
-                sys.monitoring.set_local_events(self._tool, code, wanted)
-
-        def _on_start(self, code: CodeType, offset: int) -> None:
-            self.started(code, sys._getframe(1))
-
-        def _on_return(self, code: CodeType, offset: int, value: object) -> None:
-            self._ended(sys._getframe(1), value, False)
-
-        def _on_error(self, code: CodeType, offset: int, error: BaseException) -> None:
-            if id(code) in self._returns:
-                self._ended(sys._getframe(1), None, not isinstance(error, GeneratorExit))
-
-
-def new_events(on_failure: Callable[[str], None]) -> Events:
-    if sys.version_info >= (3, 12):
-        return _MonitoringEvents(on_failure)
-    return _ProfileEvents(on_failure)
-
-
-def _is_suspended(frame: FrameType) -> bool:
-    """A profile function gets the same event for a return, for a yield and for an error."""
-    if not frame.f_code.co_flags & _CAN_BE_SUSPENDED:
-        return False
-    # An error that `with` throws into a generator leaves it at its yield.
-    if frame.f_back and frame.f_back.f_code.co_name == "__exit__":
-        return False
-    instructions = frame.f_code.co_code[frame.f_lasti :]
-    is_awaiting = sys.version_info < (3, 11) and instructions[2:3] == bytes([_YIELD_FROM])
-    return is_awaiting or instructions[0] == _YIELD_VALUE
 
 
 def _is_from_signal_handler(error: Exception) -> bool:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import inspect
+import sys
 from types import FrameType
 
-from hookmatrix_cell.protocol.watch_log import Seen
+from hookmatrix_cell.protocol.watch_log import Error, Seen
 from hookmatrix_cell.watch.events import Events
 from hookmatrix_cell.watch.frames import arguments, first_argument, function_of, stack
 from hookmatrix_cell.watch.places import Origin, Places
-from hookmatrix_cell.watch.registration import Registration, Scope
+from hookmatrix_cell.watch.registration import Registration, Scope, now
 from hookmatrix_cell.watch.reporter import Reporter
 
 _COMPREHENSIONS = {"<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>"}
@@ -23,29 +24,40 @@ class Leftovers:
         self._reporter = reporter
         self._calls: dict[tuple[int, int], Scope] = {}
         self._contexts: dict[int, Scope] = {}
+        self._last_error = 0
+        events.on_error_in_callee(self._error_arrived)
 
     def registered(self, hook: Registration, frame: FrameType) -> None:
+        hook.errors_checked = hook.created
         for caller in stack(frame):
             name = caller.f_code.co_name
             if name in _COMPREHENSIONS or self._places.origin(caller) in (Origin.PYTHON, Origin.FRAMEWORK):
                 continue
-            hook.scopes.append(self._scope_of_call(caller))
+            hook.scopes[self._scope_of_call(caller)] = caller.f_lineno
             if name in ("__init__", "__enter__") and (context := self._scope_of_context(caller)):
-                hook.scopes.append(context)
+                hook.scopes[context] = caller.f_lineno
         if hook.scopes and not hook.row.via:
-            hook.registrar = hook.scopes[0]
+            hook.registrar = next(iter(hook.scopes))
 
     def ran(self, hook: Registration, frame: FrameType) -> None:
-        for scope in hook.scopes:
-            if scope.error_at is None:
-                continue
-            hook.scopes = [other for other in hook.scopes if other is not scope]
+        if hook.errors_checked >= self._last_error:
+            return
+        for scope in [scope for scope in hook.scopes.copy() if scope.error_at]:
+            line = hook.scopes.pop(scope, 0)
             # A caller further out may only have made a model whose hooks are meant to stay.
-            is_registrar = scope is hook.registrar
-            message = f"An error left {scope.name}, which registered the hook, and the hook ran again afterwards."
-            self._reporter.report(
-                Seen.LEFT_BEHIND, hook, frame, message, at=scope.error_at, needs_skipped_cleanup=not is_registrar
-            )
+            error = None if scope is hook.registrar else Error(line, was_caught=False)
+            message = f"The hook still ran after an error had ended {scope.name}, which registered it."
+            self._reporter.report(Seen.LEFT_BEHIND, hook, frame, message, at=scope.error_at, error=error)
+
+        # While a function handles an error, it may still come to the removal.
+        if sys.exc_info()[1] is not None:
+            return
+        checked, hook.errors_checked = hook.errors_checked, self._last_error
+        for scope, line in hook.scopes.copy().items():
+            for place in [place for time, place in scope.caught.copy() if time > checked]:
+                message = "The hook still ran after an error had skipped its removal."
+                error = Error(line, was_caught=True)
+                self._reporter.report(Seen.LEFT_BEHIND, hook, frame, message, at=place, error=error)
 
     def _scope_of_call(self, frame: FrameType) -> Scope:
         key = id(frame), id(frame.f_code)
@@ -54,10 +66,16 @@ class Leftovers:
             self._events.on_exit(frame, self._call_ended)
         return self._calls[key]
 
+    def _error_arrived(self, frame: FrameType) -> None:
+        if scope := self._calls.get((id(frame), id(frame.f_code))):
+            self._last_error = now()
+            scope.caught.append((self._last_error, self._places.of(frame)))
+
     def _call_ended(self, frame: FrameType, raised: bool) -> None:
         scope = self._calls.pop((id(frame), id(frame.f_code)), None)
         if scope and raised:
             scope.error_at = self._places.of(frame)
+            self._last_error = now()
 
     def _scope_of_context(self, frame: FrameType) -> Scope | None:
         manager = first_argument(frame)
@@ -78,5 +96,6 @@ class Leftovers:
 
         def left(frame: FrameType, raised: bool) -> None:
             scope.error_at = place
+            self._last_error = now()
 
         self._events.on_exit(frame, left)

@@ -10,17 +10,18 @@ from types import CodeType, FrameType
 from typing import Any
 
 from hookmatrix_cell.protocol.hook_kinds import Target
-from hookmatrix_cell.protocol.watch_log import Seen
+from hookmatrix_cell.protocol.watch_log import Place, Seen
 from hookmatrix_cell.watch.conventions import Conventions
 from hookmatrix_cell.watch.events import Events
 from hookmatrix_cell.watch.frames import arguments, function_of, stack
-from hookmatrix_cell.watch.places import Places
+from hookmatrix_cell.watch.places import Origin, Places
 from hookmatrix_cell.watch.registration import Registration, now
 from hookmatrix_cell.watch.registry import GLOBAL, Registry
 from hookmatrix_cell.watch.reporter import Reporter
 
-MESSAGE = "The module's parameters were used, and it was not called."
-_NOT_VALUES = {"dtype", "device", "place", "shape", "size", "ndim", "dim", "numel", "requires_grad", "is_cuda", "grad"}
+_MESSAGE = "The module's parameters were used, and it was not called."
+_NOT_VALUES = {"None", "dtype", "device", "place", "shape", "size", "ndim", "dim", "numel", "requires_grad", "grad"}
+_COMPUTING = {"", "T", "t", "mT"}
 _MOST_MODULES = 100_000
 
 
@@ -40,6 +41,7 @@ class ParameterUse:
         self._last_called: dict[int, int] = {}
         """When a global hook last ran for the module with this id."""
         self._suspects: set[int] = set()
+        self._used_outside: dict[Registration, Place] = {}
 
     def registered(self, hook: Registration) -> None:
         if self._getter and hook.is_forward and hook.is_counted:
@@ -54,7 +56,14 @@ class ParameterUse:
             self._last_called.clear()
         self._last_called[id(module)] = now()
 
+    def ended(self, hook: Registration) -> None:
+        """The hook is gone, or the program is over."""
+        if place := self._used_outside.get(hook):
+            self._reporter.report(Seen.USED_WITHOUT_CALL, hook, None, _MESSAGE, at=place)
+        self.forget(hook)
+
     def forget(self, hook: Registration) -> None:
+        self._used_outside.pop(hook, None)
         if hook in self._waiting:
             self._waiting.discard(hook)
             if not self._waiting:
@@ -66,20 +75,27 @@ class ParameterUse:
             return
         if self._conventions.parameters(module).get(name) is None or not self._not_run_on(module):
             return
-        reader = frame.f_back
-        if (
-            reader is None
-            or not _uses_value(reader.f_code, reader.f_lasti)
-            or self._conventions.call_of(module, reader)
-        ):
+        reader = frame.f_back or frame
+        attribute = _what_follows(reader.f_code, reader.f_lasti)
+        if attribute in _NOT_VALUES or not self._has_forward(module) or self._conventions.call_of(module, reader):
             return
         calls = [caller for caller in stack(reader) if caller.f_code.co_name in self._conventions.call_names]
-        if not calls or not self._has_forward(module) or self._conventions.is_tracing(reader):
-            return
+        if calls:
+            self._judge_after(calls[-1], module, reader)
+        # Outside a model, most reads serve to set or to inspect a parameter.
+        elif attribute in _COMPUTING and self._places.origin(reader) is Origin.USER:
+            for hook in self._not_run_on(module):
+                if hook.module and hook not in self._used_outside:
+                    self._used_outside[hook] = self._places.of(reader)
 
-        # The module may still be called later in this pass through the model.
+    def _judge_after(self, call: FrameType, module: Any, reader: FrameType) -> None:
+        """The module may still be called later in this pass through the model."""
+        if self._conventions.is_tracing(reader):
+            return
         key, reference, place = id(module), weakref.ref(module), self._places.of(reader)
-        causes = {hook: self._conventions.cause(Seen.USED_WITHOUT_CALL, hook, reader) for hook in self._waiting.copy()}
+        causes = {
+            hook: self._conventions.cause(Seen.USED_WITHOUT_CALL, hook, reader) for hook in self._not_run_on(module)
+        }
 
         def judge(call: FrameType, raised: bool) -> None:
             self._suspects.discard(key)
@@ -88,12 +104,14 @@ class ParameterUse:
                 return
             for hook in self._not_run_on(module):
                 cause = causes.get(hook)
-                self._reporter.report(Seen.USED_WITHOUT_CALL, hook, call, MESSAGE, at=place, cause=cause, module=module)
+                self._reporter.report(
+                    Seen.USED_WITHOUT_CALL, hook, call, _MESSAGE, at=place, cause=cause, module=module
+                )
                 if hook.kind.target is not Target.GLOBAL:
                     self.forget(hook)
 
         self._suspects.add(key)
-        self._events.on_exit(calls[-1], judge)
+        self._events.on_exit(call, judge)
 
     def _not_run_on(self, module: Any) -> list[Registration]:
         last_called = self._last_called.get(id(module), 0)
@@ -108,11 +126,11 @@ class ParameterUse:
 
 
 @functools.lru_cache(maxsize=1024)
-def _uses_value(code: CodeType, offset: int) -> bool:
-    """False for `weight.dtype`, `bias is None` and the like, as the next instructions show."""
+def _what_follows(code: CodeType, offset: int) -> str:
+    """The attribute that is read from a value, such as `dtype`. "None" for a test like `bias is None`, or else ""."""
     following = [instruction for instruction in dis.get_instructions(code) if instruction.offset > offset][:2]
     if any(instruction.opname == "IS_OP" or instruction.opname.endswith("_NONE") for instruction in following):
-        return False
-    return not (
-        following and following[0].opname in ("LOAD_ATTR", "LOAD_METHOD") and following[0].argval in _NOT_VALUES
-    )
+        return "None"
+    if following and following[0].opname in ("LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR"):
+        return str(following[0].argval)
+    return ""

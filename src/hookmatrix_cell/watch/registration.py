@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import weakref
+from collections import deque
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from types import CodeType
@@ -11,6 +12,8 @@ from typing import Any
 
 from hookmatrix_cell.protocol.hook_kinds import Event, Hook
 from hookmatrix_cell.protocol.watch_log import Place, Row
+
+_MOST_ERRORS = 16
 
 now = itertools.count(1).__next__
 """A clock that only orders events."""
@@ -22,6 +25,9 @@ class Scope:
 
     name: str
     error_at: Place | None = None
+    """Where an error ended it."""
+    caught: deque[tuple[int, Place]] = field(default_factory=lambda: deque(maxlen=_MOST_ERRORS))
+    """When and where the latest errors came out of its calls."""
 
 
 @dataclass(kw_only=True, eq=False)
@@ -39,7 +45,9 @@ class Registration:
     is_counted: bool
     detail: Any
     process: str
-    scopes: list[Scope] = field(default_factory=list)
+    scopes: dict[Scope, int] = field(default_factory=dict)
+    """Each with the line at which it stood."""
+    errors_checked: int = 0
     registrar: Scope | None = None
     """The call of the function that holds the registering line."""
     created: int = field(default_factory=now)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from types import FrameType
 from typing import Any
 
-from hookmatrix_cell.protocol.watch_log import MOST_TARGETS, Place, Seen, Sighting
+from hookmatrix_cell.protocol.watch_log import MOST_TARGETS, Error, Place, Seen, Sighting
 from hookmatrix_cell.watch.conventions import Conventions
 from hookmatrix_cell.watch.journal import Journal
 from hookmatrix_cell.watch.modules import Modules
@@ -24,28 +24,32 @@ class Reporter:
         self,
         kind: Seen,
         hook: Registration,
-        frame: FrameType,
+        frame: FrameType | None,
         message: str,
         *,
         at: Place | None = None,
         cause: str | None = None,
         module: Any = None,
-        needs_skipped_cleanup: bool = False,
+        error: Error | None = None,
     ) -> None:
         """It happened at the frame's place, unless `at` gives another. A global hook needs the `module`."""
         self.name(hook)
         if module is None and hook.module:
             module = hook.module()
+        if frame is not None:
+            at = at or self._places.of(frame)
+            cause = cause or self._conventions.cause(kind, hook, frame)
         sighting = Sighting(
             kind=kind,
             place=hook.row.place,
-            at=at or self._places.of(frame),
+            at=at or hook.row.place,
             framework=hook.row.framework,
             hook=hook.row.kind,
             target=hook.target if module is None else self._modules.name(module),
             message=message,
-            cause=cause or self._conventions.cause(kind, hook, frame),
-            needs_skipped_cleanup=needs_skipped_cleanup,
+            cause=cause,
+            loaded_function=hook.row.function if hook.row.is_loaded else "",
+            error=error,
         )
         self._journal.add(sighting)
 

@@ -10,8 +10,10 @@ from __future__ import annotations
 
 import atexit
 import os
+import sys
 
-from hookmatrix_cell.watch.events import new_events
+from hookmatrix_cell.watch.monitoring import MonitoringEvents
+from hookmatrix_cell.watch.profiling import ProfileEvents
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,7 +33,8 @@ class Session:
         self._journal: Journal | None = None
         self._frameworks: list[Framework] = []
         self._early_failures: list[str] = []
-        self.events = new_events(self._failed)
+        source = MonitoringEvents if sys.version_info >= (3, 12) else ProfileEvents
+        self.events = source(self._failed)
 
     def start(self) -> None:
         try:

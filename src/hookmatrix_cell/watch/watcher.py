@@ -61,13 +61,15 @@ class Watcher:
         is_lasting: bool = True,
         is_counted: bool = True,
         detail: object = None,
+        is_copy: bool = False,
         row: Row | None = None,
     ) -> Registration | None:
         """Note a hook that the framework's function in `frame` has just registered.
 
         `key` names it for `removed`. A hook has a `module`, or else a `target` in words and the identity of its
         `owner`. `is_on` gets the module or None, and must keep nothing alive. `found_by` is for `Conventions.find`,
-        and by default the module's id. A hook on an intermediate value is not lasting. A copy joins a given `row`.
+        and by default the module's id. A hook on an intermediate value is not lasting. A copy came with
+        a copied module, and joins its original's `row` if that is known.
         """
         if self._is_frameworks_own_import(frame):
             return None
@@ -79,11 +81,12 @@ class Watcher:
             owner = GLOBAL
             target = target or "every module"
         python_function = function_of(function)
+        code = python_function.__code__ if python_function else None
         hook = Registration(
             kind=kind,
             key=key,
-            row=row or self._row(frame, kind),
-            code=python_function.__code__ if python_function else None,
+            row=row or self._row(frame, kind, code, is_loaded=is_copy),
+            code=code,
             module=None if module is None else weakref.ref(module),
             target=target,
             owner=owner,
@@ -106,7 +109,7 @@ class Watcher:
             for hooked in self._modules.living() if module is None else [module]:
                 self.direct_calls.watch(hooked)
         self._parameter_use.registered(hook)
-        if is_lasting and row is None:
+        if is_lasting and row is None and not is_copy:
             self._leftovers.registered(hook, frame)
             self._note_pile(hook, frame)
         if is_on is None and module is None:
@@ -161,22 +164,23 @@ class Watcher:
         """Bring the rows up to date for a report."""
         self.hooks.sweep()
         for hook in self.hooks:
+            self._parameter_use.ended(hook)
             self.reporter.name(hook)
 
-    def _row(self, frame: FrameType, kind: Hook) -> Row:
-        # One public function may call another, and both have "hook" in their names.
-        registering = frame
-        for caller in stack(frame.f_back):
-            if self.places.origin(caller) is not Origin.FRAMEWORK or not caller.f_code.co_name.endswith(kind.value):
+    def _row(self, frame: FrameType, kind: Hook, code: CodeType | None, *, is_loaded: bool) -> Row:
+        # A public function may leave the work to a private one of the same name.
+        while frame.f_back and frame.f_back.f_code.co_name == frame.f_code.co_name.lstrip("_"):
+            if self.places.origin(frame.f_back) is not Origin.FRAMEWORK:
                 break
-            registering = caller
-        via = ""
-        if registering.f_back and self.places.origin(registering.f_back) is Origin.FRAMEWORK:
-            via = "{}:{}".format(*self.places.line(registering.f_back))
-        name = registering.f_code.co_name.lstrip("_")
-        if not name.startswith("register_"):
-            name = kind.value
-        return self._journal.row(Row(place=self.places.of(frame), framework=self._framework, kind=name, via=via))
+            frame = frame.f_back
+        row = Row(place=self.places.of(frame), framework=self._framework, kind=kind.value, is_loaded=is_loaded)
+        if frame.f_code.co_name.lstrip("_").startswith("register_"):
+            row.kind = frame.f_code.co_name.lstrip("_")
+        if frame.f_back and self.places.origin(frame.f_back) is Origin.FRAMEWORK:
+            row.via = "{}:{}".format(*self.places.line(frame.f_back))
+        if code:
+            row.function = f"{code.co_filename}:{code.co_firstlineno}"
+        return self._journal.row(row)
 
     def _is_frameworks_own_import(self, frame: FrameType) -> bool:
         for caller in stack(frame):
@@ -194,7 +198,7 @@ class Watcher:
             self.hooks.remove(oldest, is_removed=False)
 
     def _gone(self, hook: Registration, is_removed: bool) -> None:
-        self._parameter_use.forget(hook)
+        self._parameter_use.ended(hook)
         self.reporter.name(hook)
         if hook.process != self._journal.process:
             return  # it was inherited through a fork, and the parent still has it
@@ -221,7 +225,7 @@ class Watcher:
         if hook.is_forward and hook.module is None:
             module = next((value for value in arguments(frame)[::-1] if self._is_module(value)), None)
         self.ran(hook, frame, module)
-        if hook.kind in _PARTNERS:
+        if hook.kind in _PARTNERS and may_have_effects(code):
             self._await_partner(hook, frame)
 
     def _is_module(self, value: object) -> bool:

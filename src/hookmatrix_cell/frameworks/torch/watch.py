@@ -37,6 +37,17 @@ _REGISTRATIONS = {
     "_register_state_dict_hook": Hook.STATE_DICT_POST,
     "_register_load_state_dict_pre_hook": Hook.LOAD_PRE,
 }
+_KINDS_BY_CALLER = {
+    "state_dict": (Hook.STATE_DICT_PRE, Hook.STATE_DICT_POST),
+    "__call__": (Hook.LOAD_PRE,),
+    "_load_from_state_dict": (Hook.LOAD_PRE,),
+    "load": (Hook.LOAD_POST,),
+    "wrapper": (Hook.STEP_PRE, Hook.STEP_POST, Hook.GLOBAL_STEP_PRE, Hook.GLOBAL_STEP_POST),
+    "register_buffer": (Hook.GLOBAL_BUFFER,),
+    "register_parameter": (Hook.GLOBAL_PARAMETER,),
+    "add_module": (Hook.GLOBAL_CHILD,),
+    "__setattr__": (Hook.GLOBAL_CHILD,),
+}
 _MOST_ROWS = 4096
 _FOLDER = torch.__file__.removesuffix("__init__.py")
 _CALLERS_OF_HOOKS = tuple(_FOLDER + name for name in ("nn/modules/module.py", "utils/hooks.py", "optim/optimizer.py"))
@@ -83,14 +94,16 @@ class Watch(Framework):
             return [(id(store), variables.get("hook_id")) for store in stores]
         if caller and caller.f_code.co_filename in _CALLERS_OF_HOOKS:
             return super().find(frame)
-        return self._gradients.find()
+        return self._gradients.on_tensors.find()
 
     def select(self, hooks: Sequence[Registration], frame: FrameType) -> Sequence[Registration]:
+        """One function may be registered as several kinds of hook. Its caller tells which one is meant."""
         backward = [hook for hook in hooks if hook.kind.event is Event.BACKWARD]
         if backward and is_in_backward_pass():
-            self._gradients.started(backward, arguments(frame))
+            self._gradients.on_modules.started(backward, arguments(frame))
             return backward
-        return [hook for hook in hooks if hook not in backward]
+        kinds = _KINDS_BY_CALLER.get(frame.f_back.f_code.co_name if frame.f_back else "", ())
+        return [hook for hook in hooks if hook.is_forward or hook.kind in kinds]
 
     def is_call(self, code: CodeType) -> bool:
         # A method that reads the hooks, such as a __call__ of the program's own, is taken to run them.
@@ -104,7 +117,7 @@ class Watch(Framework):
 
     def is_bypassed_by_forward(self, hook: Registration, module: Any, frame: FrameType) -> bool:
         if not hook.is_forward:
-            self._gradients.called_directly(hook, module, frame)
+            self._gradients.on_modules.called_directly(hook, module, frame)
         return hook.is_forward
 
     def cause(self, kind: Seen, hook: Registration, frame: FrameType) -> str | None:
@@ -134,7 +147,7 @@ class Watch(Framework):
             return
         target = first_argument(frame)
         if kind.target is Target.TENSOR:
-            self._register(frame, kind, store, handle.id, **self._gradients.describe(target, store))
+            self._register(frame, kind, store, handle.id, **self._gradients.on_tensors.describe(target, store))
         elif kind.target is Target.MODULE:
             self._register(frame, kind, store, handle.id, module=target)
         elif kind.target is Target.OPTIMIZER:
@@ -156,9 +169,13 @@ class Watch(Framework):
         hook = self.watcher.register(
             frame, kind, function, key=key, is_on=lambda module: number in (reference() or ()), **details
         )
-        if hook and kind.event is Event.BACKWARD:
-            self._gradients.registered(hook)
-        if hook and hook.module:
+        if hook is None:
+            return
+        if kind.target is Target.TENSOR:
+            self._gradients.on_tensors.registered(hook, number)
+        elif kind.event is Event.BACKWARD:
+            self._gradients.on_modules.registered(hook)
+        if hook.module:
             self._rows[number] = (hook.row, hook.code)
             if len(self._rows) > _MOST_ROWS:
                 self._rows.pop(next(iter(self._rows)), None)
@@ -166,6 +183,7 @@ class Watch(Framework):
     def _removed(self, frame: FrameType, result: None) -> None:
         handle = first_argument(frame)
         self.watcher.removed((id(handle.hooks_dict_ref()), handle.id))
+        self._gradients.on_tensors.removed(handle.id)
 
     def _copied(self, frame: FrameType, result: None) -> None:
         """A copy of a module, or one that is loaded from a pickle, has hooks that nobody registered."""
@@ -180,7 +198,7 @@ class Watch(Framework):
                 function = function_of(_unwrapped(store[number]))
                 if code is not (function and function.__code__):
                     row = None  # from another process
-                self._register(frame, kind, store, number, module=module, row=row)
+                self._register(frame, kind, store, number, module=module, row=row, is_copy=True)
 
 
 def _unwrapped(function: Any) -> Any:

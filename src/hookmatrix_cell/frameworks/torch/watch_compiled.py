@@ -31,6 +31,7 @@ _STORES = {
     Hook.GLOBAL_BACKWARD_PRE: "_global_backward_pre_hooks",
     Hook.GLOBAL_BACKWARD: "_global_backward_hooks",
 }
+_Hooks = dict[Hook, int]
 _MESSAGE = "Compiled code ran that was traced without the hook."
 _CAUSE = "compiled-code-ignores-new-hooks"
 
@@ -41,8 +42,8 @@ class _Use:
 
     path: CodeType
     """An expression in L and G, the locals and the globals of the compiled frame."""
-    hooks: set[Hook] | None
-    """The kinds of hook that it had. None if its forward method was traced without a call of the module."""
+    hooks: _Hooks | None
+    """How many hooks of each kind it had. None if its forward method was traced without a call of the module."""
 
 
 class CompiledCode:
@@ -73,7 +74,7 @@ class CompiledCode:
 
     def _call_traced(self, frame: FrameType) -> None:
         variable = first_argument(frame)
-        self._note(frame.f_locals["tx"], variable, _kinds_of_hook(variable.value))
+        self._note(frame.f_locals["tx"], variable, _hooks_of(variable.value))
 
     def _function_traced(self, frame: FrameType) -> None:
         variables = frame.f_locals
@@ -82,7 +83,7 @@ class CompiledCode:
         if variable is None or self._is_inside_call(variable.value, parent, frame):
             return
         if code.co_name == "_call_impl":
-            self._note(parent, variable, _kinds_of_hook(variable.value))
+            self._note(parent, variable, _hooks_of(variable.value))
         elif any(function.__code__ is code for function in self._watcher.direct_calls.forwards(variable.value)):
             self._note(parent, variable, None)
 
@@ -106,7 +107,7 @@ class CompiledCode:
             translator = getattr(translator, "parent", None)
         return False
 
-    def _note(self, translator: Any, variable: Any, hooks: set[Hook] | None) -> None:
+    def _note(self, translator: Any, variable: Any, hooks: _Hooks | None) -> None:
         trace = self._traces.get(_name(translator.output.root_tx.f_code))
         if trace is None or variable.source is None:
             return  # a module that the compiled code makes for itself
@@ -135,15 +136,23 @@ class CompiledCode:
             elif self._watcher.hooks.has(id(module)) or self._watcher.hooks.has(GLOBAL):
                 self._module_ran(module, use.hooks, frame)
 
-    def _module_ran(self, module: Any, traced: set[Hook], frame: FrameType) -> None:
+    def _module_ran(self, module: Any, traced: _Hooks, frame: FrameType) -> None:
+        # Dynamo checks which functions the traced hooks are. Any beyond their number are not in the code.
+        left = dict(traced)
         for hook in self._watcher.hooks.of(id(module), *_STORES) + self._watcher.hooks.of(GLOBAL, *_STORES):
-            # Dynamo checks that the hooks are the same, unless there were none.
-            if hook.kind in traced and hook.is_forward:
+            left[hook.kind] -= 1
+            if left[hook.kind] >= 0 and hook.is_forward:
                 self._watcher.ran(hook, frame, module)
-            elif hook.kind in traced:
+            elif left[hook.kind] >= 0:
                 self._watcher.not_counted(hook)
             elif hook.is_forward or torch.is_grad_enabled():
-                self._watcher.bypassed(hook, frame.f_back or frame, _MESSAGE, _CAUSE, module=module)
+                self._watcher.bypassed(hook, _entry(frame), _MESSAGE, _CAUSE, module=module)
+
+
+def _entry(frame: FrameType) -> FrameType:
+    """The wrapper through which the program called compiled code."""
+    wrappers = (caller for caller in stack(frame) if caller.f_code.co_filename.endswith("_dynamo/eval_frame.py"))
+    return next(wrappers, frame)
 
 
 def _name(code: CodeType) -> tuple[str, str, int]:
@@ -151,6 +160,6 @@ def _name(code: CodeType) -> tuple[str, str, int]:
     return code.co_filename, code.co_name, code.co_firstlineno
 
 
-def _kinds_of_hook(module: Any) -> set[Hook]:
+def _hooks_of(module: Any) -> _Hooks:
     stores = vars(torch.nn.modules.module) | vars(module)
-    return {kind for kind, name in _STORES.items() if stores.get(name)}
+    return {kind: len(stores.get(name, ())) for kind, name in _STORES.items()}

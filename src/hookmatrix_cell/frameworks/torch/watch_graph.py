@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
 
+from hookmatrix_cell.watch.events import Events
+from hookmatrix_cell.watch.watcher import Watcher
+
+GRADIENT_ARRIVED = "A gradient arrived, and the hook did not run."
 _LEAF = "torch::autograd::AccumulateGrad"
 _CHANGED_VIEW = "torch::autograd::CopySlices"
 _MOST_VALUES = 1024
@@ -30,6 +35,13 @@ def is_leaf(node: Any) -> bool:
 
 def is_in_backward_pass() -> bool:
     return bool(torch._C._current_graph_task_id() != -1)
+
+
+def is_on_a_seen_thread(tensor: Any, watcher: Watcher, events: Events) -> bool:
+    if events.sees_native_threads or tensor.device.type in ("cpu", "meta"):
+        return True
+    watcher.not_seen("A card runs the backward pass on threads that cannot be seen before Python 3.12.")
+    return False
 
 
 def node_of(tensor: Any) -> Any:
@@ -78,16 +90,26 @@ class Graph:
         if inputs:
             nodes = _leading_to(inputs, parents)
 
-        self.leaves = [node.variable for node in nodes if is_leaf(node)]
+        self.is_whole = not inputs
+        self.leaves = []
+        self._first_uses: dict[int, float] = {}
         self._by_number: dict[int, list[Any]] = {}
-        self._changed_bases = []
+        self._changed_bases = set()
         for node in nodes:
             self._by_number.setdefault(node._sequence_nr(), []).append(node)
-            if node.name() == _CHANGED_VIEW and node.next_functions[0][0] is not None:
-                self._changed_bases.append(name_of(node.next_functions[0][0]))
+            if is_leaf(node):
+                self.leaves.append(node.variable)
+                numbers = [parent._sequence_nr() for parent in parents[node]]
+                self._first_uses[id(self.leaves[-1])] = min(numbers, default=math.inf)
+            elif node.name() == _CHANGED_VIEW and node.next_functions[0][0] is not None:
+                self._changed_bases.add(name_of(node.next_functions[0][0]))
 
     def has(self, name: NodeName) -> bool:
         return any(name_of(node) == name for node in self._by_number.get(name.number, ()))
+
+    def first_use(self, leaf: Any) -> float:
+        """The number of the oldest node that sends a gradient to the leaf."""
+        return self._first_uses.get(id(leaf), math.inf)
 
     def changes_view_of(self, base: NodeName) -> bool:
         return base in self._changed_bases

@@ -1,0 +1,162 @@
+"""Events from the profile function, for Python 3.10 and 3.11. The trace function is left to coverage and debuggers."""
+
+from __future__ import annotations
+
+import _thread
+import sys
+
+from hookmatrix_cell.watch.events import Events
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import FrameType, ModuleType
+
+    _Profile = Callable[[FrameType, str, object], object]
+
+# The opcodes of Python 3.10 and 3.11.
+_RETURN_VALUE, _YIELD_VALUE, _YIELD_FROM = 83, 86, 72
+_CAN_BE_SUSPENDED = 0x20 | 0x80 | 0x200  # the flags of a generator, a coroutine and an asynchronous generator
+_EVENTS = ("call", None, None, "return", None, None, None, None)  # by their numbers in C
+_DISPLACED = "The program used a profiler. Before Python 3.12 that takes the watcher's place, so use 3.12 or later."
+
+
+class ProfileEvents(Events):
+    sees_native_threads = False
+    _ctypes: ModuleType | None = None
+
+    def start(self) -> None:
+        super().start()
+        self.resume()
+        self.entry_codes += [self._enter_thread.__code__, _Release.__del__.__code__, self._released.__code__]
+        self.entry_codes += [
+            _Receiver.__setitem__.__code__,
+            _Receiver.__delitem__.__code__,
+            _Receiver.__call__.__code__,
+        ]
+        self.on_import("threading", lambda threading: threading.setprofile(self._enter_thread))
+        if sys.version_info < (3, 11):
+            self.on_import("ctypes", self._use_ctypes)
+
+    def stop(self) -> None:
+        if not self._is_on:
+            return
+        super().stop()
+        if self._is_installed():
+            sys.setprofile(None)
+        else:
+            self._on_failure(_DISPLACED)
+
+    def resume(self) -> None:
+        if self._is_on and sys.getprofile() is None:
+            self._install()
+
+    def _is_installed(self) -> bool:
+        installed = sys.getprofile()
+        return isinstance(installed, _Receiver) or getattr(installed, "__code__", None) in self.entry_codes
+
+    def _use_ctypes(self, ctypes: ModuleType) -> None:
+        self._ctypes = ctypes
+        if self._is_installed():
+            self._install()
+
+    def _enter_thread(self, frame: FrameType, event: str, value: object) -> None:
+        if self._is_on:
+            self._install()(frame, event, value)
+        else:
+            sys.setprofile(None)
+
+    def _install(self) -> _Profile:
+        starts, returns, exits = self._starts, self._returns, self._exits
+        release = _Release(self._released)
+
+        def profile(frame: FrameType, event: str, value: object) -> object:
+            if event == "call":
+                if id(frame.f_code) not in starts:
+                    return None
+                self.started(frame.f_code, frame)
+            elif event == "return":
+                if id(frame.f_code) not in returns and (value is not None or id(frame.f_back) not in exits):
+                    return None
+                if _is_suspended(frame):
+                    return None
+                raised = value is None and frame.f_code.co_code[frame.f_lasti] != _RETURN_VALUE
+                self._ended(frame, value, raised)
+                if raised and id(frame.f_back) in exits:
+                    self._callee_raised(frame)
+            else:
+                return None
+            # Python writes f_locals back once a handler has read it. Read it last, so that this cannot undo what
+            # another thread has meanwhile stored in a shared variable.
+            if frame.f_code.co_freevars:
+                return frame.f_locals
+            return release
+
+        if profile.__code__ not in self.entry_codes:
+            self.entry_codes.append(profile.__code__)
+        if self._ctypes:
+            api = self._ctypes.pythonapi
+            api.PyEval_SetProfile(api.PySequence_SetSlice, self._ctypes.py_object(_Receiver(profile)))
+        else:
+            sys.setprofile(profile)
+        return profile
+
+    def _released(self) -> None:
+        """Python drops a profile function when an error such as Ctrl-C passes through it, or for another one."""
+        if not self._is_on or self._is_installed():
+            return
+        try:
+            self.resume()
+        except RuntimeError:  # another one is being installed
+            self._exits.clear()
+        if not self._is_installed():
+            self._on_failure(_DISPLACED)
+
+
+class _Receiver:
+    """Gets the events of Python 3.10, whose sys.setprofile would make the program's objects live longer.
+
+    For a profile function that is written in Python, it copies each frame's variables into f_locals. For one in C it
+    does not, and calls `function(receiver, frame, event, value)`. PySequence_SetSlice fits that: it does
+    `receiver[frame:event] = value`, or `del receiver[frame:event]` without a value. Unlike a callback of ctypes, it
+    lets a KeyboardInterrupt through.
+    """
+
+    def __init__(self, profile: _Profile) -> None:
+        self._profile = profile
+
+    def __setitem__(self, event: slice, value: object) -> None:
+        if name := _EVENTS[event.stop & 7]:
+            self._profile(sys._getframe(1), name, value)
+
+    def __delitem__(self, event: slice) -> None:
+        if name := _EVENTS[event.stop & 7]:
+            self._profile(sys._getframe(1), name, None)
+
+    def __call__(self, frame: FrameType, event: str, value: object) -> None:
+        """The program may put back what sys.getprofile gave it."""
+        self._profile(frame, event, value)
+
+
+class _Release:
+    """Tells when the profile function that holds it is dropped, unless that is because its thread has ended."""
+
+    def __init__(self, on_release: Callable[[], None]) -> None:
+        self._on_release = on_release
+        self._thread = _thread.get_ident()
+
+    def __del__(self) -> None:
+        if _thread.get_ident() == self._thread and sys._getframe().f_back:
+            self._on_release()
+
+
+def _is_suspended(frame: FrameType) -> bool:
+    """A profile function gets the same event for a return, for a yield and for an error."""
+    if not frame.f_code.co_flags & _CAN_BE_SUSPENDED:
+        return False
+    # An error that `with` throws into a generator leaves it at its yield.
+    if frame.f_back and frame.f_back.f_code.co_name == "__exit__":
+        return False
+    instructions = frame.f_code.co_code[frame.f_lasti :]
+    is_awaiting = sys.version_info < (3, 11) and instructions[2:3] == bytes([_YIELD_FROM])
+    return is_awaiting or instructions[0] == _YIELD_VALUE
