@@ -22,13 +22,21 @@ LEFT_OUT = {*GLOBAL_KINDS, "forward_pre_kwargs", "forward_kwargs", "always_call"
 of_local_kinds = of_kinds([kind for kind in KINDS if kind.name not in LEFT_OUT])
 
 
-def are_released(references):
-    # A full collection is slow, so the young objects are tried first.
-    for generation in (1, 2):
-        gc.collect(generation)
-        if all(reference() is None for reference in references):
-            return True
-    return False
+@pytest.fixture(autouse=True)
+def quick_collection():
+    """Let the collector look only at what the case makes. Looking at a whole framework takes half a second."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
+
+def are_released(fw, references):
+    # MindSpore frees a pass's graph in another thread, and its next pass waits for that.
+    fw.backward(fw.scale(3), X)
+    # Freeing one cycle can make native code let go of another.
+    while gc.collect():
+        pass
+    return all(reference() is None for reference in references)
 
 
 class Tool:
@@ -53,7 +61,7 @@ def releasing(fw):
     tool.run(fw)
     references = [weakref.ref(tool), weakref.ref(tool.leaf)]
     del tool
-    fw.expect("released", are_released(references), True)
+    fw.expect("released", are_released(fw, references), True)
 
 
 @of_local_kinds
@@ -72,7 +80,7 @@ def test_hook_is_released_with_its_model(fw, kind):
     del net, leaf, hook
 
     fw.expect("fired", bool(calls), True)
-    fw.expect("released", are_released([reference]), True)
+    fw.expect("released", are_released(fw, [reference]), True)
 
 
 @of_local_kinds
@@ -87,7 +95,7 @@ def test_owner_of_a_hook_is_released(fw, kind):
     del tool
 
     fw.expect("fired", bool(calls), True)
-    fw.expect("released", are_released([reference]), True)
+    fw.expect("released", are_released(fw, [reference]), True)
 
 
 @needs(releasing)
@@ -110,7 +118,7 @@ def test_cache_that_its_own_hook_clears_is_released(fw, kind):
 
     fw.adapter.backward(lambda x: cache_with_a_hook(x).output, [fw.variable(X)], fw.tensor(G), [], True)
     fw.expect("calls", len(calls), 1)
-    fw.expect("released", are_released([weakref.ref(cache_with_a_hook(fw.variable(X)))]), True)
+    fw.expect("released", are_released(fw, [weakref.ref(cache_with_a_hook(fw.variable(X)))]), True)
 
 
 @only_on("torch")  # elsewhere a weak reference follows a tensor's Python object, and not its memory
@@ -128,7 +136,7 @@ def test_what_a_hook_received_is_released_after_the_step(fw, kind):
     fw.backward(net, X)
 
     fw.expect("fired", bool(references), True)
-    fw.expect("released", are_released(references), True)
+    fw.expect("released", are_released(fw, references), True)
 
 
 class Packed:
@@ -153,5 +161,5 @@ def test_packed_value_is_released_by_the_backward_pass(fw):
     result = fw.backward(fw.around(fw.parent(packing, fw.scale(3))), X)
 
     fw.expect("packed", bool(references), True)
-    fw.expect("released", are_released(references), True)
+    fw.expect("released", are_released(fw, references), True)
     fw.expect("input gradient", result.input, 30 * G)

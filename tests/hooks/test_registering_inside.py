@@ -4,7 +4,7 @@ import pytest
 
 from hookmatrix_cell import Capability, Hook, hooks
 from hookmatrix_cell.crossing import Settings, check_change, check_observer
-from hookmatrix_cell.crossing.reference import INPUT_GRADIENT, OUTPUT
+from hookmatrix_cell.crossing.reference import INPUT_GRADIENT, OUTPUT, WEIGHT_GRADIENTS
 from hookmatrix_cell.inputs import G, X
 from hookmatrix_cell.marks import compiled_too, eager_only, in_python_modes, in_quick_modes, not_in, not_on, requires
 from hookmatrix_cell.sites import BACKWARD, FORWARD, FORWARD_PRE
@@ -14,10 +14,24 @@ LEAF_HOOKS = requires(Capability.LEAF_HOOKS)
 SETTINGS = Settings()
 
 
-def registration_name(fw, site):
+def registration_name(fw, kind):
     """A compiler cannot read `fw`, so the models below call the framework's own method."""
-    kind = Hook[site.name.upper()]
     return fw.adapter.hook_names.get(kind, kind.value)
+
+
+# These go round `fw`. Through `hooks.plus_one`, the planted fault `no_hooks` still silences them.
+
+
+def input_plus_one(module, args):
+    return (hooks.plus_one(args[0]),)
+
+
+def output_plus_one(module, args, output):
+    return hooks.plus_one(output)
+
+
+def grad_input_plus_one(module, grad_input, grad_output):
+    return (hooks.plus_one(grad_input[0]),)
 
 
 def plain_call(child, x):
@@ -29,17 +43,16 @@ def plain_call(child, x):
 @FORWARD_PASS
 @not_on("jittor")  # it has no handles
 @pytest.mark.parametrize(
-    "site",
+    ("site", "hook"),
     [
-        pytest.param(FORWARD_PRE, id="forward_pre", marks=not_in("sot")),
-        pytest.param(FORWARD, id="forward"),
-        pytest.param(BACKWARD, id="backward", marks=requires(Hook.BACKWARD)),
+        pytest.param(FORWARD_PRE, input_plus_one, id="forward_pre", marks=not_in("sot")),
+        pytest.param(FORWARD, output_plus_one, id="forward"),
+        pytest.param(BACKWARD, grad_input_plus_one, id="backward", marks=requires(Hook.BACKWARD)),
     ],
 )
-def test_model_may_hook_its_child_for_one_call(fw, site):
+def test_model_may_hook_its_child_for_one_call(fw, site, hook):
     """A model registers a hook, calls its child and removes the hook. The hook applies once in each run."""
-    leaf, hook = fw.scale(3), site.plus_one
-    name = registration_name(fw, site)
+    name = registration_name(fw, Hook[site.name.upper()])
 
     def hooked_call(child, x):
         handle = getattr(child, name)(hook)
@@ -47,7 +60,7 @@ def test_model_may_hook_its_child_for_one_call(fw, site):
         handle.remove()
         return output
 
-    net = fw.around(fw.parent(hooked_call if fw.with_hooks else plain_call, leaf))
+    net = fw.around(fw.parent(hooked_call if fw.with_hooks else plain_call, fw.scale(3)))
 
     fw.expect("results", [site.measure(fw, net) for _ in range(2)], [site.result(lambda value: value + 1)] * 2)
 
@@ -56,10 +69,10 @@ def test_model_may_hook_its_child_for_one_call(fw, site):
 @FORWARD_PASS
 def test_hook_that_a_model_leaves_on_its_child_stays(fw):
     """A model registers one more forward hook in each run, and removes none. Each run applies all of them."""
-    name = registration_name(fw, FORWARD)
+    name = registration_name(fw, Hook.FORWARD)
 
     def hooked_call(child, x):
-        getattr(child, name)(hooks.output_plus_one)
+        getattr(child, name)(output_plus_one)
         return child(x)
 
     net = fw.around(fw.parent(hooked_call if fw.with_hooks else plain_call, fw.scale(3)))
@@ -153,7 +166,9 @@ def one_input_in_three_steps(fw, hooked):
     net, x = fw.chain(hooked(fw.scale(3)), fw.scale(5)), fw.variable(2 * X)
     for _ in range(3):
         last = fw.adapter.backward(net, [x], fw.tensor(G), fw.adapter.parameters(net), True)
-    return {OUTPUT: last.output, INPUT_GRADIENT: last.input * 2.0}
+    # The usual model's first factor is left out, so its gradients are made from the input's.
+    weights = [last.input * fw.tensor(X), *last.weights]
+    return {OUTPUT: last.output, INPUT_GRADIENT: last.input * 2.0, WEIGHT_GRADIENTS: weights}
 
 
 @SETTINGS.with_changing_hooks()
