@@ -16,16 +16,22 @@ class Model(ms.nn.Cell):
         return self.middle(x * 3) * 2
 
 
+def tenfold(cell, grad_input, grad_output):
+    return (grad_input[0] * 10,)
+
+
 def gradient_after_export(cell):
+    if "--workaround" in sys.argv:
+        return ms.grad(ms.jit(cell.construct))(x).item()
+    ms.set_context(mode=ms.GRAPH_MODE)
     with tempfile.TemporaryDirectory() as folder:
         ms.export(cell, x, file_name=f"{folder}/model", file_format="MINDIR")
         return ms.grad(ms.nn.GraphCell(ms.load(f"{folder}/model.mindir")))(x).item()
 
 
 hooked, x = Model(ms.nn.ReLU()), ms.Tensor([1.0])
-hooked.middle.register_backward_hook(lambda cell, grad_input, grad_output: (grad_input[0] * 10,))
+hooked.middle.register_backward_hook(tenfold)
 assert ms.grad(hooked)(x).item() == 60, "wrong even without the export"
-ms.set_context(mode=ms.GRAPH_MODE)
 assert gradient_after_export(Model(ms.nn.ReLU())) == 6, "wrong even without the hook"
 expected, actual = 60, gradient_after_export(hooked)
 print(f"expected {expected}, actual {actual}")

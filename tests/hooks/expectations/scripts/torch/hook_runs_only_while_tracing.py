@@ -6,6 +6,12 @@ sys.excepthook = lambda *error: sys.__excepthook__(*error) or sys.exit(2)  # an 
 import torch
 
 
+def exported(model):
+    if "--workaround" in sys.argv:
+        return torch.compile(model, backend="aot_eager")
+    return torch.export.export(model, (torch.ones(1),)).module()
+
+
 def count_calls(prepare):
     model, calls = torch.nn.Sequential(torch.nn.ReLU()), []
     model[0].register_forward_hook(lambda *args: calls.append(1))
@@ -17,6 +23,6 @@ def count_calls(prepare):
 
 
 assert count_calls(lambda model: model) == 3, "wrong even without the export"
-expected, actual = 3, count_calls(lambda model: torch.export.export(model, (torch.ones(1),)).module())
+expected, actual = 3, count_calls(exported)
 print(f"expected {expected}, actual {actual}")
 sys.exit(0 if actual == expected else 1)

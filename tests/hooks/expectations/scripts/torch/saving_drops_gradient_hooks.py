@@ -13,6 +13,9 @@ def gradient(model):
 
 
 def exported(model):
+    if "--workaround" in sys.argv:
+        torch.compiler.reset()  # or else the code for the unhooked model is reused
+        return torch.compile(model, backend="aot_eager")
     return torch.export.export(model, (torch.ones(1),)).module()
 
 
