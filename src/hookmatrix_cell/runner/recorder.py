@@ -99,6 +99,8 @@ def _reason(report: pytest.TestReport | pytest.CollectReport) -> str:
         return f"xfail: {report.wasxfail}".removesuffix(": ")
     if isinstance(report.longrepr, tuple):
         return report.longrepr[2].removeprefix("Skipped: ")
+    if isinstance(report.longrepr, str):  # a plugin's own words, such as the watcher's finding
+        return report.longrepr
     if crash := getattr(report.longrepr, "reprcrash", None):
         return str(crash.message)
     lines = report.longreprtext.strip().splitlines() or [""]

@@ -495,3 +495,17 @@ def test_going_first_decides_no_outcome_of_a_users_test(supervise, b, c, order, 
 
     assert (order_of(ran), ran.status, ran.problem, len(ran.cases)) == (order, status, "", 4)
     assert ran.cases["test_b"]["retries"] == retries
+
+
+def test_a_plugins_own_words_are_the_whole_reason(supervise):
+    plugin = """
+        @pytest.hookimpl(wrapper=True)
+        def pytest_runtest_makereport(call):
+            report = yield
+            if call.when == "call":
+                report.outcome, report.longrepr = "failed", "a finding\\nand advice"
+            return report
+    """
+    assert (
+        supervise("def test_it(): pass", {"conftest.py": plugin}).cases["test_it"]["reason"] == "a finding\nand advice"
+    )
