@@ -5,9 +5,9 @@ import dataclasses
 import numpy as np
 import pytest
 
-from hookmatrix_cell import hooks
+from hookmatrix_cell import Capability, hooks
 from hookmatrix_cell.inputs import X
-from hookmatrix_cell.marks import compiled_too, in_every_mode, on_two_ranks
+from hookmatrix_cell.marks import compiled_too, in_every_mode, on_two_ranks, requires
 
 
 def hook_two(fw, net):
@@ -156,10 +156,15 @@ def linear_model(fw):
 
 @pytest.mark.parametrize("under", ["recomputation", "autocast", "copying", "saving", "ddp"])
 def test_under(fw, under):
-    fw.expect_same_as_eager(lambda: linear_model(fw), lambda net: hook_two(fw, net), X[None], under=under)
+    def add_hooks(net):
+        fw.on_forward(net.first.second, hooks.output_plus_one)
+        fw.on_forward(net.second, hooks.output_doubled)
+
+    fw.expect_same_as_eager(lambda: linear_model(fw), add_hooks, X[None], under=under)
 
 
 @on_two_ranks
+@requires(Capability.RANKS)
 @pytest.mark.parametrize("under", ["ddp", "fsdp"])
 def test_on_ranks(fw, under):
     def add_hooks(net):

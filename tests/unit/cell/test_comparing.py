@@ -1,9 +1,13 @@
 """Tolerances, and a user's model against its eager run."""
 
+import importlib
+
 import numpy as np
 import pytest
 
+from hookmatrix_cell.frameworks import FRAMEWORKS
 from hookmatrix_cell.harness.mismatches import Tolerance, describe_mismatch
+from hookmatrix_cell.protocol import shipped_causes
 
 CASE = """
     import numpy as np
@@ -143,3 +147,145 @@ def test_a_comparison_of_nothing_does_not_pass(suite, compiler, record, action, 
 
     assert case["outcome"] == outcome, case["reason"]
     assert reason in (case["reason"] or "")
+
+
+TWO_HOOKS = """
+    import numpy as np
+
+    def first(module, args, output):
+        output.array[0] += 1
+
+    def second(module, args, output):
+        {second}
+
+    @compiled_too
+    def test_case(fw):
+        def add_hooks(net):
+            net.register_forward_hook(first)
+            net.register_forward_hook(second)
+            return {record}
+
+        def build():
+            return fw.function(lambda x: x * fw.tensor([1]))
+
+        values = np.arange(5, dtype="float32")
+        fw.expect_same_as_eager({arguments}, gradients=False)
+"""
+USUAL = "build, add_hooks, values"
+CHANGES = "output.array[1] += 1"
+RUNS_SECOND_WHILE_TRACING = """
+    def compile(self, module, mode, example, folder):
+        module(*example)
+        del module.hooks[1:]
+        return counted(self, module)
+    Toy.compile = compile
+"""
+SWAPS_HOOKS = "Toy.compile = lambda self, module, *rest: module.hooks.reverse() or counted(self, module)"
+
+
+@pytest.mark.parametrize(
+    ("compiler", "second", "record", "outcome", "states"),
+    [
+        ("", CHANGES, None, "pass", ["same", "same"]),
+        ("", "pass", None, "pass", ["same", "same"]),
+        (LOSES_HOOKS, CHANGES, None, "fail", ["lost", "lost"]),
+        (RUNS_SECOND_WHILE_TRACING, CHANGES, None, "fail", ["same", "lost"]),
+        (RUNS_SECOND_WHILE_TRACING, "pass", None, "error", ["same", "not judged"]),
+        (RUNS_SECOND_WHILE_TRACING, "module.seen = 1", "lambda: net.seen", "error", ["same", "not judged"]),
+        (SWAPS_HOOKS, "output.array[0] = 3 * output.array[0] + 2", None, "fail", ["differs with others"] * 2),
+    ],
+)
+def test_each_hook_is_judged_by_itself(suite, compiler, second, record, outcome, states):
+    suite.adapter(compiler)
+    suite.cases(TWO_HOOKS.format(second=second, record=record, arguments=USUAL))
+
+    result = suite.run("--mode=eager", "--mode=aot_eager")
+
+    case = result.cases["case", "aot_eager"]
+    assert (case["outcome"], list(case["hooks"].values())) == (outcome, states), case["reason"]
+    result.stdout.re_match_lines(
+        [r"hook +eager +aot_eager$", rf"model.register_forward_hook\(second\) +same +{states[1]}$"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "reason"),
+    [
+        ("build(), add_hooks, values", "give a function that makes a new model"),
+        ("lambda net=build(): net, add_hooks, values", "gave the same model twice"),
+        ("build, [first], values", "give a function of the model, or None"),
+        ("build, lambda net: (step for step in ()), values", "never yields"),
+        ("build, lambda net: lambda: 1, values", "the hooks change nothing"),
+        (USUAL + ", loss=sum", "needs gradients=True"),
+        (USUAL + ", under='amp'", "or one of recomputation, autocast"),
+        (USUAL + ", under='recomputation'", "does not run without a backward pass"),
+    ],
+)
+def test_a_wrong_call_is_an_error_that_says_what_to_do(suite, arguments, reason):
+    suite.cases(TWO_HOOKS.format(second=CHANGES, record=None, arguments=arguments))
+
+    case = suite.only("--mode=eager")
+
+    assert (case["outcome"], reason in case["reason"]) == ("error", True), case["reason"]
+
+
+def test_rounding_that_a_hook_pushes_over_the_tolerance_is_not_its_fault(suite):
+    suite.adapter(
+        """
+        def compile(self, net, *rest):
+            return counted(self, lambda x: net(x * self.tensor(np.float32(1.0001 if x.array.size > 2 else 1))))
+        Toy.compile = compile
+        """
+    )
+    suite.cases(TWO_HOOKS.format(second="output.array **= 3", record=None, arguments=USUAL))
+
+    case = suite.only("--mode=aot_eager")
+
+    assert (case["outcome"], "little more than rounding" in case["reason"]) == ("error", True), case["reason"]
+
+
+PARTS = """
+    import numpy as np
+
+    @compiled_too
+    def test_case(fw):
+        def build(hooked):
+            net = fw.function(lambda x: x * fw.tensor([1]))
+            if hooked:
+                fw.on_forward(net, lambda module, args, output: output.array.put(1, 7))
+            return net
+
+        def step(call, net):
+            return dict(zip("abc", call(fw.tensor([1, 2, 3])).array))
+
+        fw.expect_same_parts(build, step)
+"""
+
+
+@pytest.mark.parametrize(
+    ("compiler", "outcome", "parts"),
+    [
+        ("", "pass", []),
+        (LOSES_HOOKS, "fail", ["b"]),
+        (
+            "Toy.compile = lambda self, net, *rest: counted(self, lambda x: net(x * x if x.array.size > 2 else x))",
+            *("error", ["c"]),
+        ),
+    ],
+)
+def test_the_parts_that_differ_are_named(suite, compiler, outcome, parts):
+    suite.adapter(compiler)
+    suite.cases(PARTS)
+
+    case = suite.only("--mode=aot_eager")
+
+    assert (case["outcome"], case["observed"]["parts that differ"]) == (outcome, parts)
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+def test_each_symptom_names_a_recorded_cause_and_real_modes(framework):
+    symptoms = importlib.import_module(f"hookmatrix_cell.frameworks.{framework}.symptoms").SYMPTOMS
+    causes = shipped_causes.causes(framework)
+
+    assert {symptom.cause for symptom in symptoms} <= causes.keys()
+    assert {mode for symptom in symptoms for mode in symptom.modes} <= set(FRAMEWORKS[framework].mode_names)

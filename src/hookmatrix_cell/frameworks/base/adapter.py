@@ -349,6 +349,14 @@ class Adapter(abc.ABC):
         """A context in which linear layers compute in bfloat16."""
         return look_up(self.package, "autocast")(dtype="bfloat16")
 
+    def mixed_precision_model(self, module: Module) -> Module:
+        """The model, for a framework whose mixed precision is a setting of the model."""
+        return module
+
+    def mixed_precision_scope(self) -> Any:
+        """A context for the forward pass of that model, or None if it needs none."""
+        return self.autocast()
+
     @abc.abstractmethod
     def backward(
         self, call: Function, inputs: Sequence[Tensor], seed: Tensor, weights: Sequence[Tensor], for_inputs: bool

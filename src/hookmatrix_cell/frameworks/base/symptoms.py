@@ -24,6 +24,8 @@ class Symptom:
     kinds: Collection[Hook] = ()
     place: str = ""
     """A regular expression for the hooked part, written as "ClassOfItsHolder.name". The model itself is "model"."""
+    message: str = ""
+    """A regular expression for the error that the hook causes."""
     changed_later: bool = False
     """Whether the hook is added or removed after the first step."""
     has_options: bool = False

@@ -197,6 +197,9 @@ class JittorAdapter(Adapter):
     def uncompiled(self, mode: str) -> Any:
         return jt.flag_scope(**self.spec.mode(EAGER).settings)
 
+    def mixed_precision_scope(self) -> Any:
+        return jt.flag_scope(auto_mixed_precision_level=4)  # prefer float16, except in some operations
+
     def backward(
         self, call: Function, inputs: Sequence[Tensor], seed: Tensor, weights: Sequence[Tensor], for_inputs: bool
     ) -> Gradients:

@@ -306,6 +306,13 @@ class MindSporeAdapter(Adapter):
         with private_names():
             return ms._no_grad()
 
+    def mixed_precision_model(self, module: Module) -> Module:
+        # The CPU has no matrix product in bfloat16.
+        return ms.amp.auto_mixed_precision(module, "auto", ms.float16)
+
+    def mixed_precision_scope(self) -> Any:
+        return None
+
     def backward(
         self, call: Function, inputs: Sequence[Tensor], seed: Tensor, weights: Sequence[Tensor], for_inputs: bool
     ) -> Gradients:

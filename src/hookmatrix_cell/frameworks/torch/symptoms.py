@@ -11,6 +11,9 @@ SYMPTOMS = (
         cause="attention-never-calls-out-proj", states=[HookState.NEVER_FIRES], place=r"MultiheadAttention\.out_proj"
     ),
     Symptom(cause="sharding-bypasses-weight-hooks", states=[HookState.LOST], under="fsdp", kinds=[Hook.TENSOR]),
+    Symptom(
+        cause="torchscript-restricts-hook-signatures", states=[HookState.RAISES], message="^(Hook|Pre-hook) .* expected"
+    ),
     Symptom(cause="saving-drops-gradient-hooks", states=WRONG, modes=_SAVED, kinds=GRADIENT_HOOKS),
     Symptom(cause="hook-runs-only-while-tracing", states=WRONG, modes=("export", "trace"), only_in_record=True),
     Symptom(

@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from hookmatrix_cell.frameworks.base.adapter import Adapter, Function, Module
-from hookmatrix_cell.harness.comparing import causes
-from hookmatrix_cell.harness.comparing.comparison import Comparison
+from hookmatrix_cell.harness.comparing.causes import known_cause
+from hookmatrix_cell.harness.comparing.comparison import Comparison, Finding
 from hookmatrix_cell.harness.comparing.conditions import condition_for
 from hookmatrix_cell.harness.comparing.parts import ComparingParts
 from hookmatrix_cell.harness.comparing.runs import EVERY_HOOK, Program, Run
@@ -53,7 +53,7 @@ class Comparing(ComparingParts):
         """
         self._comparisons += 1
         try:
-            _check_arguments(build, add_hooks, loss, gradients)
+            _check_arguments(self.adapter, build, add_hooks, loss, gradients)
             program = Program(
                 fw=self,
                 build=build,
@@ -121,52 +121,45 @@ class Comparing(ComparingParts):
             )
 
     def _report(self, comparison: Comparison, subject: Run) -> None:
-        wrong = [state for state in HookState if state is not HookState.SAME and self._named(comparison, state)]
-        blamed = [state for state in wrong if state not in _ADVICE]
         mismatches = subject.mismatches(comparison.reference, comparison.closeness)
+        blamed = [each for each in comparison.findings() if each.state not in (HookState.SAME, *_ADVICE)]
         if blamed:
-            observed = {state.value: _listed(self._named(comparison, state)) for state in blamed}
-            summary = "\n".join(self._account(comparison, state) for state in blamed)
+            names = defaultdict(list)
+            for finding in blamed:
+                names[finding.state.value].append(finding.hook.name)
+            observed = {state: _listed(each) for state, each in names.items()}
+            summary = self._account(comparison, blamed)
             self._add(self._label("hooks", comparison), observed, _SAME, right=False, summary=summary)
         elif not mismatches and not subject.error:
             self._refuse(comparison, HookState.NOT_JUDGED)
         if subject.error:
             raise subject.error
         for label in dict.fromkeys(label for call in comparison.reference.calls for label in call.arrays):
-            mismatch = mismatches.get(label)
-            observed_word = "differs" if mismatch else _SAME
-            self._add(self._label(label, comparison), observed_word, _SAME, right=not mismatch, summary=mismatch)
+            if label in mismatches:
+                self._add(self._label(label, comparison), "differs", _SAME, right=False, summary=mismatches[label])
+            else:
+                self._add(self._label(label, comparison), _SAME, _SAME, right=True)
 
     def _refuse(self, comparison: Comparison, state: HookState) -> None:
-        if self._named(comparison, state):
-            self.trial.mistakes.append(self._account(comparison, state))
+        """Make the case an error if a hook is in this state."""
+        if findings := [each for each in comparison.findings() if each.state is state]:
+            self.trial.mistakes.append(self._account(comparison, findings))
 
-    def _account(self, comparison: Comparison, state: HookState) -> str:
-        """The hooks in this state, a line for each cause."""
-        by_cause = defaultdict(list)
-        under = comparison.program.condition
-        for number in self._numbers(comparison, state):
-            hook = comparison.hooks[number]
-            if number in comparison.errors:
-                cause = causes.of_error(self.adapter, self.mode, comparison.errors[number])
-            else:
-                cause = causes.of_hook(
-                    self.adapter, self.mode, under.name, hook, state, comparison.loses_only_its_record(number)
-                )
-            by_cause[cause or _ADVICE.get(state) or under.advice].append(hook.name)
-        return "\n".join(f"{state.value}: {_listed(names)}. {cause}".strip() for cause, names in by_cause.items())
-
-    def _numbers(self, comparison: Comparison, state: HookState) -> list[int]:
-        return [number for number, each in comparison.states.items() if each is state]
-
-    def _named(self, comparison: Comparison, state: HookState) -> list[str]:
-        return [comparison.hooks[number].name for number in self._numbers(comparison, state)]
+    def _account(self, comparison: Comparison, findings: list[Finding]) -> str:
+        """A line for each state and cause."""
+        condition = comparison.program.condition
+        names = defaultdict(list)
+        for finding in findings:
+            cause = known_cause(finding, self.adapter, self.mode, condition.name)
+            names[finding.state, cause or _ADVICE.get(finding.state) or condition.advice].append(finding.hook.name)
+        return "\n".join(f"{state.value}: {_listed(each)}. {cause}".strip() for (state, cause), each in names.items())
 
     def _note_states(self, comparison: Comparison, *, judged: bool) -> None:
-        for number, state in comparison.states.items():
+        for finding in comparison.findings():
+            state = finding.state
             if state is HookState.SAME and not judged:
                 state = HookState.NOT_JUDGED
-            self.trial.hooks[self._label(comparison.hooks[number].name, comparison)] = state.value
+            self.trial.hooks[self._label(finding.hook.name, comparison)] = state.value
 
     def _label(self, text: str, comparison: Comparison) -> str:
         """A case may make several comparisons."""
@@ -177,8 +170,8 @@ class Comparing(ComparingParts):
         return text
 
 
-def _check_arguments(build: Any, add_hooks: Any, loss: Any, gradients: bool) -> None:
-    if not callable(build) or hasattr(build, "parameters"):
+def _check_arguments(adapter: Adapter, build: Any, add_hooks: Any, loss: Any, gradients: bool) -> None:
+    if not callable(build) or isinstance(build, adapter.module_type):
         raise Mistake(f"`build` is a {type(build).__name__}; give a function that makes a new model")
     if add_hooks is not None and not callable(add_hooks):
         raise Mistake(f"`add_hooks` is a {type(add_hooks).__name__}; give a function of the model, or None")

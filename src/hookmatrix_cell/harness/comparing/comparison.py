@@ -7,8 +7,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
+from hookmatrix_cell.harness.comparing.registrations import HookInfo
 from hookmatrix_cell.harness.comparing.runs import EVERY_HOOK, GRADIENTS, OUTPUT, RECORD, Program, Run
-from hookmatrix_cell.harness.comparing.values import Closeness, Mistake, real_values
+from hookmatrix_cell.harness.comparing.values import Arrays, Closeness, Mistake, real_values
 from hookmatrix_cell.protocol.hook_kinds import Event
 from hookmatrix_cell.protocol.hook_table import HookState
 from hookmatrix_cell.protocol.modes import EAGER
@@ -26,6 +27,17 @@ class Effect:
     explains_the_difference: bool
 
 
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """What became of one hook."""
+
+    hook: HookInfo
+    state: HookState
+    error: Exception | None
+    only_in_record: bool
+    """Whether all that is missing is what it records."""
+
+
 class Comparison:
     """The eager run is the reference, and the subject is the run in the mode and under the condition."""
 
@@ -37,10 +49,9 @@ class Comparison:
         self.closeness = Closeness.suiting(
             arrays[OUTPUT] | arrays.get(GRADIENTS, {}), rtol, atol, across_precisions=program.condition.casts
         )
-        self.states: dict[int, HookState] = {}
+        self._states: dict[int, HookState] = {}
         """By the hook's number. One that is gone before its first step has none."""
-        self.errors: dict[int, Exception] = {}
-        """What each hook that raises has raised."""
+        self._errors: dict[int, Exception] = {}
         self._flagged = self._eager(program.run(flagged=EVERY_HOOK))
         self._bare = program.run(left_out=EVERY_HOOK)
         self._effects: dict[int, Effect] = {}
@@ -59,6 +70,9 @@ class Comparison:
                 "the output is empty, or all NaN or infinite, so nothing can be compared; "
                 "give inputs that the model takes"
             )
+        condition = self.program.condition
+        if condition.needs_gradients and not any(GRADIENTS in call.arrays for call in self.reference.calls):
+            raise Mistake(f"{condition.name} does not run without a backward pass; leave it out, or ask for gradients")
         if [hook.name for hook in self._flagged.hooks] != [hook.name for hook in self.hooks]:
             raise Mistake("two eager runs register different hooks; have `build` and `add_hooks` do the same each time")
         if mismatches := self._flagged.mismatches(self.reference, self.closeness):
@@ -69,17 +83,22 @@ class Comparison:
         fired = set().union(*(call.fired for call in self._flagged.calls))
         for number, hook in enumerate(self.hooks):
             if number in fired:
-                self.states[number] = HookState.SAME
+                self._states[number] = HookState.SAME
             elif hook.removed_before != hook.step and number not in self._flagged.fired_between_steps:
-                self.states[number] = HookState.NEVER_FIRES
+                self._states[number] = HookState.NEVER_FIRES
 
     def hooks_have_an_effect(self) -> bool:
         """Whether anything would show if all of them were lost."""
-        if self._bare.error or any(self._changes(self._bare, in_every_call=True)):
+        for call in self.reference.calls:
+            if self.closeness.shows_a_change(call.arrays[RECORD], call.record_before):
+                return True
+        for call, other in zip(self.reference.calls, self._bare.calls, strict=False):
+            if self.closeness.shows_a_change(call.arrays[RECORD], other.arrays[RECORD]):
+                return True
+        if self._shows_in_values(self._bare):
             return True
         # There may be hooks that no registration showed, such as a replaced `forward`.
-        untouched = self._without_add_hooks().run(left_out=EVERY_HOOK)
-        return untouched.error is not None or any(self._changes(untouched, in_every_call=True, but_record=True))
+        return self._shows_in_values(self._without_add_hooks().run(left_out=EVERY_HOOK))
 
     def agrees(self, subject: Run, reference: Run) -> bool:
         if subject.error or subject.invalid or reference.error:
@@ -118,29 +137,28 @@ class Comparison:
             raise Mistake("autocast changes no value of this model on this device, so it did not run; leave it out")
 
     def judge_each_hook(self, subject: Run) -> None:
-        live = [number for number, state in self.states.items() if state is HookState.SAME]
+        live = [number for number, state in self._states.items() if state is HookState.SAME]
         agrees = self.agrees(subject, self.reference)
         for number in live:
             without = self.program.run(left_out={number})
-            on_values, on_record = self._changes(without)
-            explains = not agrees and self._is_explained_by(subject, without)
-            self._effects[number] = Effect(on_values=on_values, on_record=on_record, explains_the_difference=explains)
+            self._effects[number] = Effect(
+                on_values=self._shows_in_values(without),
+                on_record=self._shows_in_record(without),
+                explains_the_difference=not agrees and self._is_explained_by(subject, without),
+            )
         if not agrees:
             self._find_culprits(live, subject, self.reference)
-        unproven = [
-            number
-            for number in live
-            if self.states[number] is HookState.SAME
-            and not self._effects[number].on_values
-            and not self._effects[number].on_record
-        ]
+        unproven = [number for number in live if self._states[number] is HookState.SAME and not self._shows(number)]
         if unproven:
             self._see_whether_they_fire(unproven)
 
-    def loses_only_its_record(self, number: int) -> bool:
-        if self.states[number] is HookState.LOST:
-            return not self._effects[number].on_values
-        return self.states[number] is HookState.RECORDS_NOTHING
+    def findings(self) -> Iterator[Finding]:
+        for number, state in self._states.items():
+            only_in_record = state is HookState.RECORDS_NOTHING
+            if state is HookState.LOST:
+                only_in_record = not self._effects[number].on_values
+            error = self._errors.get(number)
+            yield Finding(hook=self.hooks[number], state=state, error=error, only_in_record=only_in_record)
 
     def _eager(self, run: Run) -> Run:
         self.program.fw.trial.invalid += run.invalid
@@ -154,20 +172,26 @@ class Comparison:
     def _without_add_hooks(self) -> Program:
         return dataclasses.replace(self.program, add_hooks=None)
 
-    def _changes(self, without: Run, *, in_every_call: bool = False, but_record: bool = False) -> tuple[bool, bool]:
-        """Whether the values, and whether the record, show that this run lacks something."""
+    def _shows_in_values(self, without: Run) -> bool:
+        """Whether the output or the gradients show that this eager run lacks something."""
         if without.error:
-            return True, False
-        on_values = on_record = False
+            return True
+        return any(
+            self.closeness.shows_a_change(call.arrays.get(label, {}), other.arrays.get(label, {}))
+            for call, other in zip(self.reference.calls, without.calls, strict=False)
+            for label in (OUTPUT, GRADIENTS)
+        )
+
+    def _shows_in_record(self, without: Run) -> bool:
+        """Only what a second call writes counts. The rest may be left from when a compiler traced the model."""
         for call, other in zip(self.reference.calls, without.calls, strict=False):
-            for label in (OUTPUT, GRADIENTS):
-                on_values |= self.closeness.shows_a_change(call.arrays.get(label, {}), other.arrays.get(label, {}))
-            # Elsewhere, what a hook left while the model was traced would pass for its work in this call.
-            is_fresh = call.is_repeat and call.record_was_emptied
-            before = call.empty_record if but_record else other.arrays[RECORD]
-            if is_fresh or in_every_call or self.program.fw.mode == EAGER:
-                on_record |= self.closeness.shows_a_change(call.arrays[RECORD], before)
-        return on_values, on_record
+            if not call.is_repeat and self.program.fw.mode != EAGER:
+                continue
+            for path, array in call.arrays[RECORD].items():
+                is_written = self.closeness.shows_a_change({path: array}, _only(path, call.record_before))
+                if is_written and self.closeness.shows_a_change({path: array}, _only(path, other.arrays[RECORD])):
+                    return True
+        return False
 
     def _is_explained_by(self, subject: Run, without: Run) -> bool:
         """Whether the subject is this eager run, but for what hooks record while the model is traced."""
@@ -186,27 +210,27 @@ class Comparison:
         if not numbers:
             return
         if subject.error and len(numbers) == 1:
-            self.states[numbers[0]] = HookState.RAISES
-            self.errors[numbers[0]] = subject.error
+            self._states[numbers[0]] = HookState.RAISES
+            self._errors[numbers[0]] = subject.error
             return
         others = set(range(len(self.hooks))) - set(numbers)
         if not self._is_explained_by(subject, reference):
             for group in self._groups_to_try(numbers, is_whole=reference is self.reference):
                 if self._is_explained_by(subject, self.program.run(left_out=others | set(group))):
-                    self.states |= dict.fromkeys(group, HookState.LOST)
+                    self._states |= dict.fromkeys(group, HookState.LOST)
                     return
         if self._loses_only_the_record(subject, reference):
             recording = [number for number in numbers if self._effects[number].on_record]
-            self.states |= dict.fromkeys(recording, HookState.RECORDS_NOTHING)
+            self._states |= dict.fromkeys(recording, HookState.RECORDS_NOTHING)
             return
         if len(numbers) == 1:
-            self.states[numbers[0]] = HookState.DIFFERS
+            self._states[numbers[0]] = HookState.DIFFERS
             return
 
         for part in self._split(numbers):
             self._judge_apart(part)
-        if all(self.states[number] is HookState.SAME for number in numbers):
-            self.states |= dict.fromkeys(numbers, HookState.DIFFERS_TOGETHER)
+        if all(self._states[number] is HookState.SAME for number in numbers):
+            self._states |= dict.fromkeys(numbers, HookState.DIFFERS_TOGETHER)
 
     def _groups_to_try(self, numbers: list[int], *, is_whole: bool) -> Iterator[list[int]]:
         """Hooks whose loss may be all that is wrong. Eager runs are cheap."""
@@ -228,7 +252,7 @@ class Comparison:
         if subject.error or subject.mismatches(reference, self.closeness).keys() != {RECORD}:
             return False
         repeats = [call for call in subject.calls if call.is_repeat]
-        return not any(self.closeness.mismatch(call.arrays[RECORD], call.empty_record) for call in repeats)
+        return not any(self.closeness.mismatch(call.arrays[RECORD], call.record_before) for call in repeats)
 
     def _grouped(self, numbers: list[int], trait: str) -> list[list[int]]:
         groups = defaultdict(list)
@@ -247,12 +271,12 @@ class Comparison:
         others = set(range(len(self.hooks))) - set(numbers)
         reference = self.program.run(left_out=others)
         if reference.error or not self._runs_left:
-            self.states |= dict.fromkeys(numbers, HookState.NOT_JUDGED)
+            self._states |= dict.fromkeys(numbers, HookState.NOT_JUDGED)
             return
         self._runs_left -= 1
         subject = self.program.run(like=reference, left_out=others)
         if subject.invalid:
-            self.states |= dict.fromkeys(numbers, HookState.NOT_JUDGED)
+            self._states |= dict.fromkeys(numbers, HookState.NOT_JUDGED)
         elif not self.agrees(subject, reference):
             self._find_culprits(numbers, subject, reference)
 
@@ -270,6 +294,10 @@ class Comparison:
             is_gradient_hook = self.hooks[number].kind.event is Event.BACKWARD
             # Where no graph can stand in for the hook, one that did not run is lost.
             if ran and not fired and (fw.mode == EAGER or (fw.runs_saved_model and is_gradient_hook)):
-                self.states[number] = HookState.LOST
+                self._states[number] = HookState.LOST
             else:
-                self.states[number] = HookState.NOT_JUDGED
+                self._states[number] = HookState.NOT_JUDGED
+
+
+def _only(path: str, arrays: Arrays) -> Arrays:
+    return {path: arrays[path]} if path in arrays else {}

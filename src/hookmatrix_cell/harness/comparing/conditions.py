@@ -22,16 +22,17 @@ class Condition:
     """Whether the result is a model of its own. It is then made anew for each step."""
     casts: bool = False
     on_ranks: bool = False
+    needs_gradients: bool = False
     advice: str = ""
     """What commonly goes wrong with a hook under it."""
 
     def around(self, fw: Running, call: Function) -> Function:
         """The forward pass. The backward pass does not belong in an autocast context."""
-        if not self.casts:
+        if not self.casts or fw.adapter.mixed_precision_scope() is None:
             return call
 
         def casting(*args: Any, **keywords: Any) -> Any:
-            with fw.autocast():
+            with fw.adapter.mixed_precision_scope():
                 return call(*args, **keywords)
 
         return casting
@@ -49,10 +50,11 @@ _COPIED_OBJECT = (
 _CONDITIONS = (
     Condition(
         name="recomputation",
+        needs_gradients=True,
         apply=lambda fw, net: fw.adapter.recomputed_whole(net),
         advice="Recomputation runs forward hooks again. Have them give the same result then, and record by key.",
     ),
-    Condition(name="autocast", casts=True),
+    Condition(name="autocast", apply=lambda fw, net: fw.adapter.mixed_precision_model(net), casts=True),
     Condition(name="copying", apply=lambda fw, net: copy.deepcopy(net), copies=True, advice=_COPIED_OBJECT),
     Condition(
         name="saving",

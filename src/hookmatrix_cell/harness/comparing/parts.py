@@ -7,7 +7,7 @@ from typing import Any
 
 from hookmatrix_cell.frameworks.base.adapter import Function, Module
 from hookmatrix_cell.harness.checking import Checking
-from hookmatrix_cell.harness.comparing.runs import arrays_in
+from hookmatrix_cell.harness.comparing.tensors import arrays_in
 from hookmatrix_cell.harness.comparing.values import Arrays, Closeness
 from hookmatrix_cell.harness.running import Running
 from hookmatrix_cell.protocol.outcomes import Kind

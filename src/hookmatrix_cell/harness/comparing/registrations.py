@@ -62,7 +62,7 @@ class Registrations:
     def __init__(self, adapter: Adapter, *, left_out: Collection[int], flagged: Collection[int]) -> None:
         """Hooks are given by number. One that is flagged notes that it fires."""
         self._adapter = adapter
-        self._left_out = left_out
+        self.left_out = left_out
         self._flagged = flagged
         self._kinds: dict[str, Hook] = {}
         # Where two kinds share a name, the first that the framework has is meant.
@@ -90,7 +90,7 @@ class Registrations:
         finally:
             sys.setprofile(earlier)
         for number in range(first, len(self._all)):
-            if number in self._left_out:
+            if number in self.left_out:
                 self._remove(self._all[number])
 
     def is_handle(self, value: Any) -> bool:
@@ -177,7 +177,7 @@ class Registrations:
         number = len(self._all)
         self._all.append(_Registration(info=info, api=code.co_name, target=target, function=function, flag=flag))
         self._open = frame
-        if number in self._left_out:
+        if number in self.left_out:
             arguments[parameters[0]] = _do_nothing
         elif number in self._flagged:
             arguments[parameters[0]] = _flagging(function, flag)

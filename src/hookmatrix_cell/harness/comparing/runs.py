@@ -3,28 +3,21 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import inspect
 import itertools
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
-from hookmatrix_cell.frameworks.base.adapter import Function, Module, Tensor
+from hookmatrix_cell.frameworks.base.adapter import Function, Module
 from hookmatrix_cell.harness.comparing.conditions import Condition
 from hookmatrix_cell.harness.comparing.registrations import HookInfo, Registrations
+from hookmatrix_cell.harness.comparing.tensors import Terms, arrays_in, copied, default_loss, is_float
 from hookmatrix_cell.harness.comparing.values import (
-    AS_BFLOAT16,
-    PLAIN_VALUES,
     Arrays,
     Closeness,
     Mistake,
-    Path,
     contents_of,
-    leaves_in,
-    path_text,
     restore,
 )
 from hookmatrix_cell.harness.hooking import Handle
@@ -35,8 +28,6 @@ OUTPUT = "output"
 GRADIENTS = "gradients"
 RECORD = "recorded by the hooks"
 EVERY_HOOK = range(2**31)
-Terms = list[tuple[Path, Tensor]]
-"""The default loss: each tensor of the output that counts, and what it is multiplied by."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,9 +39,7 @@ class Call:
     """The second call of a step. A hook that runs only while a compiler traces the model is silent in it."""
     arrays: dict[str, Arrays]
     """By the label of their check."""
-    empty_record: Arrays
-    """What the record held before the call."""
-    record_was_emptied: bool
+    record_before: Arrays
     fired: set[int]
     terms: Terms
 
@@ -175,10 +164,10 @@ class _Side:
 
     def call(self, record: Any, step: int, is_repeat: bool) -> Call:
         differentiates = self._differentiates()
-        contents = contents_of(record)
-        empty_record = {}
+        contents = list(contents_of(record, self.program.fw.adapter))
+        record_before = {}
         if not callable(record):
-            empty_record = self._arrays_in_record(record)
+            record_before = self._arrays_in_record(record)
         self.run.fired_between_steps |= self.registrations.take_fired()
         terms: Terms = []
         if self.like and len(self.run.calls) < len(self.like.calls):
@@ -195,14 +184,15 @@ class _Side:
                 arrays = self._differentiate(call, args, keywords, terms)
             else:
                 arrays = {OUTPUT: self._arrays_in_output(call(*args, **keywords))}
-        arrays[RECORD] = self._arrays_in_record(record() if callable(record) else record)
+        arrays[RECORD] = self._arrays_in_record(record)
+        if callable(record):  # it is read only after a call, since there may be nothing to read before
+            record_before = self.run.calls[-1].arrays[RECORD] if is_repeat else arrays[RECORD]
         restore(contents)
         return Call(
             step=step,
             is_repeat=is_repeat,
             arrays=arrays,
-            empty_record=empty_record,
-            record_was_emptied=bool(contents),
+            record_before=record_before,
             fired=self.registrations.take_fired(),
             terms=terms,
         )
@@ -213,8 +203,16 @@ class _Side:
 
     def _arrays_in_record(self, record: Any) -> Arrays:
         fw = self.program.fw
+        is_reference = self.like is None and not self.registrations.left_out
+        if callable(record):
+            try:
+                record = record()
+            except Exception as error:
+                if is_reference:
+                    raise
+                record = f"unreadable ({type(error).__name__})"  # what a lost hook would have made is not there
         # A hook may well keep its copies on the host.
-        return arrays_in(fw, record, "record", read=fw.adapter.numpy, strict=self.like is None)
+        return arrays_in(fw, record, "record", read=fw.adapter.numpy, strict=is_reference)
 
     def _differentiates(self) -> bool:
         if not self.program.gradients:
@@ -242,23 +240,18 @@ class _Side:
     def _fresh_inputs(self, differentiates: bool) -> tuple[list[Any], dict[str, Any]]:
         """A model may change its inputs, as it does a cache. So each call gets its own."""
         fw = self.program.fw
-        args = []
-        for value in self.program.inputs:
-            if isinstance(value, (np.ndarray, fw.adapter.tensor_type)):
-                args.append(_tensor_like(fw, value, differentiated=differentiates))
-            else:
-                args.append(_copied(fw, value))
-        return args, _copied(fw, dict(self.program.keywords))
+        args = [copied(fw, value, differentiated=differentiates) for value in self.program.inputs]
+        return args, copied(fw, dict(self.program.keywords))
 
     def _differentiate(
         self, call: Function, args: list[Any], keywords: dict[str, Any], terms: Terms
     ) -> dict[str, Arrays]:
         fw = self.program.fw
-        positions = [index for index, value in enumerate(args) if _is_float(fw, value)]
+        positions = [index for index, value in enumerate(args) if is_float(fw, value)]
         weights = fw.adapter.parameters(self.model)
         if self.like and fw.runs_saved_model:  # a loaded model has weights of its own
             weights = []
-        loss = self.program.loss or _default_loss(fw, terms, is_known=self.like is not None)
+        loss = self.program.loss or default_loss(fw, terms, is_known=self.like is not None)
         result = fw.adapter.differentiate(call, loss, args, keywords, positions, weights)
 
         if not terms and not self.program.loss:  # no output has a gradient
@@ -275,90 +268,9 @@ class _Side:
         return {OUTPUT: self._arrays_in_output(result.output), GRADIENTS: gradients}
 
 
-def _default_loss(fw: Running, terms: Terms, *, is_known: bool) -> Function:
-    """An eager run finds the terms. The other run is given them, since a compiler may have to read its loss."""
-
-    def weighted_sum(output: Any) -> Any:
-        total = None
-        for path, factors in terms:
-            value = output
-            for key, is_attribute in path:
-                value = getattr(value, key) if is_attribute else value[key]
-            term = (value * factors).sum()
-            total = term if total is None else total + term
-        return total
-
-    def finding_terms(output: Any) -> Any:
-        for path, value in leaves_in(output, fw.adapter):
-            if _is_float(fw, value) and fw.adapter.tracks_gradient(value):
-                # With factors of one, the gradient of a softmax or a normalisation would be zero.
-                shape = tuple(value.shape)
-                factors = np.cos(np.arange(int(np.prod(shape))) + len(terms)).reshape(shape)
-                terms.append((path, fw.tensor(np.array(factors, "float32"))))
-        if not terms:
-            return fw.variable([0])
-        return weighted_sum(output)
-
-    return weighted_sum if is_known else finding_terms
-
-
 def _holds_only_handles(value: Any, registrations: Registrations) -> bool:
     """`add_hooks` may give back what its registrations returned, as a lambda does. That is no record."""
     if value is None:
         return True
     members = value if isinstance(value, list | tuple) and value else [value]
     return all(isinstance(member, Handle) or registrations.is_handle(member) for member in members)
-
-
-def _is_float(fw: Running, value: Any) -> bool:
-    return isinstance(value, fw.adapter.tensor_type) and "float" in fw.dtype_of(value)
-
-
-def _copied(fw: Running, whole: Any) -> Any:
-    """With a new tensor for each array and tensor. A computed tensor may refuse to be deep-copied."""
-    tensors = {
-        id(value): _tensor_like(fw, value, differentiated=False)
-        for _, value in leaves_in(whole, fw.adapter)
-        if isinstance(value, (np.ndarray, fw.adapter.tensor_type))
-    }
-    return copy.deepcopy(whole, tensors)
-
-
-def _tensor_like(fw: Running, value: Any, *, differentiated: bool) -> Tensor:
-    if isinstance(value, np.ndarray):
-        array = value
-    elif fw.dtype_of(value) == "bfloat16":
-        tensor = fw.adapter.as_bfloat16(fw.tensor(np.array(fw.adapter.numpy(fw.adapter.as_float32(value)))))
-        if differentiated:
-            fw.adapter.set_trainable(tensor, True)
-        return tensor
-    else:
-        array = np.array(fw.adapter.numpy(value))
-    if differentiated and array.dtype.kind == "f":
-        return fw.variable(array)
-    return fw.tensor(array)
-
-
-def arrays_in(fw: Running, whole: Any, name: str, *, read: Function | None = None, strict: bool = False) -> Arrays:
-    """What is neither a tensor nor a plain value is compared by its type. With `strict`, it is a mistake."""
-    read = read or fw.numpy
-    arrays = {}
-    for keys, value in leaves_in(whole, fw.adapter):
-        path = name + path_text(keys)
-        if isinstance(value, fw.adapter.tensor_type) and fw.adapter.has_values(value):
-            if fw.dtype_of(value) == "bfloat16":
-                path += AS_BFLOAT16
-                value = fw.adapter.as_float32(value)
-            arrays[path] = np.array(read(value))
-        elif isinstance(value, PLAIN_VALUES):
-            arrays[path] = np.array(value)
-        elif isinstance(value, set | frozenset):
-            arrays[path] = np.array(sorted(map(repr, value)), str)
-        elif value is not None and strict:
-            raise Mistake(
-                f"{path} is a {type(value).__name__}, which cannot be compared; "
-                "give tensors, numbers, strings, or lists and dicts of them"
-            )
-        elif value is not None:
-            arrays[path] = np.array(f"some {type(value).__name__}")
-    return arrays

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
-from collections.abc import Iterator, Mapping, MutableMapping, MutableSequence, Sequence, Set
+from collections.abc import Iterator, Mapping, MutableMapping, MutableSequence, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,7 +31,7 @@ class Mistake(Exception):
 
 
 def leaves_in(value: Any, adapter: Adapter, path: Path = (), outer: tuple[int, ...] = ()) -> Iterator[tuple[Path, Any]]:
-    """Each part that has no parts. Of an object such as a cache, only the tensors and arrays count."""
+    """Each part that has no parts. Of an object such as a cache, only tensors and plain values count."""
     if id(value) in outer:
         return
     outer = (*outer, id(value))
@@ -46,13 +46,17 @@ def leaves_in(value: Any, adapter: Adapter, path: Path = (), outer: tuple[int, .
     elif dataclasses.is_dataclass(type(value)):
         for field in dataclasses.fields(value):
             yield from leaves_in(getattr(value, field.name), adapter, (*path, (field.name, True)), outer)
-    elif callable(value) or inspect.ismodule(value) or not hasattr(value, "__dict__"):
+    elif not _holds_data(value):
         yield path, value
     else:
         for name, member in vars(value).items():
             for inner, leaf in leaves_in(member, adapter, (*path, (name, True)), outer):
-                if isinstance(leaf, (adapter.tensor_type, np.ndarray)):
+                if isinstance(leaf, (adapter.tensor_type, *PLAIN_VALUES)):
                     yield inner, leaf
+
+
+def _holds_data(value: Any) -> bool:
+    return hasattr(value, "__dict__") and not callable(value) and not inspect.ismodule(value)
 
 
 def path_text(path: Path) -> str:
@@ -60,19 +64,23 @@ def path_text(path: Path) -> str:
     return "".join(f"[{key!r}]" for key, _ in path)
 
 
-def contents_of(record: Any) -> list[tuple[Any, Any]]:
-    """Each list, dict and set within a record, with what it holds now."""
+def contents_of(record: Any, adapter: Adapter, outer: tuple[int, ...] = ()) -> Iterator[tuple[Any, Any]]:
+    """Each list, dict and set within a record, with what it holds now. An object's attributes are such a dict."""
+    if id(record) in outer or isinstance(record, (adapter.tensor_type, *PLAIN_VALUES)):
+        return
+    if isinstance(record, MutableMapping):
+        yield record, dict(record)
+    elif isinstance(record, MutableSequence | set):
+        yield record, list(record)
+    members = []
     if isinstance(record, Mapping):
-        content: Any = dict(record)
         members = list(record.values())
-    elif isinstance(record, Sequence | Set) and not isinstance(record, str):
-        content = members = list(record)
-    else:
-        return []
-    inner = [pair for member in members for pair in contents_of(member)]
-    if isinstance(record, MutableMapping | MutableSequence | set):
-        return [(record, content), *inner]
-    return inner
+    elif isinstance(record, Sequence):
+        members = list(record)
+    elif _holds_data(record):
+        members = [vars(record)]
+    for member in members:
+        yield from contents_of(member, adapter, (*outer, id(record)))
 
 
 def restore(contents: list[tuple[Any, Any]]) -> None:
