@@ -39,7 +39,7 @@ class DirectCalls:
         found = [undecorated(inspect.getattr_static(type(module), name, None)), undecorated(vars(module).get(name))]
         return [function for function in found if function and not function.__code__.co_flags & _RUNS_LATER]
 
-    def ran(self, module: Any, frame: FrameType) -> None:
+    def ran(self, module: Any, frame: FrameType, message: str = "") -> None:
         """The module's forward method runs in this frame, which may be compiled code."""
         hooks = self._hooks.of(id(module), *AROUND_FORWARD) + self._hooks.of(GLOBAL, *AROUND_FORWARD)
         if not hooks or self._conventions.call_of(module, frame):
@@ -47,7 +47,7 @@ class DirectCalls:
         # Recomputation repeats a call that has been judged already.
         if self._conventions.is_recomputing(frame) or self._conventions.is_tracing(frame):
             return
-        message = f"{self._conventions.forward_name}() was called directly, so the hook did not run."
+        message = message or f"{self._conventions.forward_name}() was called directly, so the hook did not run."
         for hook in hooks:
             if self._conventions.is_bypassed_by_forward(hook, module, frame):
                 self._reporter.report(Seen.BYPASSED, hook, frame.f_back or frame, message, module=module)

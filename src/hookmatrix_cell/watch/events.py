@@ -29,6 +29,9 @@ class Events:
     sees_native_threads: bool
     """Whether there are events from a thread that C or C++ started."""
 
+    folder = __file__.removesuffix("events.py")
+    """Holds all the code that runs outside handlers, for a compiler that skips code by its file."""
+
     def __init__(self, on_failure: Callable[[str], None]) -> None:
         self.entry_codes: list[CodeType] = [Events.run.__code__]
         """The code through which Python enters the watcher. A compiler must skip it, with all that it calls."""

@@ -176,8 +176,13 @@ class Watcher:
         row = Row(place=self.places.of(frame), framework=self._framework, kind=kind.value, is_loaded=is_loaded)
         if frame.f_code.co_name.lstrip("_").startswith("register_"):
             row.kind = frame.f_code.co_name.lstrip("_")
-        if frame.f_back and self.places.origin(frame.f_back) is Origin.FRAMEWORK:
-            row.via = "{}:{}".format(*self.places.line(frame.f_back))
+        for caller in stack(frame.f_back):
+            if self.places.origin(caller) is not Origin.FRAMEWORK:
+                break
+            is_decorator = not caller.f_code.co_argcount and caller.f_code.co_flags & inspect.CO_VARARGS
+            if not is_decorator:
+                row.via = "{}:{}".format(*self.places.line(caller))
+                break
         if code:
             row.function = f"{code.co_filename}:{code.co_firstlineno}"
         return self._journal.row(row)

@@ -1,0 +1,26 @@
+import mindspore as ms
+from mindspore import nn, ops
+
+
+class Net(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.first = nn.Dense(4, 8, weight_init="ones", bias_init="zeros")
+        self.relu = nn.ReLU()
+        self.last = nn.Dense(8, 2, weight_init="ones", bias_init="zeros")
+
+    def construct(self, x):
+        return self.last(self.relu(self.first(x)))
+
+
+def double(cell, args, output):
+    return output * 2
+
+
+x = ops.ones((3, 4))
+for reentrant in (True, False):
+    model = Net()
+    model.register_forward_hook(double)
+    model.relu.register_forward_hook(double)
+    model.recompute(use_reentrant=reentrant)
+    print(ms.grad(model)(x).sum())
