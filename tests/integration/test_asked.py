@@ -192,3 +192,24 @@ def test_last_times_failure_comes_first_and_is_printed_before_the_run_ends(paddl
     hold.unlink()
     process.communicate(timeout=60)
     assert list(paddle.outcomes().items()) == [("test_slow", "pass"), ("test_wrong", "fail")]
+
+
+def test_a_watched_cell_fails_the_test_with_a_finding_and_needs_a_hook(paddle):
+    paddle.suite("""
+        import paddle
+        def hooked():
+            layer = paddle.nn.Linear(2, 2)
+            layer.register_forward_post_hook(lambda *_: None)
+            return layer
+        def test_called(): hooked()(paddle.ones([1, 2]))
+        def test_bypassed(): hooked().forward(paddle.ones([1, 2]))
+        def test_no_hook(): pass
+    """)
+
+    output = paddle.run("run", "--watch", "paddle_cpu", code=1)
+
+    assert paddle.outcomes() == {"test_called": "pass", "test_bypassed": "fail", "test_no_hook": "pass"}
+    assert "failed (watched)" in output
+    assert "test_it.py:5" in output  # the line that registered the hook
+    assert "the same failure came back" in paddle.run("repro", "reports", code=1)
+    assert "--watch saw no hook" in paddle.run("run", "paddle_cpu", "--watch", "--", "-k", "no_hook", code=3)
