@@ -106,5 +106,5 @@ def _sighting_as_json(sighting: Sighting) -> dict[str, Any]:
         "message": sighting.message,
         **{f"at_{name}": value for name, value in sighting.at._asdict().items()},
         "cause": sighting.cause,
-        **{name: getattr(cause, name, None) for name in ("summary", "workaround", "link")},
+        **{name: cause.get(name) for name in ("summary", "workaround", "link")},
     }

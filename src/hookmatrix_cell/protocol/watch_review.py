@@ -5,14 +5,12 @@ from __future__ import annotations
 import dataclasses
 import difflib
 import fnmatch
-import functools
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hookmatrix_cell.protocol import watch_source
-from hookmatrix_cell.protocol.expectations import Cause
+from hookmatrix_cell.protocol import shipped_causes, watch_source
 from hookmatrix_cell.protocol.watch_log import Limit, Place, Record, Row, Seen, Sighting
 
 if sys.version_info >= (3, 11):
@@ -21,13 +19,6 @@ else:
     import tomli as tomllib
 
 HOW_TO_ACCEPT = "If that is on purpose, put the comment `# hookmatrix: accept` on one of these lines."
-_PACKAGE = Path(__file__).resolve().parents[1]
-# In a cell, in a wheel and in a checkout.
-_EXPECTATIONS = (
-    _PACKAGE / "expectations",
-    _PACKAGE.parent / "hookmatrix/bundled/tests/hooks/expectations",
-    _PACKAGE.parent.parent / "tests/hooks/expectations",
-)
 _RULE_KEYS = {"file": str, "line": int, "kind": str, "target": str, "reason": str}
 _EXAMPLE = 'accept = [{ file = "train.py", kind = "bypassed", reason = "..." }]'
 
@@ -156,19 +147,11 @@ def _lines(sighting: Sighting) -> list[tuple[str, int]]:
     return [(place.file, place.line) for place in places] + [(place.user_file, place.user_line) for place in places]
 
 
-def known_cause(sighting: Sighting) -> Cause | None:
-    for folder in _EXPECTATIONS:
-        path = folder / f"{sighting.framework}.toml"
-        if sighting.cause and path.is_file():
-            return _causes(path).get(sighting.cause)
-    return None
-
-
-@functools.cache
-def _causes(path: Path) -> dict[str, Cause]:
-    tables = tomllib.loads(path.read_text(encoding="utf-8")).get("cause", [])
-    fields = ("name", "summary", "workaround", "link")
-    return {table["name"]: Cause(**{key: table.get(key) for key in fields}) for table in tables}
+def known_cause(sighting: Sighting) -> dict[str, str]:
+    """Its table in the framework's expectations, which is empty if none is known."""
+    if sighting.cause is None:
+        return {}
+    return shipped_causes.causes(sighting.framework).get(sighting.cause, {})
 
 
 def describe(sighting: Sighting) -> list[str]:
@@ -180,12 +163,10 @@ def describe(sighting: Sighting) -> list[str]:
         f"registered at {in_words(sighting.place)}",
         f"{happened} at {in_words(sighting.at)}",
     ]
-    if cause := known_cause(sighting):
-        lines.append(f"known cause: {cause.summary}")
-        if cause.workaround:
-            lines.append(f"workaround: {cause.workaround}")
-        if cause.link:
-            lines.append(cause.link)
+    cause = known_cause(sighting)
+    for key, title in (("summary", "known cause"), ("workaround", "workaround"), ("link", "see")):
+        if key in cause:
+            lines.append(f"{title}: {cause[key]}")
     return lines
 
 

@@ -53,7 +53,12 @@ class DirectCalls:
                 self._reporter.report(Seen.BYPASSED, hook, frame.f_back or frame, message, module=module)
 
     def _started(self, code: CodeType, frame: FrameType) -> None:
-        if frame.f_back and frame.f_back.f_code.co_name in self._conventions.call_names:
+        # The usual case must be quick: the caller is the framework's call, or a helper beside it.
+        caller = frame.f_back
+        while caller and caller.f_code.co_name not in self._conventions.call_names:
+            outer = caller.f_back
+            caller = outer if outer and outer.f_code.co_filename == caller.f_code.co_filename else None
+        if caller:
             return
         module = first_argument(frame)
         if not issubclass(type(module), self._conventions.module_class):

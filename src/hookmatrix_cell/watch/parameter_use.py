@@ -9,11 +9,10 @@ import weakref
 from types import CodeType, FrameType
 from typing import Any
 
-from hookmatrix_cell.protocol.hook_kinds import Target
 from hookmatrix_cell.protocol.watch_log import Place, Seen
 from hookmatrix_cell.watch.conventions import Conventions
 from hookmatrix_cell.watch.events import Events
-from hookmatrix_cell.watch.frames import arguments, function_of, stack
+from hookmatrix_cell.watch.frames import arguments, first_argument, function_of, stack
 from hookmatrix_cell.watch.places import Origin, Places
 from hookmatrix_cell.watch.registration import Registration, now
 from hookmatrix_cell.watch.registry import GLOBAL, Registry
@@ -49,7 +48,7 @@ class ParameterUse:
             self._events.on_start(self._getter, self._attribute_read)
 
     def ran(self, hook: Registration, module: Any) -> None:
-        if hook.kind.target is not Target.GLOBAL:
+        if hook.module:
             self.forget(hook)
             return
         if len(self._last_called) > _MOST_MODULES:
@@ -63,17 +62,17 @@ class ParameterUse:
         self.forget(hook)
 
     def forget(self, hook: Registration) -> None:
-        self._used_outside.pop(hook, None)
         if hook in self._waiting:
+            self._used_outside.pop(hook, None)
             self._waiting.discard(hook)
             if not self._waiting:
                 self._events.off_start(self._getter, self._attribute_read)
 
     def _attribute_read(self, frame: FrameType) -> None:
-        module, name = arguments(frame)
+        module = first_argument(frame)
         if not (self._hooks.has(id(module)) or self._hooks.has(GLOBAL)) or id(module) in self._suspects:
             return
-        if self._conventions.parameters(module).get(name) is None or not self._not_run_on(module):
+        if self._conventions.parameters(module).get(arguments(frame)[1]) is None or not self._not_run_on(module):
             return
         reader = frame.f_back or frame
         attribute = _what_follows(reader.f_code, reader.f_lasti)
@@ -107,7 +106,7 @@ class ParameterUse:
                 self._reporter.report(
                     Seen.USED_WITHOUT_CALL, hook, call, _MESSAGE, at=place, cause=cause, module=module
                 )
-                if hook.kind.target is not Target.GLOBAL:
+                if hook.module:
                     self.forget(hook)
 
         self._suspects.add(key)

@@ -68,30 +68,24 @@ class ProfileEvents(Events):
 
     def _install(self) -> _Profile:
         starts, returns, exits = self._starts, self._returns, self._exits
-        release = _Release(self._released)
 
+        # This runs twice for each call of anything, so every instruction in it counts.
         def profile(frame: FrameType, event: str, value: object) -> object:
-            if event == "call":
+            if value is not None:
+                if event != "return" or id(frame.f_code) not in returns:
+                    return None
+            elif event == "call":
                 if id(frame.f_code) not in starts:
                     return None
-                self.started(frame.f_code, frame)
-            elif event == "return":
-                if id(frame.f_code) not in returns and (value is not None or id(frame.f_back) not in exits):
-                    return None
-                if _is_suspended(frame):
-                    return None
-                raised = value is None and frame.f_code.co_code[frame.f_lasti] != _RETURN_VALUE
-                self._ended(frame, value, raised)
-                if raised and id(frame.f_back) in exits:
-                    self._callee_raised(frame)
-            else:
+            elif id(frame.f_code) not in returns and id(frame.f_back) not in exits:
+                return None
+            if not self._handle(frame, event, value):
                 return None
             # Python writes f_locals back once a handler has read it. Read it last, so that this cannot undo what
             # another thread has meanwhile stored in a shared variable.
-            if frame.f_code.co_freevars:
-                return frame.f_locals
-            return release
+            return frame.f_locals
 
+        vars(profile)["release"] = _Release(self._released)
         if profile.__code__ not in self.entry_codes:
             self.entry_codes.append(profile.__code__)
         if self._ctypes:
@@ -100,6 +94,19 @@ class ProfileEvents(Events):
         else:
             sys.setprofile(profile)
         return profile
+
+    def _handle(self, frame: FrameType, event: str, value: object) -> bool:
+        """Return whether a handler may have read variables that the frame shares."""
+        if event == "call":
+            self.started(frame.f_code, frame)
+        elif _is_suspended(frame):
+            return False
+        else:
+            raised = value is None and frame.f_code.co_code[frame.f_lasti] != _RETURN_VALUE
+            self._ended(frame, value, raised)
+            if raised and id(frame.f_back) in self._exits:
+                self._callee_raised(frame)
+        return bool(frame.f_code.co_freevars)
 
     def _released(self) -> None:
         """Python drops a profile function when an error such as Ctrl-C passes through it, or for another one."""

@@ -56,9 +56,9 @@ class Registration:
     is_named: bool = False
     is_gone: bool = False
 
-    @property
-    def is_forward(self) -> bool:
-        return self.kind.event is Event.FORWARD
+    def __post_init__(self) -> None:
+        self.is_forward = self.kind.event is Event.FORWARD
+        self.is_backward = self.kind.event is Event.BACKWARD
 
     def is_live(self) -> bool:
         if self.is_gone:

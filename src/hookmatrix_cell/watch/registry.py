@@ -11,26 +11,7 @@ from hookmatrix_cell.watch.registration import Registration
 GLOBAL = "global"
 """The owner of every global hook."""
 _FEWEST_TO_SWEEP = 256
-
-
-class _Index:
-    def __init__(self) -> None:
-        self._hooks: dict[Hashable, dict[Registration, None]] = {}
-
-    def __contains__(self, key: Hashable) -> bool:
-        return key in self._hooks
-
-    def get(self, key: Hashable) -> list[Registration]:
-        return list(self._hooks.get(key, ()))
-
-    def add(self, key: Hashable, hook: Registration) -> None:
-        self._hooks.setdefault(key, {})[hook] = None
-
-    def discard(self, key: Hashable, hook: Registration) -> None:
-        hooks = self._hooks.get(key, {})
-        hooks.pop(hook, None)
-        if not hooks:
-            self._hooks.pop(key, None)
+_Index = dict[Hashable, dict[Registration, None]]
 
 
 class Registry:
@@ -39,8 +20,8 @@ class Registry:
         self._on_gone = on_gone
         self._all: dict[Registration, None] = {}
         self._by_key: dict[Hashable, Registration] = {}
-        self._by_owner = _Index()
-        self._by_code = _Index()
+        self._by_owner: _Index = {}
+        self._by_code: _Index = {}
         self._sweep_at = _FEWEST_TO_SWEEP
 
     def __iter__(self) -> Iterator[Registration]:
@@ -55,18 +36,23 @@ class Registry:
             self.sweep()
         self._all[hook] = None
         self._by_key[hook.key] = hook
-        self._by_owner.add(hook.owner, hook)
-        self._by_code.add((id(hook.code), hook.found_by), hook)
+        self._by_owner.setdefault(hook.owner, {})[hook] = None
+        self._by_code.setdefault((id(hook.code), hook.found_by), {})[hook] = None
 
     def with_key(self, key: Hashable) -> Registration | None:
         return self._by_key.get(key)
 
     def with_code(self, code: CodeType, found_by: Iterable[Hashable]) -> list[Registration]:
         """Also those that were removed a moment ago: a call that has begun may still run them."""
-        return [hook for key in found_by for hook in self._by_code.get((id(code), key))]
+        found: list[Registration] = []
+        for key in found_by:
+            found += self._by_code.get((id(code), key), ())
+        return found
 
     def of(self, owner: Hashable, *kinds: Hook) -> list[Registration]:
-        hooks = self._by_owner.get(owner)
+        if owner not in self._by_owner:
+            return []
+        hooks = list(self._by_owner.get(owner, ()))
         return [hook for hook in hooks if (not kinds or hook.kind in kinds) and hook.is_live()]
 
     def has(self, owner: Hashable) -> bool:
@@ -76,7 +62,7 @@ class Registry:
     def remove(self, hook: Registration, *, is_removed: bool = True) -> None:
         if not hook.is_gone:
             hook.is_gone = True
-            self._by_owner.discard(hook.owner, hook)
+            _discard(self._by_owner, hook.owner, hook)
             self._on_gone(hook, is_removed)
 
     def sweep(self) -> None:
@@ -86,7 +72,14 @@ class Registry:
             # A hook that left a living module without its handle was deleted from the module's dictionary.
             self.remove(hook, is_removed=hook.owner == GLOBAL or bool(hook.module and hook.module() is not None))
             self._all.pop(hook, None)
-            self._by_code.discard((id(hook.code), hook.found_by), hook)
+            _discard(self._by_code, (id(hook.code), hook.found_by), hook)
             if self._by_key.get(hook.key) is hook:
                 self._by_key.pop(hook.key, None)
         self._sweep_at = 2 * len(self._all) + _FEWEST_TO_SWEEP
+
+
+def _discard(index: _Index, key: Hashable, hook: Registration) -> None:
+    hooks = index.get(key, {})
+    hooks.pop(hook, None)
+    if not hooks:
+        index.pop(key, None)

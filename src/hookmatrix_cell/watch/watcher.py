@@ -25,6 +25,7 @@ from hookmatrix_cell.watch.registry import GLOBAL, Registry
 from hookmatrix_cell.watch.reporter import Reporter
 
 _PARTNERS = {Hook.FORWARD_PRE: Hook.FORWARD, Hook.GLOBAL_FORWARD_PRE: Hook.GLOBAL_FORWARD}
+_PRE_HOOKS = tuple(_PARTNERS)
 _MOST_UNREADABLE = 4096
 
 
@@ -225,12 +226,14 @@ class Watcher:
             found = [hook for hook in found if hook.is_live()] or found
         if not found or not (selected := self._conventions.select(found, frame)):
             return
-        hook = min(selected, key=lambda hook: (hook.last_run, hook.created))
+        hook = selected[0]
+        if len(selected) > 1:
+            hook = min(selected, key=lambda hook: (hook.last_run, hook.created))
         module = None
         if hook.is_forward and hook.module is None:
             module = next((value for value in arguments(frame)[::-1] if self._is_module(value)), None)
         self.ran(hook, frame, module)
-        if hook.kind in _PARTNERS and may_have_effects(code):
+        if hook.kind in _PRE_HOOKS and may_have_effects(code):
             self._await_partner(hook, frame)
 
     def _is_module(self, value: object) -> bool:

@@ -87,23 +87,27 @@ class Watch(Framework):
             # The loop over the forward hooks shows exactly which one it is at.
             variables = caller.f_locals
             own = vars(variables["self"]) if "self" in variables else {}
-            stores = (
-                *(own.get("_forward_pre_hooks"), own.get("_forward_hooks")),
-                *(_MODULES._global_forward_pre_hooks, _MODULES._global_forward_hooks),
+            number = variables.get("hook_id")
+            return (
+                (id(own.get("_forward_hooks")), number),
+                (id(own.get("_forward_pre_hooks")), number),
+                (id(_MODULES._global_forward_hooks), number),
+                (id(_MODULES._global_forward_pre_hooks), number),
             )
-            return [(id(store), variables.get("hook_id")) for store in stores]
         if caller and caller.f_code.co_filename in _CALLERS_OF_HOOKS:
             return super().find(frame)
         return self._gradients.on_tensors.find()
 
     def select(self, hooks: Sequence[Registration], frame: FrameType) -> Sequence[Registration]:
         """One function may be registered as several kinds of hook. Its caller tells which one is meant."""
-        backward = [hook for hook in hooks if hook.kind.event is Event.BACKWARD]
+        if hooks[0].is_forward or hooks[0].kind.target is Target.TENSOR:
+            return hooks  # they were found exactly
+        backward = [hook for hook in hooks if hook.is_backward]
         if backward and is_in_backward_pass():
             self._gradients.on_modules.started(backward, arguments(frame))
             return backward
         kinds = _KINDS_BY_CALLER.get(frame.f_back.f_code.co_name if frame.f_back else "", ())
-        return [hook for hook in hooks if hook.is_forward or hook.kind in kinds]
+        return [hook for hook in hooks if hook.kind in kinds]
 
     def is_call(self, code: CodeType) -> bool:
         # A method that reads the hooks, such as a __call__ of the program's own, is taken to run them.

@@ -63,9 +63,11 @@ class BackwardHooks:
         self._events = events
         self._calls: dict[int, _Call] = {}
         self._results: dict[tuple[Registration, int, Place | None], _Results] = {}
+        # A call of a module begins with these, if there is any backward hook for it.
+        events.on_start(torch.nn.Module._get_backward_hooks, self._module_called)
+        events.on_start(torch.nn.Module._get_backward_pre_hooks, self._module_called)
 
     def registered(self, hook: Registration) -> None:
-        self._events.on_start(torch.nn.Module._call_impl, self._module_called)
         if hook.module:
             self._results_of(hook, hook.module, None).registered_at = torch.autograd._get_sequence_nr()
 
@@ -112,10 +114,13 @@ class BackwardHooks:
             results.registered_at = None
 
     def _module_called(self, frame: FrameType) -> None:
+        call = frame.f_back
+        if not torch.is_grad_enabled() or call is None or id(call) in self._calls:
+            return
         module = first_argument(frame)
         hooks = self._watcher.hooks_on(module, *_KINDS) + self._watcher.hooks.of(GLOBAL, *_KINDS)
-        if hooks and torch.is_grad_enabled():
-            self._follow(frame, module, hooks, None)
+        if hooks and "_backward_hooks" in call.f_code.co_names:
+            self._follow(call, module, hooks, None)
 
     def _follow(self, frame: FrameType, module: Any, hooks: list[Registration], direct_at: Place | None) -> None:
         self._calls[id(frame)] = _Call(weakref.ref(module), torch.autograd._get_sequence_nr(), hooks, direct_at)

@@ -13,7 +13,6 @@ import torch
 from hookmatrix_cell.frameworks.torch.watch_backward_hooks import BackwardHooks
 from hookmatrix_cell.frameworks.torch.watch_graph import Graph, is_on_a_seen_thread
 from hookmatrix_cell.frameworks.torch.watch_tensor_hooks import TensorHooks
-from hookmatrix_cell.protocol.hook_kinds import Event
 from hookmatrix_cell.watch.events import Events
 from hookmatrix_cell.watch.frames import stack
 from hookmatrix_cell.watch.registration import now
@@ -43,7 +42,7 @@ class Gradients:
             return
         if getattr(sys.modules.get("torch._dynamo.compiled_autograd"), "compiled_autograd_enabled", False):
             for hook in self._watcher.hooks:
-                if hook.kind.event is Event.BACKWARD:
+                if hook.is_backward:
                     self._watcher.not_seen(_COMPILED_AUTOGRAD)
                     self._watcher.not_counted(hook)
             return
