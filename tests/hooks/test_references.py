@@ -11,6 +11,8 @@ from hookmatrix_cell.features import control
 from hookmatrix_cell.inputs import G, X
 from hookmatrix_cell.marks import needs, only_on, requires
 
+pytestmark = pytest.mark.usefixtures("short_collections")
+
 
 def of_kinds(kinds):
     parameters = [pytest.param(kind, id=kind.name, marks=kind.marks) for kind in kinds]
@@ -20,14 +22,6 @@ def of_kinds(kinds):
 # A global hook rightly lives until it is removed. The others are held as a kind that remains is.
 LEFT_OUT = {*GLOBAL_KINDS, "forward_pre_kwargs", "forward_kwargs", "always_call", "input_tensor"}
 of_local_kinds = of_kinds([kind for kind in KINDS if kind.name not in LEFT_OUT])
-
-
-@pytest.fixture(autouse=True)
-def quick_collection():
-    """Let the collector look only at what the case makes. Looking at a whole framework takes half a second."""
-    gc.freeze()
-    yield
-    gc.unfreeze()
 
 
 def are_released(fw, references):
