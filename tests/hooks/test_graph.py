@@ -24,6 +24,8 @@ def test_node_hooks_surround_one_step(fw):
 def test_hook_on_several_gradients_fires_when_all_are_ready(fw):
     """It fires once, with the gradients in the order of the tensors and None for an unused one, unless removed."""
     spy, calls = fw.spy()
+    # Find out here whether the API is there. On Python 3.10, Paddle's SOT fails on our own report that it is not.
+    fw.on_all_grads([fw.variable(X)], lambda grads: None).remove()
 
     def body(x):
         a, unused = x * 3.0, x * 2.0
