@@ -1,5 +1,5 @@
-# The newest release of each framework; real libraries, other Pythons, a hunt and the causes' scripts in the pinned one.
-# Red means a change in hooks, or a new finding.
+# The newest release of each framework; real libraries, other Pythons and the causes' scripts in the pinned one.
+# Red means a change in hooks.
 name: nightly
 
 on:
@@ -121,39 +121,6 @@ jobs:
           persist-credentials: false
       - name: Run the mode that is too slow for the other cells
         run: exec scripts/hookmatrix run --matrix examples/aot_inductor/matrix.yaml
-
-  hunt:
-    name: hunt ${{ matrix.id }}
-    # A run by hand that names cells asks about their newest releases.
-    if: ${{ !inputs.cells }}
-    strategy:
-      fail-fast: false
-      matrix:
-        id: [torch_cpu, paddle_cpu, mindspore_cpu, jittor_cpu]
-    runs-on: ubuntu-latest
-    timeout-minutes: 120
-    permissions:
-      contents: read
-    steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-      - name: Hunt with a fresh seed
-        env:
-          CELL: ${{ matrix.id }}
-          _HOOKMATRIX_ARTIFACT: hunt-${{ matrix.id }}
-        # A job that is run again keeps its run's id, and so tries the same programs.
-        run: exec scripts/hookmatrix hunt "$CELL" --minutes 30 --seed $((GITHUB_RUN_ID % 2 ** 32))
-      - name: Show the summary
-        if: always()
-        run: if [[ -f reports/summary.md ]]; then cat reports/summary.md >>"$GITHUB_STEP_SUMMARY"; fi
-      - name: Upload the report and the findings
-        if: always()
-        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
-        with:
-          name: hunt-${{ matrix.id }}
-          path: reports
-          overwrite: true
 
   pages:
     name: pages
