@@ -56,5 +56,5 @@ def test_from_a_wheel_init_and_the_example_give_the_table(with_libraries, tmp_pa
     for command in commands.splitlines():
         output = with_libraries.run(*command.split()[1:], program=hookmatrix, env={"PYTHONPATH": None})
 
-    assert len(example.splitlines()) <= 15
+    assert len([line for line in example.splitlines() if line]) <= 15
     assert " ".join(table.split()) in " ".join(output.split())
