@@ -30,10 +30,11 @@ class Fault:
     """Whether to look for it in the cases that run on two ranks, and only there."""
 
 
-def edit(name, target, old, new, *, modes=("eager",)):
+def edit(name, target, old, new, *, modes=("eager",), keeps_file_name=False):
     """A fault that replaces the first `old` in the source of `module:function`, as `ast.unparse` writes it.
 
     The later lines of `new` take the indentation of the line in which `old` starts.
+    `keeps_file_name` is for a compiler that reads no source, and knows the framework's own code by its file.
     """
 
     @contextlib.contextmanager
@@ -53,7 +54,8 @@ def edit(name, target, old, new, *, modes=("eager",)):
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "planted.py")
             path.write_text(edited + "\n")
-            function.__code__ = _code_named(original.co_name, compile(path.read_text(), str(path), "exec"))
+            file_name = original.co_filename if keeps_file_name else str(path)
+            function.__code__ = _code_named(original.co_name, compile(edited, file_name, "exec"))
             try:
                 yield
             finally:

@@ -10,6 +10,7 @@ in_call = functools.partial(
     # SOT leaves this function to Python, between two graphs.
     compiling="(in_to_static_mode() or paddle.jit.sot.utils.StepInfoManager().current_code)",
     modes=("ast", "sot", "saved"),
+    keeps_file_name=True,
 )
 PRE_HOOK = "if hook_id in self._forward_pre_hooks_with_kwargs_flag:"
 HOOK = "if hook_id in self._forward_post_hooks_with_kwargs_flag:"

@@ -10,6 +10,7 @@ in_call = functools.partial(
     "torch.nn.modules.module:Module._call_impl",
     compiling="torch.compiler.is_compiling()",
     modes=(*DYNAMO, "export"),
+    keeps_file_name=True,
 )
 PRE_HOOK = "if hook_id in self._forward_pre_hooks_with_kwargs:"
 HOOK = "if hook_id in self._forward_hooks_with_kwargs or"
