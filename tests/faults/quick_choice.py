@@ -11,11 +11,13 @@ import pytest
 
 SEED = 25
 SHARE_OF_TIME = 0.16
-"""Of the whole cell's time. The rest of a fifth is for the controls that fall to other cases in a shorter run."""
+"""Of the whole cell's time. The rest of a fifth is for collecting, and for controls that fall to other cases now."""
 LEAST_SECONDS = 1.5
 """For variety, in a cell so short that its start alone takes its share."""
 SHARE_OF_EAGER = 0.45
 """Of the time that is left for variety. Eager cases are so cheap that they would otherwise take all of it."""
+SECONDS_BETWEEN_CASES = 0.002
+"""What pytest and the reports add to each case's own time."""
 HEADER = "# The cases of --quick: a mode, a case and its parameters. Written by tests/faults/run.py --choose-quick.\n"
 
 
@@ -53,7 +55,7 @@ class Measured:
     """By id and mode, in the order of the run, without those that did not run to their end."""
     seconds: float
     overhead: float
-    """The time outside any case."""
+    """The time until the framework is imported."""
 
     @classmethod
     def read(cls, path, framework):
@@ -61,13 +63,15 @@ class Measured:
         if not cells or cells[0]["status"] != "passed" or cells[0]["partial"] or cells[0]["shard"]:
             pytest.exit(f"{path} has no whole, green run of {framework}_cpu; run that cell first", returncode=2)
         (cell,) = cells
+        overhead = cell["timings"]["start"] + cell["timings"]["import"]
         cases = {
-            (case["id"], case["mode"]): Case(case["mode"], case["id"], case["topic"], case["duration"])
+            (case["id"], case["mode"]): Case(
+                case["mode"], case["id"], case["topic"], case["duration"] + SECONDS_BETWEEN_CASES
+            )
             for case in cell["cases"]
             if case["outcome"] in {"pass", "differs"}
         }
-        seconds = sum(cell["timings"].get(phase, 0) for phase in ("start", "import", "tests"))
-        return cls(cases, seconds, overhead=seconds - sum(case["duration"] for case in cell["cases"]))
+        return cls(cases, overhead + _seconds(cases.values()), overhead)
 
 
 def choose(measured, catchers):
