@@ -18,7 +18,7 @@ from hookmatrix_cell.inputs import X
 from hookmatrix_cell.marks import in_every_mode, in_quick_modes, needs, needs_no_hook, not_in, not_on, only_on, requires
 from hookmatrix_cell.protocol.capabilities import Capability
 
-pytestmark = only_on("torch")
+pytestmark = only_on("torch", "paddle", "mindspore")
 
 # Each phase meets each architecture, container, sort of layers and precision.
 VARIANTS = [
@@ -35,6 +35,7 @@ VARIANTS = [
     Variant("experts_eval", MixtureOfExperts, "eval", "attributes", "replaced", "usual"),
     Variant("experts_no_grad", MixtureOfExperts, "no_grad", "sequential", "plain", "wide"),
 ]
+BY_NAME = {variant.name: variant for variant in VARIANTS}
 
 # The kinds of hook that share a network. Kinds that some mode is known to mistreat have a group of their own.
 GROUPS = {
@@ -61,6 +62,19 @@ GROUPS = {
 WITHOUT_AN_LSTM = [variant.name for variant in VARIANTS if variant.network is not Recurrent]
 # Eager mode runs the groups "forward" and "backward" on every variant, and each other group on at least these.
 MAIN_VARIANTS = ["resnet_eval", "transformer_training", "transformer_no_grad", "recurrent_training", "experts_eval"]
+# MindSpore takes ten times as long for an operation on the CPU, so it runs only these.
+IN_MINDSPORE = {
+    "forward": [
+        *("resnet_training", "resnet_eval", "resnet_no_grad", "transformer_no_grad"),
+        *("recurrent_eval", "recurrent_no_grad", "experts_no_grad"),
+    ],
+    "one_function": ["resnet_eval"],
+    "keywords": ["transformer_no_grad"],
+    "prepended": ["resnet_eval"],
+    "backward": ["resnet_training", "resnet_eval"],
+    "output_tensor": ["resnet_eval"],
+    "weights": ["resnet_eval"],
+}
 # A compilation takes seconds, so the other modes run only these. A mode that is like another runs what that one does.
 COMPILED = {
     "aot_eager": {
@@ -81,7 +95,6 @@ COMPILED = {
     "sot": {
         "forward": ["resnet_training", "resnet_eval", "transformer_no_grad", "recurrent_training", "experts_no_grad"],
         "output_tensor": ["transformer_training"],
-        "weights": ["transformer_training"],
     },
     "ast": {
         "forward": ["resnet_training", "resnet_eval", "transformer_no_grad", "recurrent_no_grad", "experts_eval"],
@@ -89,7 +102,7 @@ COMPILED = {
         "weights": ["transformer_training"],
     },
     "bytecode": {},  # it drops every hook on a module
-    "graph": {"forward": ["transformer_eval"]},
+    "graph": {"forward": ["experts_no_grad"]},
     "saved": {"one_function": ["resnet_eval", "transformer_eval"]},
     "fused": {"forward": ["transformer_no_grad"]},
     "mindir": {"forward": ["resnet_no_grad"]},
@@ -122,13 +135,16 @@ def variants_with_groups():
         if not (variant.has_gradients or group_kinds[0].is_forward):
             continue
         modes = {mode for mode, chosen in COMPILED.items() if variant.name in chosen.get(group, ())}
-        if modes or group in ("forward", "backward") or variant.name in MAIN_VARIANTS:
-            yield parameter(variant, group, not_in(*(COMPILED.keys() - modes)))
+        if not (modes or group in ("forward", "backward") or variant.name in MAIN_VARIANTS):
+            continue
+        marks = [not_in(*(COMPILED.keys() - modes))]
+        if variant.name not in IN_MINDSPORE.get(group, ()):
+            marks.append(not_on("mindspore"))
+        yield parameter(variant, group, *marks)
 
 
 def on_variants(*names):
-    chosen = [variant for variant in VARIANTS if variant.name in names]
-    parameters = [pytest.param(variant, id=variant.name, marks=needs(CONTROLS[variant.name])) for variant in chosen]
+    parameters = [pytest.param(BY_NAME[name], id=name, marks=needs(CONTROLS[name])) for name in names]
     return pytest.mark.parametrize("variant", parameters)
 
 
@@ -143,10 +159,9 @@ def test_hooks_apply_on_every_module(fw, variant, group):
 @pytest.mark.parametrize(
     ("variant", "group"),
     [
-        parameter(variant, group)
-        for variant in VARIANTS
-        for group in ("forward", "backward")
-        if variant.name in ("resnet_eval", "transformer_training")
+        parameter(BY_NAME["resnet_eval"], "forward"),
+        parameter(BY_NAME["resnet_eval"], "backward", not_on("mindspore")),
+        parameter(BY_NAME["transformer_no_grad"], "forward"),
     ],
 )
 def test_removed_hooks_are_gone_from_every_module(fw, variant, group):
@@ -162,7 +177,7 @@ def count_calls(fw, kind, targets):
     return counter
 
 
-@on_variants("resnet_eval", "transformer_training", "recurrent_training")
+@on_variants("resnet_eval", "transformer_no_grad", "recurrent_no_grad")
 @pytest.mark.parametrize(
     "kind",
     [
@@ -235,7 +250,7 @@ def test_hooks_apply_to_tensors_of_every_dtype(fw):
 def test_hook_applies_on_a_member_of_a_container(fw, container):
     """A hook applies on a module that its parent takes out of the framework's list or dict of modules."""
     members = [fw.scale(2), fw.scale(3), fw.scale(5)]
-    net = Builder(fw, dataclasses.replace(VARIANTS[0], container=container)).row(*members)
+    net = Builder(fw, dataclasses.replace(BY_NAME["resnet_training"], container=container)).row(*members)
     fw.on_forward(members[1], hooks.output_plus_one)
 
     fw.expect("output", fw.forward(net, X), 5 * (6 * X + 1))

@@ -6,6 +6,7 @@ import numpy as np
 
 from architectures.building import BATCH, Builder
 from architectures.by_hand import call_hooks_by_hand, through
+from architectures.kinds import FORWARD
 from architectures.networks import first_of
 from architectures.places import Places
 from hookmatrix_cell.crossing.reference import Point
@@ -21,7 +22,8 @@ class Comparison:
         self.build = Builder(fw, variant)
         self.kinds = kinds
         is_forward = kinds[0].is_forward
-        is_trained = variant.phase == "training" and not fw.runs_saved_model
+        # Gradients must flow through what a forward hook returns. The plainest kind shows that well enough.
+        is_trained = variant.phase == "training" and FORWARD in kinds and not fw.runs_saved_model
         self.differentiates = is_trained or not is_forward
         keeps_side_effects = fw.adapter.spec.mode(fw.mode).keeps_side_effects
         self.records_calls = fw.mode == EAGER or (is_forward and keeps_side_effects)

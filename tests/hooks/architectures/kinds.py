@@ -22,7 +22,7 @@ def changed(value, change):
         return change(value)
     if len(value) == 0 or value[0] is None:
         return tuple(value)
-    return (change(value[0]), *value[1:])
+    return (change(value[0]),) + tuple(value[1:])  # noqa: RUF005 (Paddle's SOT fails on a star here)
 
 
 def changing(position):

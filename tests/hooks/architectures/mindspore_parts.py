@@ -29,7 +29,7 @@ LAYERS = {
 }
 DTYPES = {"narrow": "float16", "wide": "float64"}
 ONE_HOOK_OF_A_KIND = False
-# A graph cannot use what a partial returns, and before 2.8 a hook must be a function. Other cases show both.
+# A graph cannot compile a partial as a pre-hook, and before 2.8 a hook must be a function. Other cases show both.
 FORMS = (forms.as_closure, forms.as_lambda, forms.as_bound_method, forms.CallableObject)
 if ms.__version__.startswith("2.7."):
     FORMS = (forms.as_closure, forms.as_lambda, forms.as_bound_method)

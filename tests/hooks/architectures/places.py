@@ -3,8 +3,8 @@
 So one run shows which places went wrong, even in a graph that keeps no Python side effect. No change piles on top of
 another, and each can be large enough to show in bfloat16.
 
-A place has three hooks: one adds, one only observes, and one multiplies. The sample changes if the first or the last
-is lost, runs twice or runs out of order.
+A place has one hook that adds and one that multiplies. The sample changes if either is lost, runs twice or runs out of
+order. Where the mode keeps Python's side effects, a third hook between them only observes.
 """
 
 import dataclasses
@@ -98,9 +98,14 @@ class Places:
 
         calls = []
         observe = self._observer(f"{name}: {kind.name}", kind, calls)
-        bodies = [kind.make(add), observe, kind.make(multiply)]
         if self.build.parts.ONE_HOOK_OF_A_KIND:
-            bodies = [_one_after_the_other(observe, kind.make(multiply))]
+            bodies = [kind.make(multiply)]
+            if self.records_calls:
+                bodies = [_one_after_the_other(observe, *bodies)]
+        elif self.records_calls:
+            bodies = [kind.make(add), observe, kind.make(multiply)]
+        else:
+            bodies = [kind.make(add), kind.make(multiply)]
 
         # Each hook takes the next form. Each phase starts with another, so every form meets every layer.
         forms = self.build.parts.FORMS
@@ -112,9 +117,6 @@ class Places:
         order = self.order
         read = self.build.read
 
-        def nothing(*args):
-            return None
-
         def keep(*args):
             order.append(name)
             calls.append(args)
@@ -122,8 +124,6 @@ class Places:
         def copy(*args):  # a framework may reuse the memory of a gradient
             calls.append(read(args))
 
-        if not self.records_calls:
-            return nothing
         return keep if kind.is_forward else copy
 
 
