@@ -14,6 +14,7 @@ from packaging.version import Version
 CHECKOUT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(CHECKOUT / "src"))
 
+from hookmatrix.results.categories import Category, category_of  # noqa: E402
 from hookmatrix_cell.frameworks import FRAMEWORKS  # noqa: E402
 from hookmatrix_cell.protocol import expectation_file  # noqa: E402
 from hookmatrix_cell.protocol.expectations import Cause  # noqa: E402
@@ -49,8 +50,10 @@ and `hookmatrix explain` writes a bug report for any of them. Counts are of a ca
 
 {totals}
 
-A defect is a difference that is not known to be intended. A design difference is one that the framework's authors
-intend. The grouping and that judgement are model-labelled.
+Each cause stands under what its [review](expectations.md#causes) found, with the evidence. The grouping and the reviews
+are model-labelled.
+
+{categories}
 
 | Column | Meaning |
 |---|---|
@@ -58,13 +61,14 @@ intend. The grouping and that judgement are model-labelled.
 | Modes, Cases | Where it showed in the run above. "none" is for a cause of other releases or devices. |
 | Since, Until | The releases for which the expectations record it. Empty if they set no limit on that side. |"""
 
-CATEGORIES = ("Defects", "Design differences", "Unsupported")
+CATEGORIES = [category for category in Category if category is not Category.UNEXPLAINED]
 
 
 @dataclass
 class Group:
     """A cause with its entries, and the results that met it."""
 
+    framework: str
     cause: Cause
     entries: list = field(default_factory=list)
     results: list = field(default_factory=list)
@@ -73,8 +77,9 @@ class Group:
     def category(self):
         differences = [entry for entry in self.entries if entry.scope.cases and entry.kind != "unsupported"]
         if not differences:
-            return "Unsupported"
-        return "Design differences" if all(entry.intended for entry in differences) else "Defects"
+            return Category.UNSUPPORTED
+        intended = all(entry.intended for entry in differences)
+        return category_of(self.framework, review=self.cause.review, intended=intended, library=self.cause.library)
 
     @property
     def kinds(self):
@@ -181,7 +186,11 @@ def support(cells):
         silent = sum(case.get("kind") == "silent" for case in cell["cases"])
         where = f"{cell['device']}, {cell.get('platform')}, Python {cell.get('python')}"
         totals.append([cell["id"], cell["framework_version"], where, *(counts[name] for name in outcomes), silent])
-    yield SUPPORT.format(notice=NOTICE, totals=table(["Cell", "Version", "Run on", *outcomes, "silent"], totals))
+    yield SUPPORT.format(
+        notice=NOTICE,
+        totals=table(["Cell", "Version", "Run on", *outcomes, "silent"], totals),
+        categories=table(["Heading", "Meaning"], [(f"*{each.heading}*", each.meaning) for each in CATEGORIES]),
+    )
 
     for framework in FRAMEWORKS:
         yield f"## {framework}"
@@ -190,7 +199,7 @@ def support(cells):
         for category in CATEGORIES:
             rows = [cause_row(framework, group) for group in groups if group.category == category]
             if rows:
-                yield table([category, "Shows as", "Modes", "Cases", "Since", "Until"], rows)
+                yield table([category.heading, "Shows as", "Modes", "Cases", "Since", "Until"], rows)
 
 
 def groups_of(framework, cells):
@@ -199,7 +208,7 @@ def groups_of(framework, cells):
     file = expectation_file.read(CHECKOUT / f"tests/hooks/expectations/{framework}.toml", FRAMEWORKS, SpecifierSet)
     for entry in file.entries:
         cause = file.causes.get(entry.cause) or Cause(name="", summary=entry.reason, link=entry.link)
-        group = groups.setdefault(entry.cause or entry.reason, Group(cause))
+        group = groups.setdefault(entry.cause or entry.reason, Group(framework, cause))
         group.entries.append(entry)
         by_reason[entry.reason] = group
     for cell in cells:
@@ -220,10 +229,12 @@ def cause_row(framework, group):
         parts.append(f"[Script](../{cause.script_path.resolve().relative_to(CHECKOUT).as_posix()}).")
     if cause.link:
         parts.append(f"[Upstream]({cause.link}).")
+    if cause.evidence:
+        parts.append(f"*Evidence:* {cause.evidence}")
     if cause.workaround:
         parts.append(f"*Workaround:* {cause.workaround}")
     shows = ", ".join(group.kinds).replace("silent", "**silent**")
-    if group.category == "Unsupported":
+    if group.category is Category.UNSUPPORTED:
         shows = "fails without hooks" if any(entry.scope.features for entry in group.entries) else "no API"
     modes = [mode for mode in FRAMEWORKS[framework].mode_names if any(case["mode"] == mode for case in group.results)]
     ranges = [entry.scope.versions.get(framework, "") for entry in group.entries]

@@ -284,6 +284,8 @@ def test_keyboard_alone_is_enough(page, show):
 LATE = CauseRecord(
     summary="Compiled code ignores new hooks.",
     link="https://example.invalid/issues/117758",
+    review="defect",
+    evidence="Its manual says that they apply.",
     workaround="Set the guard.",
     script="import torch  # the script",
     versions=[{"torch": ">=2.9"}],
@@ -435,7 +437,7 @@ def test_legend_search_and_panel_follow_the_framework(page, show):
     page.select_option("#framework", "paddle")
     expect(page.locator("#panel")).to_be_hidden()
     legend = page.locator("#legend button:visible").all_text_contents()
-    assert legend == ["rdiffers, raises 1", "✓pass 2", "from a defect 1"]
+    assert legend == ["rdiffers, raises 1", "✓pass 2", "not reviewed 1"]
     page.locator("#q").fill("dropped")
     assert names(page) == []
 
@@ -443,7 +445,7 @@ def test_legend_search_and_panel_follow_the_framework(page, show):
 def test_a_square_opens_its_cause_and_its_source(page, show):
     show(late_hooks())
     square(page, "torch_cpu · inductor: differs silently").click()
-    for text in (LATE.summary, "defect · late", LATE.workaround, "torch >=2.9", LATE.script):
+    for text in (LATE.summary, "defect · late", LATE.evidence, LATE.workaround, "torch >=2.9", LATE.script):
         expect(page.locator("#panel")).to_contain_text(text)
     expect(page.locator("#panel details")).to_contain_text(["def test_late", "m1.register_forward_hook"])
 
@@ -476,6 +478,91 @@ def test_versions_are_in_order_and_their_changes_have_a_view(page, show):
     expect(page.locator("#count")).to_contain_text("1 unexpected outcome")
     page.locator("#listing tbody button").click()
     assert page.locator("#panel .state").all_text_contents() == ["no", "yes", "yes"]
+
+
+def test_only_a_review_makes_a_defect(page, show):
+    records = {
+        "broken": {"review": "defect", "evidence": "It crashes."},
+        "old": {"intended": False},
+        "theirs": {"review": "defect", "evidence": "It leaks.", "library": "peft"},
+        "open": {"review": "unlike-torch", "evidence": "Its docs are silent."},
+        "said": {"review": "documented", "evidence": "Its docs say so."},
+        "meant": {"intended": True},
+    }
+    causes = {name: CauseRecord(summary=name, **fields) for name, fields in records.items()}
+    show(cell("torch_cpu", *(case(name, "differs", cause=name) for name in causes), causes=causes))
+    tally = "1 defect, 1 not reviewed, 1 in a library, 1 no promise, 1 documented and 1 design difference"
+    expect(page.locator(".card")).to_contain_text(tally)
+    page.locator("#legend [value=defect]").click()
+    assert names(page) == ["broken"]
+    page.goto(f"{page.url.partition('#')[0]}#tab=causes")
+    headings = ["Defects", "Not reviewed", "In a library", "No promise", "Documented", "Design differences"]
+    expect(page.locator("#listing h2")).to_contain_text(headings)
+    expect(page.locator(".cause")).to_contain_text(list(causes))
+
+
+@pytest.mark.parametrize(
+    ("control", "message", "is_related"),
+    [("gradients", "no kernel", False), ("autocast", "out of memory", False), ("autocast", "no kernel", True)],
+)
+def test_an_error_takes_a_cause_only_from_the_same_failed_control(page, show, control, message, is_related):
+    raised = {"exception": "RuntimeError", "message": "no kernel"}
+    known = case("a", "unsupported", cause="late", failed_control="autocast", observation=raised)
+    broken = case("a", "error", failed_control=control, observation=raised | {"message": message})
+    show(cell("torch_cpu", known, causes={"late": LATE}), cell("torch_cpu-new", broken))
+    square(page, "torch_cpu-new · eager: error").click()
+    assert (LATE.summary in page.locator("#panel").text_content()) == is_related
+
+
+def test_unknown_failures_are_grouped_by_their_symptom(page, show):
+    def raises(name, text):
+        return case(name, "fail", kind=Kind.RAISES, observed={"(raised)": text})
+
+    silent = [case(name, "fail", kind=Kind.SILENT, **WRONG) for name in ("a[3]", "c", "d")]
+    raising = [raises("a[1]", "KeyError: size 3"), raises("b", "KeyError: size 12"), raises("a[2]", "OSError: full")]
+    show(cell("torch_cpu", *silent, *raising))
+    page.get_by_role("button", name="Causes").click()
+    symptoms = ["A wrong result, with no error, in eager mode: calls.", "Raises KeyError: size N", "Raises OSError"]
+    expect(page.locator(".cause")).to_contain_text(symptoms)
+    assert page.locator(".cause .tally").all_text_contents() == ["✕3", "✕2", "✕1"]
+
+
+def test_a_case_that_did_not_run_is_not_shown_as_unchanged(page, show):
+    old = late_hooks(framework_version="2.9.0")
+    others = [each for each in old.cases if each.mode == "eager"]
+    show(old, cell("torch_cpu-2.10.0", *others, framework_version="2.10.0"))
+    page.get_by_role("button", name="Between versions").click()
+    expect(page.locator("#listing h2")).to_contain_text("0 causes changed · 1 could not be compared in full")
+    assert page.locator("#listing .state").all_text_contents() == ["yes", "?"]
+    expect(page.locator("#listing tbody")).to_contain_text("1 case not judged in 2.10.0")
+
+
+@pytest.mark.parametrize("version", ["2.9.0", "2.10.0"])
+def test_a_change_that_came_with_an_install_is_not_put_down_to_the_release(page, show, version):
+    patched = {"framework_version": version, "installs": [InstallRecord(kind="file", spec="patch.whl")]}
+    show(late_hooks("torch_cpu", "pass", framework_version="2.9.0"), late_hooks("torch_cpu-patched", **patched))
+    page.get_by_role("button", name="Between versions").click()
+    story = f"appeared between 2.9.0 and {version} + patch.whl, but what --install added differs"
+    expect(page.locator("#listing tbody")).to_contain_text(story)
+
+
+@pytest.mark.parametrize(("own", "links"), [(None, [LATE.link]), (LATE.link, [LATE.link]), (LINK, [LINK, LATE.link])])
+def test_a_square_has_the_link_of_its_cause(page, show, own, links):
+    show(cell("torch_cpu", case("a", "unsupported", cause="late", link=own), causes={"late": LATE}))
+    page.locator(".square").click()
+    expect(page.locator("#panel a")).to_have_text(links)
+
+
+def test_a_filter_in_force_is_never_hidden(page, show):
+    show(late_hooks())
+    address = page.url
+    for key, value in {"framework": "paddle", "device": "cpu", "mode": "trace", "topic": "gone"}.items():
+        page.goto(f"{address}#{key}={value}")
+        expect(page.locator(f"#{key}")).to_be_visible()
+        expect(page.locator(f"#{key}")).to_have_value(value)
+    for view, note in {"tab=causes&of=torch/late": LATE.summary, "of=torch/gone": "torch/gone"}.items():
+        page.goto(f"{address}#{view}")
+        expect(page.locator("#count")).to_contain_text(f"Only the cause: {note}")
 
 
 def luminance(colour):

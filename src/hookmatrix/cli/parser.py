@@ -91,7 +91,7 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     listing.add_argument("--devices", metavar="LIST", help="only the cells on these devices, such as cpu,cuda")
 
     run = command("run", "run cells and merge their results; what follows -- goes to pytest", cells=True)
-    hunt = command("hunt", "look for new hook defects with generated programs", cells=True)
+    hunt = command("hunt", "look for new differences in hooks with generated programs", cells=True)
     hunt.add_argument(
         "--minutes",
         type=_minutes,

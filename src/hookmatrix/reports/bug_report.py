@@ -8,7 +8,7 @@ from typing import Any
 
 from hookmatrix.reports import wording
 from hookmatrix.reports.wording import fenced
-from hookmatrix.results.causes import Category, Cause, missing_api, recorded_cause
+from hookmatrix.results.causes import Cause, missing_api, recorded_cause
 from hookmatrix.results.model import CaseResult, CellResult, Status, with_extras
 from hookmatrix_cell.protocol.outcomes import Kind, Outcome
 
@@ -17,10 +17,6 @@ _SYMPTOMS = {
     Kind.WARNS: "The result is wrong, with a warning.",
     Kind.RAISES: "The framework raises an error.",
     Kind.CRASHES: "The process dies.",
-}
-_CATEGORIES = {
-    Category.DEFECT: "This is recorded as a defect.",
-    Category.DESIGN: "This is a design difference: the framework's authors intend it.",
 }
 
 
@@ -54,8 +50,8 @@ def _what_happens(cell: CellResult, case: CaseResult, cause: Cause | None) -> It
     if cell.status not in (Status.PASSED, Status.FAILED):
         yield f"**The cell's status is {wording.status(cell)}, so this outcome may not be the framework's.**"
     sentences = [_symptom(case)]
-    if cause and cause.category in _CATEGORIES:
-        sentences.append(_CATEGORIES[cause.category])
+    if cause:
+        sentences += [f"{cause.category.value.capitalize()}: {cause.category.meaning}", wording.evidence(cause)]
     yield _prose(" ".join(sentences))
     if case.reason and not (cause and cause.summary == case.reason):
         yield _prose(case.reason) if cause else fenced(case.reason, "text")

@@ -22,8 +22,8 @@ class _Section:
     title: str
     loose: list[Row]
     """The changes without a known cause."""
-    groups: list[tuple[str, list[Row]]]
-    """A title for each cause, and its changes."""
+    groups: list[tuple[str, str, list[Row]]]
+    """For each cause: a title, the evidence for its review, and its changes."""
 
 
 def as_json(comparison: Comparison) -> str:
@@ -31,7 +31,7 @@ def as_json(comparison: Comparison) -> str:
         data = {key: value for key, value in vars(change).items() if key not in ("sort", "cause")}
         cause = change.cause
         if cause:
-            data["cause"] = {"name": cause.name, "category": cause.category, "summary": cause.summary}
+            data["cause"] = {key: getattr(cause, key) for key in ("name", "category", "summary", "review", "evidence")}
         return data
 
     data = {sort.value: list(map(record, comparison.of_sort(sort))) for sort in Sort}
@@ -42,8 +42,9 @@ def as_text(comparison: Comparison) -> str:
     blocks = []
     for section in _sections(comparison):
         lines = [section.title, *(f"  {_line(row)}" for row in section.loose)]
-        for title, rows in section.groups:
-            lines += [f"  {title}", *(f"    {_line(row)}" for row in rows)]
+        for title, evidence, rows in section.groups:
+            lines.append(f"  {title}")
+            lines += [f"    {line}" for line in [evidence, *map(_line, rows)] if line]
         blocks.append("\n".join(lines))
     return for_terminal("\n\n".join(blocks)) or _NOTHING
 
@@ -54,9 +55,10 @@ def as_markdown(comparison: Comparison) -> str:
         blocks.append(f"### {section.title}")
         if section.loose:
             blocks.append(wording.markdown_table(_HEADING, section.loose))
-        for title, rows in section.groups:
-            blocks += [f"#### {wording.in_markdown(title)}", wording.markdown_table(_HEADING, rows)]
-    return "\n\n".join(blocks) or _NOTHING
+        for title, evidence, rows in section.groups:
+            blocks += [f"#### {wording.in_markdown(title)}", wording.in_markdown(evidence)]
+            blocks.append(wording.markdown_table(_HEADING, rows))
+    return "\n\n".join(filter(None, blocks)) or _NOTHING
 
 
 def _sections(comparison: Comparison) -> Iterator[_Section]:
@@ -83,7 +85,7 @@ def _section(sort: Sort, changes: list[Change]) -> _Section:
     groups = []
     for cause in sorted(causes.values(), key=lambda cause: (cause.rank, -len(rows[cause.key]))):
         title = f"{wording.cause_title(cause)} ({wording.counted(len(rows[cause.key]), 'case')})"
-        groups.append((title, rows[cause.key]))
+        groups.append((title, wording.evidence(cause), rows[cause.key]))
 
     count = str(len(changes))
     if groups and loose:

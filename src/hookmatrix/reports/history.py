@@ -28,6 +28,8 @@ def as_json(histories: Sequence[History]) -> str:
             "category": cause.category,
             "summary": cause.summary,
             "link": cause.link,
+            "review": cause.review,
+            "evidence": cause.evidence,
             "releases": releases,
             "events": [dataclasses.asdict(event) for event in timeline.events],
         }
@@ -75,22 +77,29 @@ def state(evidence: Evidence) -> str:
 
 
 def story(timeline: Timeline) -> str:
-    """Where a cause appeared and where it was mended."""
+    """Where a cause appeared and where it was mended, or else why that cannot be told."""
     phrases = []
     for event in timeline.events:
         phrase = f"{event.step.value} between {event.before} and {event.release}"
         if event.step in (Step.SPREAD, Step.NARROWED):
             phrase += f" ({wording.counted(event.cases, 'case')})"
+        if event.installs_differ:
+            phrase += ", but what --install added differs, and may be the cause"
         phrases.append(phrase)
+    if not phrases:
+        phrases = [f"{wording.counted(count, 'case')} not judged in {name}" for name, count in timeline.gaps.items()]
     return "; ".join(phrases)
 
 
 def _sections(history: History) -> Iterator[tuple[str, list[Timeline]]]:
     where = f"{history.framework} on {history.device}"
     changed = [timeline for timeline in history.timelines if timeline.events]
-    others = [timeline for timeline in history.timelines if not timeline.events]
+    unknown = [timeline for timeline in history.timelines if not timeline.events and timeline.gaps]
+    others = [timeline for timeline in history.timelines if not timeline.events and not timeline.gaps]
     if len(history.releases) > 1:
         yield f"{where}: {wording.counted(len(changed), 'cause')} changed", changed
+    if unknown:
+        yield f"{where}: {wording.counted(len(unknown), 'cause')} could not be compared in full", unknown
     if others:
         yield f"{where}: no change seen in {wording.counted(len(others), 'cause')}", others
     elif len(history.releases) == 1:
@@ -110,5 +119,5 @@ def _text_table(history: History, timelines: Sequence[Timeline]) -> Iterator[str
     yield line(history.releases, "Cause")
     for timeline, row in zip(timelines, states, strict=True):
         yield line(row, wording.cause_title(timeline.cause))
-        if timeline.events:
+        if story(timeline):
             yield line([""] * len(widths), f"  {story(timeline)}")

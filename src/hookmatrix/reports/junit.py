@@ -102,8 +102,9 @@ def _add_details(element: _Element, case: CaseResult, cause: Cause | None) -> No
         if case.reason:
             message += f": {case.reason}"
         detail = etree.SubElement(element, _ELEMENTS[case.outcome], type=case.outcome.value, message=printable(message))
-        title = wording.cause_title(cause) if cause and case.outcome is Outcome.DIFFERS else None
-        lines = [title, case.script, *wording.comparison(case), case.link, case.traceback]
+        lines = [case.script, *wording.comparison(case), case.link, case.traceback]
+        if cause and case.outcome is Outcome.DIFFERS:
+            lines = [wording.cause_title(cause), wording.evidence(cause), *lines]
         detail.text = printable("\n".join(filter(None, lines)))
     if case.output or wording.retries(case):
         output = "\n".join(filter(None, [wording.retries(case), case.output]))

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator
 from hookmatrix.reports import commands, wording
 from hookmatrix.reports.github import has_own_problem
 from hookmatrix.reports.wording import fenced
-from hookmatrix.results.causes import Category, causes_in
+from hookmatrix.results.categories import Category
+from hookmatrix.results.causes import causes_in
 from hookmatrix.results.model import CaseResult, CellResult, Results, Status
 
 # GitHub drops a summary of more than 1 MiB whole. There are nine sections that can grow.
@@ -105,11 +106,13 @@ def _search(cell: CellResult, search: CaseResult) -> str:
 
 
 def _differences(cell: CellResult) -> str:
-    lines = [
-        f"- {_text(wording.cause_title(cause))} ({wording.counted(len(cases), 'case')})\n"
-        for cause, cases in causes_in(cell)
-        if cause.category is not Category.UNSUPPORTED
-    ]
+    lines = []
+    for cause, cases in causes_in(cell):
+        if cause.category is Category.UNSUPPORTED:
+            continue
+        lines.append(f"- {_text(wording.cause_title(cause))} ({wording.counted(len(cases), 'case')})\n")
+        if cause.evidence:
+            lines.append(f"  - {wording.in_markdown(wording.evidence(cause))}\n")
     title = f"{_text(cell.id)}: {wording.cause_tally(cell)}, as recorded"
     return f"\n<details><summary>{title}</summary>\n\n{''.join(lines)}\n</details>\n"
 

@@ -13,7 +13,8 @@ from typing import Any
 import pydantic_core
 
 from hookmatrix.reports import commands, history, wording
-from hookmatrix.results.causes import Cause, CauseIndex, missing_api
+from hookmatrix.results.categories import Category
+from hookmatrix.results.causes import Cause, CauseIndex, missing_api, recorded_cause
 from hookmatrix.results.codec import adapter
 from hookmatrix.results.history import History, by_framework_and_device, histories, version_of
 from hookmatrix.results.model import CaseResult, CellResult, Results
@@ -23,7 +24,7 @@ _UNUSED_FIELDS = {"cases", "collected", "causes", "sources", "base_packages", "i
 _ABOUT = ("topic", "summary", "file", "line")
 _VERDICT = (
     *("mode", "outcome", "kind", "reason", "link", "intended"),
-    *("missing", "failedControl", "retries", "repeated", "cause"),
+    *("missing", "failedControl", "retries", "repeated", "cause", "category"),
 )
 
 
@@ -60,6 +61,7 @@ class PageData:
         self.overview = _json(
             {
                 "unexpected": [outcome for outcome in Outcome if outcome.unexpected],
+                "categories": [[each.value, each.heading, each.meaning] for each in Category],
                 "earlier": results.earlier,
                 "cells": cells,
                 "causes": [self._cause(cause) for cause in self._causes.values()],
@@ -85,18 +87,21 @@ class PageData:
             "times": [[phase, seconds, wording.duration(seconds)] for phase, seconds in cell.timings.items()],
             "command": arguments and f"{self._repro} {arguments}",
             "texts": {key: self._details.add(text) for key, text in cell.sources.items()},
-            "cases": [self._case(case, index.cause_of(cell, case)) for case in cell.cases],
+            "cases": [self._case(cell, case, index.cause_of(cell, case)) for case in cell.cases],
             "lost": list(_lost_cases(cell)),
         }
 
-    def _case(self, case: CaseResult, cause: Cause | None) -> tuple[int, ...]:
+    def _case(self, cell: CellResult, case: CaseResult, cause: Cause | None) -> tuple[int, ...]:
         """`unpack` in matrix.js reads this."""
         if cause:
             self._causes[cause.key] = cause
+        # The cause is listed at its gravest, but this case's entry may say that it is intended here.
+        own = recorded_cause(cell, case) if case.outcome is Outcome.DIFFERS else None
         about = case.topic, case.summary, case.file, case.line
         verdict = (
             *(case.mode, case.outcome, case.kind, case.reason, case.link, case.intended),
             *(missing_api(case), wording.what_fails(case), case.retries, case.repeated, cause and cause.key),
+            own and own.category,
         )
         evidence = case.expected, case.observed, case.observation, case.traceback, case.output, case.calls
         return (
@@ -116,7 +121,8 @@ class PageData:
         for timeline in releases.timelines:
             self._causes.setdefault(timeline.cause.key, timeline.cause)
             states = [history.state(each) for each in timeline.evidence]
-            timelines.append({"cause": timeline.cause.key, "states": states, "story": history.story(timeline)})
+            told = {"states": states, "story": history.story(timeline), "changed": bool(timeline.events)}
+            timelines.append({"cause": timeline.cause.key, **told})
         return vars(releases) | {"timelines": timelines}
 
 

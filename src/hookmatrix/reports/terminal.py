@@ -87,7 +87,13 @@ def print_differences(cell: CellResult, labels: Collection[str]) -> None:
             continue
         kind = f" ({case.kind.value})" if case.kind else ""
         title = f"{cell.id}: {case.outcome.value}{kind}: {case.label}"
-        lines = [case.summary, wording.cause_title(cause), *wording.comparison(case), case.link]
+        lines = [
+            case.summary,
+            wording.cause_title(cause),
+            wording.evidence(cause),
+            *wording.comparison(case),
+            case.link,
+        ]
         if cause.workaround:
             lines.append(f"workaround: {cause.workaround}")
         screen.print(f"\n{for_terminal(title)}", style="bold yellow", soft_wrap=True)

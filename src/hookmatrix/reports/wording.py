@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from hookmatrix.errors import ExitCode
-from hookmatrix.results.causes import Category, Cause, causes_in
+from hookmatrix.results.categories import Category
+from hookmatrix.results.causes import Cause, causes_in
 from hookmatrix.results.model import CaseResult, CellResult, Earlier, Results, Status
 from hookmatrix_cell.frameworks import FRAMEWORKS
 from hookmatrix_cell.protocol.expectations import WITHOUT_HOOKS
@@ -38,8 +39,22 @@ def cause_title(cause: Cause) -> str:
 def cause_tally(cell: CellResult) -> str:
     """How many causes lie behind a cell's recorded differences. Empty if it has none."""
     counts = collections.Counter(cause.category for cause, _ in causes_in(cell))
-    categories = [category for category in (Category.DEFECT, Category.DESIGN) if counts[category]]
-    return " and ".join(counted(counts[category], category.value) for category in categories)
+    parts = []
+    for category in Category:
+        if not counts[category] or category is Category.UNSUPPORTED:
+            continue
+        if category in (Category.DEFECT, Category.DESIGN):
+            parts.append(counted(counts[category], category.value))
+        else:
+            parts.append(f"{counts[category]} {category.value}")
+    if len(parts) > 1:
+        return f"{', '.join(parts[:-1])} and {parts[-1]}"
+    return "".join(parts)
+
+
+def evidence(cause: Cause) -> str:
+    """What the review of a cause rests on. Empty if there is none."""
+    return f"Evidence: {value(cause.evidence)}" if cause.evidence else ""
 
 
 def modes_not_run(cell: CellResult) -> list[str]:

@@ -3,27 +3,18 @@
 from __future__ import annotations
 
 import collections
-import enum
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from hookmatrix.results.model import CaseResult, CellResult
-from hookmatrix_cell.protocol.expectations import WITHOUT_HOOKS
+from hookmatrix.results.categories import Category, category_of
+from hookmatrix.results.model import CaseResult, CauseRecord, CellResult
+from hookmatrix_cell.protocol.expectations import WITHOUT_HOOKS, Review
 from hookmatrix_cell.protocol.hunt import SEARCH
-from hookmatrix_cell.protocol.outcomes import Kind, Outcome
+from hookmatrix_cell.protocol.outcomes import Kind, Outcome, with_one_memory_signal
 
 _RECORDED = (Outcome.DIFFERS, Outcome.UNSUPPORTED)
-
-
-class Category(str, enum.Enum):
-    """In the order in which reports list them."""
-
-    UNEXPLAINED = "unexplained"
-    """A failure that no expectation records."""
-    DEFECT = "defect"
-    """A recorded difference that is not marked as intended."""
-    DESIGN = "design difference"
-    UNSUPPORTED = "unsupported"
+_Symptom = tuple[str | None, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +25,9 @@ class Cause:
     name: str | None = None
     """None where no expectation names the cause. The summary then tells it from others."""
     link: str | None = None
+    review: Review = "not-reviewed"
+    evidence: str | None = None
+    library: str | None = None
     workaround: str | None = None
     script: str | None = None
     releases: str | None = None
@@ -61,15 +55,27 @@ def recorded_cause(cell: CellResult, case: CaseResult) -> Cause | None:
     if case.outcome not in _RECORDED:
         return None
     record = cell.causes.get(case.cause or "")
+    name = case.cause
     if record is None:
-        summary = case.reason or "No reason was recorded."
-        return Cause(framework=cell.framework, category=_category(case, case.intended), summary=summary, link=case.link)
+        record = CauseRecord(summary=case.reason or "No reason was recorded.", link=case.link)
+        name = None
+    intended = record.intended if case.intended is None else case.intended
+    category = category_of(cell.framework, review=record.review, intended=intended, library=record.library)
+    if case.outcome is Outcome.UNSUPPORTED:
+        category = Category.UNSUPPORTED
+    return described(cell.framework, name, record, category)
+
+
+def described(framework: str, name: str | None, record: CauseRecord, category: Category) -> Cause:
     return Cause(
-        framework=cell.framework,
-        category=_category(case, record.intended if case.intended is None else case.intended),
+        framework=framework,
+        category=category,
         summary=record.summary,
-        name=case.cause,
+        name=name,
         link=record.link,
+        review=record.review or "not-reviewed",
+        evidence=record.evidence,
+        library=record.library,
         workaround=record.workaround,
         script=record.script,
         releases=_releases(record.versions),
@@ -105,7 +111,7 @@ class CauseIndex:
 
     def __init__(self, cells: Iterable[CellResult]) -> None:
         self._by_key: dict[str, Cause] = {}
-        self._by_symptom: dict[tuple[str, str, Kind | None, bool], Cause] = {}
+        self._by_symptom: dict[_Symptom, Cause] = {}
         for cell in cells:
             for cause, cases in causes_in(cell):
                 self._by_key[cause.key] = cause
@@ -129,19 +135,18 @@ class CauseIndex:
         return own or _unrecorded_cause(cell, case)
 
 
-def _category(case: CaseResult, intended: bool | None) -> Category:
-    if case.outcome is Outcome.UNSUPPORTED:
-        return Category.UNSUPPORTED
-    return Category.DESIGN if intended else Category.DEFECT
-
-
 def _releases(versions: list[dict[str, str]]) -> str | None:
     ranges = [" with ".join(f"{package} {limits}" for package, limits in each.items()) for each in versions]
     return "; or ".join(ranges) or None
 
 
-def _symptom(cell: CellResult, case: CaseResult) -> tuple[str, str, Kind | None, bool]:
-    return cell.framework, case.label, case.kind, bool(case.failed_control)
+def _symptom(cell: CellResult, case: CaseResult) -> _Symptom:
+    observation = case.observation or {}
+    ending = [with_one_memory_signal(str(observation.get(key))) for key in ("exception", "signal", "missing")]
+    if case.failed_control:
+        # All the cases of a feature share its control, so the case's name says nothing about why that failed.
+        ending.append(str(observation.get("message")))
+    return cell.framework, case.label, case.kind, case.failed_control, *ending
 
 
 def _departs(cell: CellResult, case: CaseResult) -> bool:
@@ -162,5 +167,26 @@ def _unrecorded_cause(cell: CellResult, case: CaseResult) -> Cause:
     elif case.failed_control:
         summary = f"{case.failed_control} fails without any hook."
     else:
-        summary = f"{case.id.partition('[')[0]} goes wrong in a way that no expectation records."
+        summary = _what_goes_wrong(case)
     return Cause(framework=cell.framework, category=Category.UNEXPLAINED, summary=summary)
+
+
+def _what_goes_wrong(case: CaseResult) -> str:
+    """The same words for cases that go wrong in the same way, whatever their tests are called."""
+    observation = case.observation or {}
+    if case.kind is Kind.CRASHES:
+        return f"The process dies of {observation.get('signal', 'an unknown cause')}."
+    if case.kind is Kind.RAISES:
+        raised = case.observed.get("(raised)") if isinstance(case.observed, dict) else None
+        first_line = str(raised or observation.get("exception", "an error")).partition("\n")[0]
+        # Sizes and addresses differ from case to case.
+        return "Raises " + re.sub(r"\b(0x[0-9a-f]+|\d+)\b", "N", first_line)
+    words = "A wrong result, with no error"
+    if case.kind is Kind.WARNS:
+        words = "A wrong result, with a warning"
+    if case.mode:
+        words += f", in {case.mode} mode"
+    wrong = observation.get("observed")
+    if wrong and isinstance(wrong, dict):
+        words += f": {', '.join(sorted(wrong))}"
+    return f"{words}."

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from hookmatrix.errors import UsageError
-from hookmatrix.results.causes import Category, Cause, CauseIndex
+from hookmatrix.results.categories import Category
+from hookmatrix.results.causes import Cause, CauseIndex
 from hookmatrix.results.model import CaseResult, CellResult, Results, Status
 from hookmatrix.settings import SWITCHES, flag
 from hookmatrix_cell.protocol.outcomes import DESELECTED, Kind, Outcome, with_one_memory_signal

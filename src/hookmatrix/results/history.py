@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import enum
+import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from dataclasses import dataclass
 from packaging.version import InvalidVersion, Version
 
 from hookmatrix.results.causes import Cause, CauseIndex
-from hookmatrix.results.model import CellResult, Status, status_of
+from hookmatrix.results.model import CellResult, Status, status_of, with_extras
 from hookmatrix_cell.protocol.outcomes import Outcome
 
 
@@ -29,6 +30,8 @@ class Evidence:
     release: str
     showing: frozenset[str]
     working: frozenset[str]
+    installs: frozenset[tuple[str, str | None]]
+    """What was installed on top of the release."""
 
     @property
     def known(self) -> bool:
@@ -42,6 +45,8 @@ class Event:
     release: str
     cases: int
     """How many cases ran in both releases and changed."""
+    installs_differ: bool
+    """If so, the change cannot be put down to the release."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +59,13 @@ class Timeline:
     def events(self) -> list[Event]:
         known = [each for each in self.evidence if each.known]
         return [event for old, new in itertools.pairwise(known) for event in _events(old, new)]
+
+    @property
+    def gaps(self) -> dict[str, int]:
+        """For each release that has any, how many of the cause's cases neither show it nor pass."""
+        cases = frozenset[str]().union(*(each.showing for each in self.evidence))
+        counts = {each.release: len(cases - each.showing - each.working) for each in self.evidence}
+        return {release: count for release, count in counts.items() if count}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,33 +142,41 @@ def _history(cells: Sequence[CellResult]) -> History:
     for key, cause in causes.items():
         labels = frozenset().union(*showing[key])
         evidence = [
-            Evidence(release=release, showing=frozenset(shown), working=labels & worked)
-            for release, shown, worked in zip(releases, showing[key], working, strict=True)
+            Evidence(release=release, showing=frozenset(shown), working=labels & worked, installs=_installs(cell))
+            for cell, release, shown, worked in zip(cells, releases, showing[key], working, strict=True)
         ]
         timelines.append(Timeline(cause=cause, evidence=evidence))
     timelines.sort(key=lambda timeline: (timeline.cause.rank, timeline.cause.key))
     return History(framework=cells[0].framework, device=cells[0].device, releases=releases, timelines=timelines)
 
 
+def _installs(cell: CellResult) -> frozenset[tuple[str, str | None]]:
+    return frozenset((with_extras(install.spec, install.extras), install.hash) for install in cell.installs)
+
+
 def _release_names(cells: Sequence[CellResult]) -> list[str]:
-    """The versions. Results of the same version are numbered in the order in which they were given."""
-    totals = collections.Counter(cell.framework_version for cell in cells)
-    seen: collections.Counter[str | None] = collections.Counter()
+    """The versions, with what only some had on top. Equal names are numbered in the order in which they were given."""
+    common = frozenset.intersection(*map(_installs, cells))
+    plain = [
+        " + ".join([str(cell.framework_version), *sorted(spec for spec, _ in _installs(cell) - common)])
+        for cell in cells
+    ]
+    seen: collections.Counter[str] = collections.Counter()
     names = []
-    for cell in cells:
-        version = cell.framework_version
-        seen[version] += 1
-        names.append(f"{version} ({seen[version]})" if totals[version] > 1 else str(version))
+    for name in plain:
+        seen[name] += 1
+        names.append(f"{name} ({seen[name]})" if plain.count(name) > 1 else name)
     return names
 
 
 def _events(old: Evidence, new: Evidence) -> Iterator[Event]:
     """Only a case that ran in both releases can show a change."""
+    event = functools.partial(
+        Event, before=old.release, release=new.release, installs_differ=old.installs != new.installs
+    )
     broken = old.working & new.showing
     if broken:
-        step = Step.SPREAD if old.showing else Step.APPEARED
-        yield Event(step=step, before=old.release, release=new.release, cases=len(broken))
+        yield event(step=Step.SPREAD if old.showing else Step.APPEARED, cases=len(broken))
     cured = old.showing & new.working
     if cured:
-        step = Step.NARROWED if new.showing else Step.MENDED
-        yield Event(step=step, before=old.release, release=new.release, cases=len(cured))
+        yield event(step=Step.NARROWED if new.showing else Step.MENDED, cases=len(cured))

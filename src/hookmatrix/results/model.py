@@ -102,6 +102,8 @@ class CauseRecord:
     """What a check against the framework's own promises found. None means the same as "not-reviewed"."""
     evidence: str | None = None
     """What the review rests on."""
+    library: str | None = None
+    """The package in which the cause lies, if that is not the framework."""
     workaround: str | None = None
     script: str | None = None
     """The text of a script that shows the difference in the framework's own API."""

@@ -18,7 +18,7 @@ from hookmatrix_cell.protocol.outcomes import Kind, Outcome
 Cell = Mapping[str, Any]
 Case = Mapping[str, Any]
 
-_CAUSE_KEYS = ("summary", "intended", "link", "review", "evidence", "workaround")
+_CAUSE_KEYS = ("summary", "intended", "link", "review", "evidence", "library", "workaround")
 _HEADER = """\
 # Proposed from a run. Each entry makes a departure count as expected, so review it first:
 # delete those that are faults to mend, and give the rest a true reason.

@@ -36,6 +36,7 @@ _CAUSE_KEYS = {
     "link": str,
     "review": str,
     "evidence": str,
+    "library": str,
     "workaround": str,
     "script": str,
 }

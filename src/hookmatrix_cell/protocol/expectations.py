@@ -64,6 +64,8 @@ class Cause:
     link: str | None = None
     review: Review | None = None
     evidence: str | None = None
+    library: str | None = None
+    """The package in which the cause lies, if that is not the framework."""
     workaround: str | None = None
     script: str | None = None
     """The script's text."""

@@ -49,7 +49,7 @@ def test_a_cause_with_a_script_is_reported_with_it(explain):
     for text in (
         "# mine 1.2, fused mode: New hooks are ignored.",
         "A late hook applies.",
-        "no error and no warning. This is recorded as a defect.",
+        "no error and no warning. Not reviewed: Nobody has checked",
         "| before | `0.7` | `0.6999999` | right |\n| after | `[38.0]` | `[33.0]` | wrong |",
         "<https://example.invalid/1>",
         "```python\nimport mine  # script\n```",

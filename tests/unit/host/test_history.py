@@ -1,5 +1,6 @@
 """`hookmatrix history`, and the grouping by cause that it shares with `diff`."""
 
+import dataclasses
 import json
 
 import pytest
@@ -10,7 +11,7 @@ from hookmatrix_cell.protocol.outcomes import Kind
 from support.results import case, cell, store
 
 CAUSES = {
-    "kept": CauseRecord(summary="A graph keeps a removed hook."),
+    "kept": CauseRecord(summary="A graph keeps a removed hook.", review="defect"),
     "views": CauseRecord(summary="V.", intended=True),
 }
 CASES = {
@@ -67,7 +68,7 @@ def test_releases_are_in_version_order_with_defects_first(command):
         (["unnamed"], ["pass"], {"In older words.": ["mended"]}),
         (["missing"], ["pass"], {"Missing API: prepend=": ["mended"]}),
         (["missing"], ["differs"], {"kept": [], "Missing API: prepend=": []}),
-        (["pass"], ["fail"], {"c0 goes wrong in a way that no expectation records.": ["appeared"]}),
+        (["pass"], ["fail"], {"A wrong result, with no error, in eager mode.": ["appeared"]}),
         (["differs"], ["timeout"], {"kept": []}),
         (["differs"], [None], {"kept": []}),
         (["differs", "pass"], ["differs", "differs"], {"kept": ["spread"]}),
@@ -128,3 +129,19 @@ def test_the_summary_has_defects_first_and_shards_keep_their_causes(tmp_path, ca
     assert "mine_xyz: the differences come from 1 defect and 1 design difference" in capsys.readouterr().out
     listed = "- defect kept: A graph keeps a removed hook. (1 case)\n- design difference views: V. (1 case)\n"
     assert listed in (tmp_path / "out/summary.md").read_text(encoding="utf-8")
+
+
+def test_a_case_that_did_not_run_is_never_called_unchanged(command):
+    output = command("history", release("1", "differs"), release("2", None))
+    assert "1 cause could not be compared in full" in output
+    assert "1 case not judged in 2" in output
+    assert "no change" not in output
+
+
+def test_diff_shows_the_evidence_and_calls_no_cause_a_defect_without_a_review(command):
+    def changed(**fields):
+        new = dataclasses.replace(release("2", "differs"), causes={"kept": CauseRecord(summary="K.", **fields)})
+        return command("diff", release("1", "pass"), new, code=1)
+
+    assert "defect kept: K. (1 case)\n    Evidence: It crashes.\n" in changed(review="defect", evidence="It crashes.")
+    assert "not reviewed kept: K." in changed(intended=False)

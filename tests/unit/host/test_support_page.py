@@ -25,5 +25,5 @@ def test_since_and_until_span_all_entries_of_a_cause(ranges, since, until):
 
 def test_a_cause_of_an_older_release_is_listed_with_its_end():
     page = "\n".join(SCRIPT["support"]([])).partition("## paddle")[2].partition("## mindspore")[0]
-    assert page.index("| Defects |") < page.index("| Design differences |") < page.index("| Unsupported |")
+    assert page.index("| Defects |") < page.index("| Documented |") < page.index("| Unsupported |")
     assert "| before 3.3 |" in page

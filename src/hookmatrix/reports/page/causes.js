@@ -60,14 +60,20 @@ function releaseCells(states) {
 
 const releaseHeads = (releases) => releases.map((release) => make("th", { scope: "col" }, release));
 
-/** Draw the causes that changed, among those found. Return how many they are. */
+/** Draw the causes that changed or may have, among those found. Return how many they are. */
 function drawChanges(found) {
   const kept = new Set(found.map(({ cause }) => cause.key));
   let total = 0;
   const sections = overview.histories.filter(isCellShown).map(({ framework, device, releases, timelines }) => {
-    const changed = timelines.filter(({ cause, story }) => story && kept.has(cause));
-    total += changed.length;
-    const lines = changed.map(({ cause: key, states, story }) => {
+    const told = timelines.filter(({ cause, story }) => story && kept.has(cause));
+    const changed = told.filter((timeline) => timeline.changed);
+    const unknown = told.filter((timeline) => !timeline.changed);
+    const counts = joined([
+      `${counted(changed.length, "cause")} changed`,
+      unknown.length && `${number(unknown.length)} could not be compared in full`,
+    ]);
+    total += told.length;
+    const lines = [...changed, ...unknown].map(({ cause: key, states, story }) => {
       const cause = causes.get(key);
       const title = causeButton("button", cause, cause.summary, make("small", joined([cause.category.name, story])));
       return make("tr", make("th", { scope: "row" }, title), releaseCells(states));
@@ -75,7 +81,7 @@ function drawChanges(found) {
     const head = make("tr", make("th", { scope: "col" }, "Does the cause hold?"), releaseHeads(releases));
     return make(
       "section",
-      make("h2", `${framework} on ${device}`, " ", make("small", `${counted(changed.length, "cause")} changed`)),
+      make("h2", `${framework} on ${device}`, " ", make("small", counts)),
       lines.length && make("div.wide", make("table.releases", make("thead", head), make("tbody", lines))),
     );
   });

@@ -49,7 +49,7 @@ function square(row, column, index) {
   const result = row.squares.get(column);
   const { mark, category, reason } = result?.verdict ?? {};
   const caveat = mark && !column.cell.finished && `but the cell is ${column.cell.wording}`;
-  const outcome = mark ? joined([mark.name, category === DESIGN && "by design", caveat], ", ") : absence(column);
+  const outcome = mark ? joined([mark.name, isMeant(category) && (category.ofSquares ?? category.name), caveat], ", ") : absence(column);
   const label = `${placeOf(column)}: ${outcome}`;
   const attributes = { tabindex: -1, "aria-label": label, title: joined([label, firstLine(reason)], "\n") };
   if (row.key === view.case && column === openSquare()?.column) attributes["aria-selected"] = true;

@@ -62,14 +62,25 @@ function drawResults() {
   byId("scroller").hidden = byId("keys").hidden = tab !== "";
   byId("listing").replaceChildren();
   const count = tab ? drawListing(tab) : drawGrid();
-  byId("count").replaceChildren(make("span", count));
+  byId("count").replaceChildren(make("span", count, causeFilterNote()));
   for (const each of byId("tabs").children) each.setAttribute("aria-pressed", each.value === tab);
-  for (const key of ["q", ...Object.keys(MENUS)]) byId(key).value = view[key];
+  byId("q").value = view.q;
+  for (const key of Object.keys(MENUS)) drawMenu(key);
   byId("differences").checked = Boolean(view.differences);
   byId("reset").hidden = !isFiltered();
   drawLegend();
 }
 
+/** A filter that is in force always shows, even if the address gave it a value that these results lack. */
+function drawMenu(key) {
+  const menu = byId(key);
+  const isOffered = [...menu.options].some(({ value }) => value === view[key]);
+  if (!isOffered) menu.append(new Option(view[key], view[key]));
+  menu.value = view[key];
+  menu.hidden = menu.options.length === 1;
+}
+
+const causeFilterNote = () => view.of && ` Only the cause: ${causes.get(view.of)?.summary ?? view.of}`;
 const isFiltered = () => FILTERS.some((key) => view[key]);
 const nearNote = (near) => near && make("b", " Nothing has all of these words, so these are the nearest matches.");
 
@@ -80,7 +91,6 @@ function drawGrid() {
   drawFrom(0);
   return [
     isFiltered() && `${number(grid.lines.length)} of ${counted(rows.size, "case")}.`,
-    causes.has(view.of) && ` The cause: ${causes.get(view.of).summary}`,
     nearNote(near),
     !grid.columns.some((column) => column.ran) && " Nothing ran there.",
     hidden && make("b.reason", ` The filters hide ${counted(hidden, "unexpected outcome")}.`),
@@ -107,7 +117,7 @@ function legendChip(choice) {
     filter({ show: (chosenKeys().includes(choice.key) ? others : [...others, choice.key]).join(",") });
   };
   const attributes = { value: choice.key, title: choice.meaning };
-  const sign = choice.glyph ? badge(choice) : make(`span.mark.sample${choice === DESIGN ? ".intended" : ""}`);
+  const sign = choice.glyph ? badge(choice) : make(`span.mark.sample${isMeant(choice) ? ".intended" : ""}`);
   return button("button.chip", toggle, attributes, sign, choice.ofSquares ?? choice.name, " ", make("small"));
 }
 
@@ -140,7 +150,6 @@ byId("tabs").hidden = !TABS.some(Boolean);
 for (const [key, values] of Object.entries(MENUS)) {
   const choices = [...new Set(values)].filter(Boolean);
   const useful = choices.length > 1 && choices.length <= MOST_CHOICES;
-  byId(key).hidden = !useful;
   if (useful) byId(key).append(...choices.map((choice) => new Option(choice, choice)));
   byId(key).addEventListener("change", ({ target }) => filter({ [key]: target.value }));
 }

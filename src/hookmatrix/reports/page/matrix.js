@@ -35,16 +35,13 @@ const MARKS = new Map(
 );
 
 /** The kinds of cause, in the order in which they are listed. */
-const CATEGORIES = new Map(
-  [
-    ["unexplained", "unexplained", "Unexplained", "Failures that no expectation records."],
-    ["defect", "defect", "Defects", "Recorded differences that are not known to be intended."],
-    ["design difference", "design", "Design differences", "The framework's authors intend these."],
-    ["unsupported", "lacking", "Unsupported", "A missing API, or a feature that fails without any hook."],
-  ].map(([name, key, title, meaning]) => [name, { name, key, title, meaning }]),
-);
+const CATEGORIES = new Map(overview.categories.map(([name, title, meaning]) =>
+  [name, { name, key: name.replaceAll(" ", "-"), title, meaning }]));
 const DEFECT = Object.assign(CATEGORIES.get("defect"), { ofSquares: "from a defect" });
-const DESIGN = Object.assign(CATEGORIES.get("design difference"), { ofSquares: "by design" });
+const DESIGN = Object.assign(CATEGORIES.get("design difference"), { key: "design", ofSquares: "by design" });
+/** Those that a `differs` can have. */
+const OF_DIFFERENCES = [...CATEGORIES.values()].filter(({ name }) => !["unexplained", "unsupported"].includes(name));
+const isMeant = (category) => category === DESIGN || category?.name === "documented";
 
 const causes = new Map(overview.causes.map((cause) =>
   [cause.key, { ...cause, category: CATEGORIES.get(cause.category), squares: [] }]));
@@ -53,9 +50,7 @@ const causes = new Map(overview.causes.map((cause) =>
 function verdictFrom(fields) {
   const mark = MARKS.get(fields.outcome === "differs" ? (fields.kind ?? "differs") : fields.outcome);
   const cause = causes.get(fields.cause);
-  // An entry's own word on this goes before that of its cause.
-  const intended = fields.intended ?? cause?.category === DESIGN;
-  const category = fields.outcome === "differs" && (intended ? DESIGN : DEFECT);
+  const category = CATEGORIES.get(fields.category);
   return { ...fields, mode: fields.mode ?? null, mark, cause, category };
 }
 
@@ -76,7 +71,7 @@ const lostResult = ([id, mode]) => ({ id, about: {}, verdict: verdictFrom({ mode
 const labelOf = ({ id, verdict }) => (verdict.mode ? `${id}@${verdict.mode}` : id);
 
 function badge(mark, category) {
-  return make(`span.mark.${mark.style}${category === DESIGN ? ".intended" : ""}`, { "aria-hidden": true }, mark.glyph);
+  return make(`span.mark.${mark.style}${isMeant(category) ? ".intended" : ""}`, { "aria-hidden": true }, mark.glyph);
 }
 
 const cells = overview.cells.map((cell) => ({

@@ -69,13 +69,18 @@ function releasesOf(cause) {
 function causeDetails(cause) {
   const releases = releasesOf(cause);
   return [
+    section(
+      "Review",
+      make("p.meaning", `${cause.category.name}: ${cause.category.meaning}`),
+      facts([["Library", cause.library], ["Evidence", cause.evidence]]),
+    ),
     cause.workaround && section("Workaround", make("p.text.workaround", cause.workaround)),
     (cause.releases || releases.length) && section("Releases", cause.releases && make("p", cause.releases), releases),
     cause.script && copyable("Script", "pre.script", cause.script),
   ];
 }
 
-function causeOfSquare({ cause, reason, mark }) {
+function causeOfSquare({ cause, reason, mark, link }) {
   if (!cause || cause.category.key === "unexplained") return null;
   const caveat = "No expectation covers this outcome. The same case has this cause in another cell.";
   const name = joined([cause.category.name, cause.name, counted(cause.squares.length, "square")]);
@@ -86,6 +91,7 @@ function causeOfSquare({ cause, reason, mark }) {
       mark.unexpected && isRecorded && make("p.caveat", caveat),
       cause.summary !== reason && make("p.text", cause.summary),
       causeButton("button.link", cause, name),
+      cause.link !== link && facts([["Upstream", webLink(cause.link)]]),
     ),
     causeDetails(cause),
   ];
@@ -153,7 +159,7 @@ function whatHappened({ mark, kind, reason, link, intended, missing, failedContr
       ["Missing API", missing && make("code", missing)],
       ["Fails without any hook", !missing && failedControl],
       ["Upstream", webLink(link)],
-      ["Intended", intended !== undefined && (intended ? "Yes, by upstream" : "No")],
+      ["Intended", intended && "Yes, by upstream"],
     ]),
   );
 }

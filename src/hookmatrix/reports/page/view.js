@@ -20,7 +20,7 @@ function writeAddress(run = null) {
 }
 
 /** What the legend offers as filters. */
-const CHOICES = new Map([...MARKS.values(), DEFECT, DESIGN].map((choice) => [choice.key, choice]));
+const CHOICES = new Map([...MARKS.values(), ...OF_DIFFERENCES].map((choice) => [choice.key, choice]));
 
 const chosenKeys = () => view.show.split(",").filter((key) => CHOICES.has(key));
 const addressOf = (row, column) => ({ cell: column.cell.id, case: row.key, in: column.mode ?? "" });
