@@ -1,4 +1,4 @@
-"""Write docs/catalogue.md and docs/support.md from the merged results.json of a whole, green run."""
+"""From a whole, green run, write docs/catalogue.md, docs/support.md and the outcomes that `lookup` knows."""
 
 import argparse
 import ast
@@ -15,6 +15,8 @@ CHECKOUT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(CHECKOUT / "src"))
 
 from hookmatrix.results.categories import Category, category_of  # noqa: E402
+from hookmatrix.results.known import behaviours as behaviours_file  # noqa: E402
+from hookmatrix.results.merging import read_results  # noqa: E402
 from hookmatrix_cell.frameworks import FRAMEWORKS  # noqa: E402
 from hookmatrix_cell.protocol import expectation_file  # noqa: E402
 from hookmatrix_cell.protocol.expectations import Cause  # noqa: E402
@@ -97,6 +99,9 @@ def main():
     for name, sections in [("catalogue.md", catalogue(cells)), ("support.md", support(cells))]:
         (options.out / name).write_text("\n\n".join(sections) + "\n", encoding="utf-8")
         print(f"wrote {options.out / name}")
+    path = behaviours_file.PATH if options.out == CHECKOUT / "docs" else options.out / behaviours_file.PATH.name
+    path.write_text(behaviours_file.encode(read_results(options.results).cells), encoding="utf-8")
+    print(f"wrote {path}")
 
 
 def read_cells(path):

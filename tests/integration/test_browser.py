@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from hookmatrix.cli import main
 from hookmatrix.reports.commands import repro_arguments
 from hookmatrix.reports.folder import write_merged
 from hookmatrix.results.merging import read_results
@@ -260,7 +261,7 @@ def test_pass_does_not_cover_a_failure_of_the_same_name(page, show):
 def test_keyboard_alone_is_enough(page, show):
     show(TORCH, PADDLE)
     page.keyboard.press("/")
-    page.keyboard.type("r")
+    page.keyboard.type("eager")
     for _ in range(20):
         if not page.locator(".square:focus").count():
             page.keyboard.press("Tab")
@@ -331,6 +332,7 @@ def top_of(locator):
         ("117758", False),
         ("#117758", False),
         ("guards", False),
+        ("torch.compile hook not called", False),
         ("adding hooks zebra", True),
         ("indcutor", True),
     ],
@@ -342,6 +344,33 @@ def test_search_knows_word_forms_modes_and_issues_and_else_comes_near(page, show
     assert ("nearest matches" in page.locator("#count").text_content()) == near
     page.locator("#q").fill("zebra")
     assert names(page) == []
+
+
+def test_search_finds_whole_words_and_synonyms_and_ranks_them(page, show):
+    mentions = case("other", "differs", reason="Recomputation stops.")
+    show(cell("torch_cpu", case("input_is_kept"), case("on_the_npu"), mentions, case("recomputed_part")))
+    for query, wanted in {"npu": ["on_the_npu"], "gradient checkpointing": ["recomputed_part", "other"]}.items():
+        page.locator("#q").fill(query)
+        assert names(page) == wanted
+
+
+def test_the_page_without_a_run_answers_as_lookup_does(page, tmp_path, capsysbinary):
+    assert main(["lookup", "--format", "html"]) == 0
+    (tmp_path / "known.html").write_bytes(capsysbinary.readouterr().out)
+    page.goto((tmp_path / "known.html").as_uri())
+    expect(page.locator("h1")).to_have_text("What is known of hooks")
+    page.locator("#grid .pass").first.click()
+    expect(page.locator(".card, .command")).to_have_count(0)
+    page.get_by_role("button", name="Causes").click()
+    for query, name in [
+        ("torch.compile hook not called", "compiled-code-ignores-new-hooks"),
+        ("pytorch gradient checkpointing twice", "recomputation-repeats-a-pre-hook"),
+        ("910B", "disclaimed-on-ascend"),  # no case of the recorded run met it
+    ]:
+        page.locator("#q").fill(query)
+        assert name in " ".join(page.locator(".cause").all_text_contents()[:3])
+    page.locator(".cause", has_text=name).click()
+    expect(page.locator("#panel")).to_contain_text("Evidence")
 
 
 def test_back_closes_the_square_and_then_undoes_the_filter(page, show):

@@ -37,13 +37,14 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     command = commands[options.command]
     if options.command == "watch":
         command.error("this command takes no settings; put `watch` first")
-    if unknown := [word for word in rest if word.startswith("-") or "cells" not in options]:
+    listed = vars(options).get("cells", vars(options).get("words"))
+    if unknown := [word for word in rest if word.startswith("-") or listed is None]:
         flags = [name for action in command._actions for name in action.option_strings if name.startswith("--")]
         hint = suggest(unknown[0].partition("=")[0], flags)
         for_pytest = "; arguments for pytest go after --" if options.command in _TAKE_PYTEST_ARGS else ""
         command.error(f"unknown argument {redact(unknown[0])}" + (f"; {hint}" if hint.endswith("?") else for_pytest))
-    if rest:  # argparse stops taking cells at the first flag
-        options.cells += rest
+    if listed is not None:  # argparse stops taking cells or words at the first flag
+        listed += rest
     options.pytest_args = arguments[cut + 1 :]
     if options.pytest_args and options.command not in _TAKE_PYTEST_ARGS:
         command.error("this command runs no tests, so nothing can follow --")
@@ -129,6 +130,11 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     diff.add_argument("new", metavar="NEW", **results)
     history = command("history", "show in which releases each difference holds")
     history.add_argument("results", nargs="+", metavar="RESULTS", **results)
+    lookup = command("lookup", "look up what is known of the frameworks' hooks; exit 1 if nothing matches")
+    lookup.add_argument("words", nargs="*", metavar="WORD", help="such as: FSDP hook not called (default: all causes)")
+    lookup.add_argument("--framework", metavar="NAME", help="only this framework")
+    lookup.add_argument("--version", dest="release", metavar="VERSION", help="only what holds in this release")
+    lookup.add_argument("--format", choices=("text", "markdown", "json", "html"), default="text")
     for comparing in (diff, history):
         comparing.add_argument("--format", choices=("text", "markdown", "json"), default="text")
 

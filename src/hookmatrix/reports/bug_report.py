@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from hookmatrix.reports import wording
-from hookmatrix.reports.wording import fenced
+from hookmatrix.reports.wording import fenced, prose
 from hookmatrix.results.causes import Cause, missing_api, recorded_cause
 from hookmatrix.results.model import CaseResult, CellResult, Status, with_extras
 from hookmatrix_cell.protocol.outcomes import Kind, Outcome
@@ -22,13 +22,13 @@ _SYMPTOMS = {
 
 def bug_report(cell: CellResult, case: CaseResult) -> str:
     cause = recorded_cause(cell, case)
-    parts = [f"# {_prose(_title(cell, case, cause))}"]
+    parts = [f"# {prose(_title(cell, case, cause))}"]
     if case.summary:
-        parts += ["## What is required", _prose(case.summary)]
+        parts += ["## What is required", prose(case.summary)]
     parts += ["## What happens", *_what_happens(cell, case, cause)]
     parts += ["## How to see it", *_how_to_see_it(cell, case, cause)]
     if cause and cause.workaround:
-        parts += ["## Workaround", _prose(cause.workaround)]
+        parts += ["## Workaround", prose(cause.workaround)]
     if case.traceback:
         parts += ["## Traceback", fenced(case.traceback.rstrip(), "text")]
     if case.output:
@@ -52,9 +52,9 @@ def _what_happens(cell: CellResult, case: CaseResult, cause: Cause | None) -> It
     sentences = [_symptom(case)]
     if cause:
         sentences += [f"{cause.category.value.capitalize()}: {cause.category.meaning}", wording.evidence(cause)]
-    yield _prose(" ".join(sentences))
+    yield prose(" ".join(sentences))
     if case.reason and not (cause and cause.summary == case.reason):
-        yield _prose(case.reason) if cause else fenced(case.reason, "text")
+        yield prose(case.reason) if cause else fenced(case.reason, "text")
     rows = _checks(case)
     if rows:
         yield "\n".join(["| Check | Expected | Actual | Result |", "|---|---|---|---|", *rows])
@@ -89,7 +89,7 @@ def _checks(case: CaseResult) -> list[str]:
         if judged:
             result = "wrong" if label in wrong or label not in expected else "right"
         values = [_code(wording.value(each[label])) if label in each else "" for each in (expected, observed)]
-        columns = [text.replace("|", "\\|") for text in (_prose(label), *values, result)]
+        columns = [text.replace("|", "\\|") for text in (prose(label), *values, result)]
         rows.append(f"| {' | '.join(columns)} |")
     return rows
 
@@ -136,13 +136,6 @@ def _versions(cell: CellResult, case: CaseResult, cause: Cause | None) -> str:
         "hookmatrix case": f"{case.label} in {cell.id}",
     }
     return "\n".join(f"- {name}: {_code(value)}" for name, value in facts.items() if value)
-
-
-def _prose(text: str) -> str:
-    """Literal text on one line. Backslashes keep it readable before it is rendered, and nobody is mentioned by it."""
-    line = " ".join(wording.printable(text).split())
-    escaped = re.sub(r"[\\`*\[\]<>&~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", line)
-    return re.sub(r"(?<!\w)@[\w/-]+", r"`\g<0>`", escaped)
 
 
 def _code(text: str) -> str:

@@ -9,10 +9,12 @@ import base64
 import functools
 import hashlib
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from hookmatrix.reports import wording
 from hookmatrix.reports.page_data import PageData
+from hookmatrix.results.known.frameworks import Known
 from hookmatrix.results.model import Results
 
 _SOURCES = Path(__file__).with_name("page")
@@ -21,11 +23,21 @@ _SCRIPTS = ("dom.js", "matrix.js", "search.js", "view.js", "cells.js", "grid.js"
 
 def page(results: Results, repro: str) -> bytes:
     """`repro` is the command up to its options."""
-    data = PageData(results, repro)
+    return _filled(PageData(results, repro), wording.conclusion(results), "bad" if results.exit_code else "good")
+
+
+def page_without_a_run(frameworks: Mapping[str, Known]) -> bytes:
+    """The recorded outcomes, and every known cause, also those of other releases and devices."""
+    results = Results(cells=[known.cell for known in frameworks.values()])
+    causes = [each.cause for known in frameworks.values() for each in known.causes]
+    return _filled(PageData(results, None, causes), "What is known of hooks", "")
+
+
+def _filled(data: PageData, conclusion: str, verdict: str) -> bytes:
     template, sources = _sources()
     fields = sources | {
-        "conclusion": wording.conclusion(results),
-        "verdict": "bad" if results.exit_code else "good",
+        "conclusion": conclusion,
+        "verdict": verdict,
         "overview": _in_script(data.overview),
         "shared": _in_script(data.shared),
         "details": _in_script(data.details),

@@ -17,7 +17,9 @@ from hookmatrix.results.categories import Category
 from hookmatrix.results.causes import Cause, CauseIndex, missing_api, recorded_cause
 from hookmatrix.results.codec import adapter
 from hookmatrix.results.history import History, by_framework_and_device, histories, version_of
+from hookmatrix.results.known.search import vocabulary
 from hookmatrix.results.model import CaseResult, CellResult, Results
+from hookmatrix_cell.frameworks import full_spec
 from hookmatrix_cell.protocol.outcomes import Outcome
 
 _UNUSED_FIELDS = {"cases", "collected", "causes", "sources", "base_packages", "installed"}
@@ -47,8 +49,8 @@ class _Table:
 
 
 class PageData:
-    def __init__(self, results: Results, repro: str) -> None:
-        """`repro` is the command up to its options."""
+    def __init__(self, results: Results, repro: str | None, causes: Sequence[Cause] = ()) -> None:
+        """`repro` is the command up to its options, or None if nothing was run. `causes` are listed in any case."""
         self._repro = repro
         self._shared = _Table()
         self._details = _Table()
@@ -57,10 +59,13 @@ class PageData:
         for group in by_framework_and_device(results.cells):
             index = CauseIndex(group)
             cells += [self._cell(cell, index) for cell in group]
+        self._causes |= {cause.key: cause for cause in causes}
         compared = [self._history(each) for each in histories(results.cells) if len(each.releases) > 1]
         self.overview = _json(
             {
                 "unexpected": [outcome for outcome in Outcome if outcome.unexpected],
+                "withoutRun": repro is None,
+                "vocabulary": vocabulary(),
                 "categories": [[each.value, each.heading, each.meaning] for each in Category],
                 "earlier": results.earlier,
                 "cells": cells,
@@ -82,10 +87,11 @@ class PageData:
             "causeTally": wording.cause_tally(cell),
             "version": version_of(cell),
             "modes_not_run": wording.modes_not_run(cell),
+            "apis": {mode.name: mode.api for mode in full_spec(cell.framework).modes},
             "failedControls": controls,
             "failsRun": bool(cell.exit_code),
             "times": [[phase, seconds, wording.duration(seconds)] for phase, seconds in cell.timings.items()],
-            "command": arguments and f"{self._repro} {arguments}",
+            "command": self._repro and arguments and f"{self._repro} {arguments}",
             "texts": {key: self._details.add(text) for key, text in cell.sources.items()},
             "cases": [self._case(cell, case, index.cause_of(cell, case)) for case in cell.cases],
             "lost": list(_lost_cases(cell)),

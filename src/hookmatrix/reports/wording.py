@@ -187,6 +187,13 @@ def in_markdown(text: str) -> str:
     )
 
 
+def prose(text: str) -> str:
+    """Literal text on one line. Backslashes keep it readable before it is rendered, and nobody is mentioned by it."""
+    line = " ".join(printable(text).split())
+    escaped = re.sub(r"[\\`*\[\]<>&~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", line)
+    return re.sub(r"(?<!\w)@[\w/-]+", r"`\g<0>`", escaped)
+
+
 def markdown_table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     lines = [f"| {' | '.join(map(in_markdown, row))} |" for row in [heading, *rows]]
     return "\n".join([lines[0], "|" + "---|" * len(heading), *lines[1:]])

@@ -2,15 +2,23 @@
 
 const CAUSES_AT_FIRST = 300;
 
-/** The causes that the filters leave, each with its squares that they leave. */
+/** The causes that the filters leave, each with its squares that they leave. Silent and large ones come first. */
 function selectCauses() {
   const isWanted = verdictFilter();
   const isShown = ({ row, column, result }) =>
     isColumnShown(column) && fits("topic", row.topic) && isWanted(result.verdict);
+  // A cause of another release or device has no squares, so only its framework can be asked for.
+  const asksForSquares = FILTERS.some((key) => view[key] && key !== "q" && key !== "framework");
+  const isShownAlone = (cause) => !cause.squares.length && !asksForSquares && fits("framework", cause.framework);
+  const isSilent = ({ squares }) => squares.some(({ result }) => result.verdict.kind === "silent");
+  const isReported = ({ cause }) => Boolean(view.q && cause.link);
   const candidates = Array.from(causes.values(), (cause) => ({ cause, squares: cause.squares.filter(isShown) }))
-    .filter(({ squares }) => squares.length);
-  const textsOf = ({ squares }) =>
-    squares.flatMap(({ row, column, result }) => [rowText(row), columnText(column), verdictText(result.verdict)]);
+    .filter(({ cause, squares }) => squares.length || isShownAlone(cause))
+    .sort((a, b) => isReported(b) - isReported(a) || isSilent(b) - isSilent(a) || b.squares.length - a.squares.length);
+  const textsOf = ({ cause, squares }) => [
+    causeDetailText(cause),
+    ...squares.flatMap(({ row, column, result }) => [rowText(row), columnText(column), verdictText(result.verdict)]),
+  ];
   return search(view.q, candidates, ({ cause }) => causeText(cause), textsOf);
 }
 
@@ -28,21 +36,22 @@ function tallyOf(squares, category) {
 function causeLine({ cause, squares }) {
   const modes = [...new Set(squares.map(({ column }) => column.mode))];
   const offers = [cause.script && "script", cause.workaround && "workaround", cause.link && "upstream link"];
+  const names = [view.q && cause.category.name, cause.name];
   return causeButton(
     "button.cause",
     cause,
     make("b", cause.framework),
-    make("span", cause.summary, make("small", joined([cause.name, joined(modes, ", "), cause.releases, ...offers]))),
+    make("span", cause.summary, make("small", joined([...names, joined(modes, ", "), cause.releases, ...offers]))),
     tallyOf(squares, cause.category),
   );
 }
 
-/** Within a category, the silent causes come first, and then those with the most cases. */
+const MATCHES = { key: "matches", title: "Matches", meaning: "The best come first." };
+
+/** By category, unless a search has ranked them. */
 function drawCauses(found, limit = CAUSES_AT_FIRST) {
-  const isSilent = ({ squares }) => squares.some(({ result }) => result.verdict.kind === "silent");
-  const sorted = found.toSorted((a, b) => isSilent(b) - isSilent(a) || b.squares.length - a.squares.length);
-  const sections = Array.from(CATEGORIES.values(), (category) => {
-    const members = sorted.filter(({ cause }) => cause.category === category);
+  const sections = (view.q ? [MATCHES] : [...CATEGORIES.values()]).map((category) => {
+    const members = found.filter(({ cause }) => category === MATCHES || cause.category === category);
     return members.length && make(
       `section.${category.key}`,
       make("h2", category.title, " ", make("small", `${number(members.length)} · ${category.meaning}`)),

@@ -174,7 +174,12 @@ addEventListener("keydown", (event) => {
 byId("legend").append(...Array.from(CHOICES.values(), legendChip));
 byId("legend").append(make("span.chip.plain", make("span.mark.void"), "not run, or does not count"));
 byId("behaviours").hidden = !rows.size;
-drawFacts();
-drawCells();
+if (overview.withoutRun) {
+  const releases = cells.map((cell) => `${cell.framework} ${cell.framework_version}`).join(", ");
+  byId("facts").textContent = `As recorded on the CPU with ${releases}. The reviews are model-labelled.`;
+} else {
+  drawFacts();
+  drawCells();
+}
 followAddress();
 byId("pending").remove();

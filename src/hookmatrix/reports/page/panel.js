@@ -105,7 +105,7 @@ function aboutCause(cause) {
     make("p.outcome", make("b", cause.category.name), make("span", joined([cause.framework, cause.name]))),
     make("h2", { id: "panel-title" }, cause.summary),
     facts([["Upstream", webLink(cause.link)]]),
-    section("Seen in", tallyOf(cause.squares, cause.category), showCases),
+    cases.size && section("Seen in", tallyOf(cause.squares, cause.category), showCases),
     causeDetails(cause),
   ];
 }

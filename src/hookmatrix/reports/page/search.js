@@ -1,21 +1,41 @@
-// The search: words in any of their forms, and the nearest matches when nothing has them all.
+// The search: whole words in any of their forms, and the nearest matches when nothing has them all.
+// It is the twin of search.py, which also gives it the vocabulary.
 
-const MOST_WORDS = 30;
-const ENDING = /(ations?|ions?|ings?|ies|ied|ers?|als?|ed|es|ly|[esy])$/;
+const MOST_TERMS = 30;
+const { vocabulary } = overview;
+const STEM = new RegExp(vocabulary.stem);
+const knownStems = new Map();
 
-/** What the forms of a word begin with: "compil" for compiled and compilation, "drop" for dropped. */
 function stemOf(word) {
-  const stem = word.replace(ENDING, "");
-  if (stem.length < 3) return word;
-  return stem.length > 3 ? stem.replace(/([a-z])\1$/, "$1") : stem;
+  // "dropped" has left "dropp".
+  if (!knownStems.has(word)) knownStems.set(word, word.match(STEM)?.[1].replace(/(?<=..)([bgmnprt])\1$/, "$1") ?? word);
+  return knownStems.get(word);
 }
 
-/** A test for the word itself anywhere, or for one of its forms at the start of a word. */
-function testFor(word) {
-  if (!/^[a-z]+$/.test(word)) return (text) => text.includes(word);
-  const pattern = new RegExp(`${word}|(?<![a-z])${stemOf(word)}`);
-  return (text) => pattern.test(text);
+/** The stems of the words, each between spaces, so that `includes` finds whole words only. */
+const stems = (text) => ` ${(text.toLowerCase().match(/[\p{L}\p{N}]+/gu) ?? []).map(stemOf).join(" ")} `;
+
+/** A term is a list of phrases, and is found if any of them is. The frameworks that the query names are one term. */
+function termsOf(query) {
+  let rest = stems(query);
+  const frameworks = Object.entries(vocabulary.frameworks)
+    .filter(([, phrases]) => phrases.some((phrase) => rest.includes(phrase)))
+    .map(([name]) => stems(name));
+  const terms = frameworks.length ? [frameworks] : [];
+  for (const [phrase, synonyms] of Object.entries(vocabulary.synonyms)) {
+    if (!rest.includes(phrase)) continue;
+    rest = rest.replaceAll(phrase, " ");
+    terms.push(synonyms);
+  }
+  const names = Object.values(vocabulary.frameworks).flat();
+  const others = [...new Set(rest.split(" "))].filter(Boolean).map((word) => ` ${word} `)
+    .filter((word) => !names.includes(word));
+  const telling = others.filter((word) => !vocabulary.ignored.includes(word));
+  const words = telling.length || terms.length ? telling : others;
+  return [...terms, ...words.map((word) => [word])].slice(0, MOST_TERMS);
 }
+
+const testFor = (term) => (text) => term.some((phrase) => text.includes(phrase));
 
 /** Whether one added, lost or changed letter, or two that are swapped, make one word of the other. */
 function isTypo(one, other) {
@@ -27,11 +47,12 @@ function isTypo(one, other) {
   return swapped || sameAfter(1, 1) || sameAfter(1, 0) || sameAfter(0, 1);
 }
 
-/** Like `testFor`, but a misspelt word matches too. */
-function lenientTestFor(word) {
-  const exact = testFor(word);
-  if (word.length < 4 || /\d/.test(word)) return exact;
-  return (text) => exact(text) || text.split(/[^a-z]+/).some((other) => isTypo(word, other));
+/** Like `testFor`, but the start of a word matches too, as while it is typed, and so does a misspelt word. */
+function lenientTestFor(term) {
+  if (term.length > 1) return testFor(term);
+  const word = term[0].trim();
+  const mayBeMisspelt = word.length >= 4 && !/\d/.test(word);
+  return (text) => text.includes(` ${word}`) || (mayBeMisspelt && text.split(" ").some((other) => isTypo(word, other)));
 }
 
 /** For each item, how many of the tests its own text and the texts that it shares with others pass between them. */
@@ -48,26 +69,40 @@ function scores(items, ownText, sharedTexts, tests) {
   });
 }
 
-/** The items that have every word of the query. If there are none, `near` is set, and they are those with the most. */
+/**
+ * The items that have every term of the query. If there are none, `near` is set, and they are those with the most.
+ * Those with the most terms in their own text come first.
+ */
 function search(query, items, ownText, sharedTexts) {
-  // An issue is written #123, but its link has no such sign.
-  const words = query.toLowerCase().replace(/#(?=\d)/g, " ").split(/\s+/).filter(Boolean).slice(0, MOST_WORDS);
-  if (!words.length) return { found: items, near: false };
-  const exact = scores(items, ownText, sharedTexts, words.map(testFor));
-  if (exact.includes(words.length)) return { found: items.filter((_, at) => exact[at] === words.length), near: false };
-  const lenient = scores(items, ownText, sharedTexts, words.map(lenientTestFor));
-  const best = lenient.reduce((most, score) => Math.max(most, score), 0);
-  return { found: items.filter((_, at) => best && lenient[at] === best), near: best > 0 };
+  const terms = termsOf(query);
+  if (!terms.length) return { found: items, near: false };
+  let tests = terms.map(testFor);
+  let counts = scores(items, ownText, sharedTexts, tests);
+  const near = !counts.includes(terms.length);
+  if (near) {
+    tests = terms.map(lenientTestFor);
+    counts = scores(items, ownText, sharedTexts, tests);
+  }
+  const best = counts.reduce((most, count) => Math.max(most, count), 1);
+  const matches = items.filter((_, at) => counts[at] === best);
+  const ranks = scores(matches, ownText, () => [], tests);
+  const found = [...matches.keys()].sort((a, b) => ranks[b] - ranks[a]).map((at) => matches[at]);
+  return { found, near: near && found.length > 0 };
 }
 
 /** The searchable text of an object, made once. */
 function textOf(owner, parts) {
-  owner.text ??= joined(parts(), " ").toLowerCase();
+  owner.text ??= stems(joined(parts(), " "));
   return owner.text;
 }
 
 const rowText = (row) => textOf(row, () => [row.key, row.topic, row.summary]);
-const columnText = (column) => textOf(column, () => [column.cell.id, column.mode]);
-const causeText = (cause) => textOf(cause, () => [cause.name, cause.summary, cause.link, cause.workaround]);
-const verdictText = (verdict) =>
-  textOf(verdict, () => [verdict.reason, verdict.link, verdict.missing, verdict.cause && causeText(verdict.cause)]);
+const columnText = (column) => textOf(column, () => [column.cell.id, column.mode, column.cell.apis[column.mode]]);
+const causeText = (cause) => textOf(cause, () => [cause.framework, cause.name, cause.summary]);
+const causeDetailText = (cause) => (cause.detailText ??= stems(joined([cause.link, cause.workaround, cause.library])));
+
+function verdictText(verdict) {
+  const { reason, link, missing, cause } = verdict;
+  verdict.text ??= stems(joined([reason, link, missing])) + (cause ? causeText(cause) + causeDetailText(cause) : "");
+  return verdict.text;
+}

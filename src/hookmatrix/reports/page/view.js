@@ -80,7 +80,8 @@ function select() {
   const unexpected = { name: "Unexpected", size: 0, alarming: true };
   const groups = new Map();
   let hidden = UNEXPECTED_OUTCOMES;
-  for (const row of found) {
+  // The topic with the best match comes first.
+  for (const row of [...Map.groupBy(found, ({ topic }) => topic).values()].flat()) {
     const failures = row.failures.filter((column) => shown.has(column));
     hidden -= failures.length;
     if (!groups.has(row.topic)) groups.set(row.topic, { name: row.topic || "no topic", size: 0 });
