@@ -96,7 +96,8 @@ function textOf(owner, parts) {
   return owner.text;
 }
 
-const rowText = (row) => textOf(row, () => [row.key, row.topic, row.summary]);
+// A parameter such as [forward] stands for a forward hook.
+const rowText = (row) => textOf(row, () => [row.key.replace(/]$/, " hook"), row.topic, row.summary]);
 const columnText = (column) => textOf(column, () => [column.cell.id, column.mode, column.cell.apis[column.mode]]);
 const causeText = (cause) => textOf(cause, () => [cause.framework, cause.name, cause.summary]);
 const causeDetailText = (cause) => (cause.detailText ??= stems(joined([cause.link, cause.workaround, cause.library])));

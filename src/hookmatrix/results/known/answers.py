@@ -81,7 +81,8 @@ def working_for(words: str, frameworks: Mapping[str, Known], only: str | None) -
             working.exceptions.setdefault(release, []).append(mode)
             continue
         working.modes.setdefault(release, []).append(mode)
-        parameters = [case.id.removeprefix(name) for case in group]
+        # A parameter such as [forward] stands for a forward hook.
+        parameters = [f"{case.id.removeprefix(name)} hook" for case in group]
         details[name] |= dict.fromkeys([group[0].topic or "", *parameters, *_mode_words(framework, [mode])])
 
     behaviours = [each for each in found.values() if each.modes]
