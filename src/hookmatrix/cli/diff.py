@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from typing import Any
 
 from hookmatrix.errors import ExitCode
 from hookmatrix.reports import changes
@@ -15,6 +16,11 @@ _FORMATS = {"text": changes.as_text, "markdown": changes.as_markdown, "json": ch
 
 
 def run(options: argparse.Namespace, settings: Settings) -> ExitCode:
-    comparison = compare_runs(read_results(options.old), read_results(options.new))
+    old, new = (read_results(path, _did_not_pass) for path in (options.old, options.new))
+    comparison = compare_runs(old, new)
     print(redact(_FORMATS[options.format](comparison)))
     return ExitCode.UNEXPECTED if comparison.is_worse else ExitCode.OK
+
+
+def _did_not_pass(case: dict[str, Any]) -> bool:
+    return bool(case["outcome"] != "pass")

@@ -18,6 +18,7 @@ from hookmatrix.results.junit_input import NotJunitError, read_junit
 from hookmatrix.results.layout import JUNIT, RESULTS, VENDOR_LOGS
 from hookmatrix.results.lost import with_lost_cells
 from hookmatrix.results.model import CellResult, Results, Status
+from hookmatrix.results.outline import Wanted, decode_outline
 
 
 @dataclass(frozen=True)
@@ -39,11 +40,14 @@ class _File:
     """The user named it, rather than a folder that holds it."""
 
 
-def gather(paths: Sequence[Path], out: Path | None = None, *, keep_stale: bool = True) -> Gathered:
+def gather(
+    paths: Sequence[Path], out: Path | None = None, *, keep_stale: bool = True, wanted: Wanted | None = None
+) -> Gathered:
     """Every result at the paths, each file once. An archive is read in place and never unpacked.
 
     A merged file above the cells' own files, or in the output folder `out`, only says which cells there should be.
     It also says which are stale, unless the caller finds that out anew and passes `keep_stale=False`.
+    With `wanted`, the other cases may come without their details.
     """
     out = out and out.resolve()
     files = _result_files(paths)
@@ -55,7 +59,7 @@ def gather(paths: Sequence[Path], out: Path | None = None, *, keep_stale: bool =
     listings: list[Results] = []
     in_out: set[str] = set()
     for file in files:
-        results = _read(file, names[file.path])
+        results = _read(file, names[file.path], wanted)
         folder = file.path.parent
         if not results.merged or file.named or not (folder in above_cells or folder == out):
             cells += results.cells
@@ -84,10 +88,12 @@ def _result_files(paths: Sequence[Path]) -> list[_File]:
     return [found[path] for path in sorted(found) if path not in redundant]
 
 
-def _read(file: _File, cell_id: str) -> Results:
+def _read(file: _File, cell_id: str, wanted: Wanted | None) -> Results:
     """A file that cannot be read is an error of its own cell."""
     try:
         if file.path.suffix.lower() == ".json":
+            if wanted:
+                return decode_outline(file.load(), str(file.path), wanted)
             return decode(file.load(), str(file.path))
         return Results(cells=[read_junit(file.load(), cell_id, str(file.path))])
     except (UnreadableError, OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:

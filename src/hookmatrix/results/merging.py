@@ -11,6 +11,7 @@ from hookmatrix.results import shards
 from hookmatrix.results.gathering import gather
 from hookmatrix.results.layout import RESULTS
 from hookmatrix.results.model import CellResult, Results, Status
+from hookmatrix.results.outline import Wanted
 from hookmatrix.results.request import Request
 from hookmatrix.results.verdict import compare
 
@@ -30,9 +31,9 @@ def checked(result: CellResult) -> CellResult:
     return compare(Request.of(result), result)
 
 
-def read_results(path: Path) -> Results:
-    """One run's results, from a file, a folder or a zip archive."""
-    cells = gather([path]).cells
+def read_results(path: Path, wanted: Wanted | None = None) -> Results:
+    """One run's results, from a file, a folder or a zip archive. With `wanted`, only those cases need details."""
+    cells = gather([path], wanted=wanted).cells
     for cell in cells:
         unreadable = cell.status is Status.ERROR and not cell.framework and not cell.cases
         if unreadable:
