@@ -142,6 +142,9 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     explain.add_argument("results", metavar="RESULTS", **results)
     explain.add_argument("--cell", required=True, help="the cell in which the case ran")
     explain.add_argument("--case", required=True, metavar="ID@MODE", help="the case; ID alone if it ran in one mode")
+    explain.add_argument(
+        "--python", dest="interpreter", metavar="FILE", help="add what the framework's environment tool prints there"
+    )
 
     propose = command("propose", "write expectation files, for review, from a run's unexpected outcomes")
     propose.add_argument("results", metavar="RESULTS", **results)

@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
+from urllib.parse import urlencode
 
 from hookmatrix.reports import wording
+from hookmatrix.reports.case_script import case_script
+from hookmatrix.reports.issue_forms import Form, form_of
 from hookmatrix.reports.wording import fenced, prose
+from hookmatrix.results.categories import Category, category_of
 from hookmatrix.results.causes import Cause, missing_api, recorded_cause
+from hookmatrix.results.history import in_version_order, why_left_out
 from hookmatrix.results.model import CaseResult, CellResult, Status, with_extras
+from hookmatrix_cell.frameworks import full_spec
+from hookmatrix_cell.protocol.modes import Family
 from hookmatrix_cell.protocol.outcomes import Kind, Outcome
 
 _SYMPTOMS = {
@@ -20,21 +27,42 @@ _SYMPTOMS = {
 }
 
 
-def bug_report(cell: CellResult, case: CaseResult) -> str:
+def form_for(cell: CellResult, case: CaseResult) -> Form:
     cause = recorded_cause(cell, case)
-    parts = [f"# {prose(_title(cell, case, cause))}"]
-    if case.summary:
-        parts += ["## What is required", prose(case.summary)]
-    parts += ["## What happens", *_what_happens(cell, case, cause)]
-    parts += ["## How to see it", *_how_to_see_it(cell, case, cause)]
-    if cause and cause.workaround:
-        parts += ["## Workaround", prose(cause.workaround)]
-    if case.traceback:
-        parts += ["## Traceback", fenced(case.traceback.rstrip(), "text")]
-    if case.output:
-        parts += ["## Output", fenced(case.output.rstrip(), "text")]
-    parts += ["## Versions", _versions(cell, case, cause)]
-    return "\n\n".join(parts)
+    return form_of(cause.library if cause and cause.library else cell.framework)
+
+
+def bug_report(cell: CellResult, case: CaseResult, cells: Sequence[CellResult], environment: str | None) -> str:
+    """`cells` are all of the run's. `environment` is what the form's tool printed."""
+    cause = recorded_cause(cell, case)
+    form = form_for(cell, case)
+    parts: dict[str, list[str | None]] = {
+        "required": [_labelled("Expected", case.summary)],
+        "happens": [*_what_happens(cell, case, cause)],
+        "script": [*_how_to_see_it(cell, case, cause)],
+        "logs": [fenced(text.rstrip(), "text") for text in (case.traceback, case.output) if text],
+        "modes": [_other_modes(cell, case)],
+        "first_bad_release": [_first_bad_release(cell, case, cause, cells)],
+        "workaround": [_labelled("Workaround", cause.workaround if cause else None)],
+        "threads": [*_threads(form, case, cause)],
+        "tool": [environment and fenced(environment.strip(), "text")],
+        "versions": [_versions(cell, case, cause)],
+        "device": [form.devices.get(cell.device) or _code(cell.device)],
+        "platform": [cell.platform and _code(cell.platform)],
+        "python": [cell.python and _code(cell.python)],
+    }
+    fields = form.fields
+    if form.compiled_fields and case.mode in full_spec(cell.framework).modes_in(Family.COMPILED):
+        fields = form.compiled_fields
+    blocks = [f"# {form.title.format(prose(_title(cell, case, cause)))}"]
+    for heading, names in fields.items():
+        texts = [text for name in names for text in parts[name] if text]
+        blocks += [f"## {heading}", *(texts or ["None."])]
+    return "\n\n".join(blocks)
+
+
+def _labelled(label: str, text: str | None) -> str | None:
+    return f"**{label}:** {prose(text)}" if text else None
 
 
 def _title(cell: CellResult, case: CaseResult, cause: Cause | None) -> str:
@@ -49,18 +77,63 @@ def _title(cell: CellResult, case: CaseResult, cause: Cause | None) -> str:
 def _what_happens(cell: CellResult, case: CaseResult, cause: Cause | None) -> Iterator[str]:
     if cell.status not in (Status.PASSED, Status.FAILED):
         yield f"**The cell's status is {wording.status(cell)}, so this outcome may not be the framework's.**"
-    sentences = [_symptom(case)]
-    if cause:
-        sentences += [f"{cause.category.value.capitalize()}: {cause.category.meaning}", wording.evidence(cause)]
-    yield prose(" ".join(sentences))
+    yield prose(_symptom(case))
     if case.reason and not (cause and cause.summary == case.reason):
         yield prose(case.reason) if cause else fenced(case.reason, "text")
     rows = _checks(case)
     if rows:
         yield "\n".join(["| Check | Expected | Actual | Result |", "|---|---|---|---|", *rows])
-    link = case.link or (cause and cause.link)
-    if link:
-        yield f"Upstream: {_link(link)}"
+    if cause:
+        category = cause.category
+        if category is Category.UNSUPPORTED:  # that says nothing of what was promised
+            category = category_of(cell.framework, review=cause.review, intended=case.intended, library=cause.library)
+        yield prose(f"Review: {category.value}. {category.meaning} {wording.evidence(cause)}")
+
+
+def _other_modes(cell: CellResult, case: CaseResult) -> str | None:
+    others = [f"{each.mode}: {each.outcome.value}" for each in cell.cases if each.id == case.id and each is not case]
+    return _labelled("In other modes", "; ".join(others))
+
+
+def _first_bad_release(
+    cell: CellResult, case: CaseResult, cause: Cause | None, cells: Sequence[CellResult]
+) -> str | None:
+    if not (case.kind and cell.framework_version):
+        return None
+    # Each of the run's releases on this device, from old to new, with what it did in this case.
+    runs = [
+        (other, each)
+        for other in in_version_order(cells)
+        if (other.framework, other.device, other.installs) == (cell.framework, cell.device, cell.installs)
+        if why_left_out(other) is None
+        for each in other.cases
+        if each.id == case.id and each.mode == case.mode
+    ]
+    first_bad: str | None = cell.framework_version
+    place = next((place for place, (other, _) in enumerate(runs) if other is cell), 0)
+    for other, each in reversed(runs[:place]):
+        if each.outcome in (Outcome.PASS, Outcome.FIXED) and other.framework_version != first_bad:
+            return _labelled("First bad release", f"{first_bad}, of those run. It works in {other.framework_version}.")
+        if each.kind is case.kind and each.outcome in (case.outcome, Outcome.DIFFERS, Outcome.FAIL, Outcome.CRASH):
+            first_bad = other.framework_version
+    if cause and cause.releases:
+        return _labelled("Releases", f"It is recorded for {cause.releases}, and shows in {first_bad}.")
+    return _labelled(
+        "First bad release", f"Not known. The oldest release in these results that shows it is {first_bad}."
+    )
+
+
+def _threads(form: Form, case: CaseResult, cause: Cause | None) -> Iterator[str]:
+    links = [case.link, cause.link if cause else None]
+    if cause and form.issues:
+        numbers = re.findall(r"(?i)\b(?:issue|pull request) (\d+)", cause.evidence or "")
+        links += [f"{form.issues}/{number}" for number in numbers]
+    known = dict.fromkeys(filter(None, links))
+    if known:
+        yield f"**Related:** {', '.join(map(_link, known))}"
+    if form.issues:
+        query = urlencode({"q": f"hook {case.topic or ''}".replace("_", " ").strip()})
+        yield f"<!-- Before you file this, look for a thread that has it already: {form.issues}?{query} -->"
 
 
 def _symptom(case: CaseResult) -> str:
@@ -108,6 +181,10 @@ def _how_to_see_it(cell: CellResult, case: CaseResult, cause: Cause | None) -> I
         yield fenced(script.rstrip(), "python")
         yield "It needs only the framework and NumPy. It exits with 1 if the difference shows, and with 0 if not."
         return
+    script = case_script(cell, case) if case.outcome.unexpected else None
+    if script:
+        yield "This script runs the case. It needs the framework, pytest and hookmatrix, and exits with 1 if it fails."
+        yield fenced(script.rstrip(), "python")
     source = cell.text_of(case.source)
     if source:
         yield "The case, with its inputs:"
