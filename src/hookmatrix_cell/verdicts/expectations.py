@@ -165,7 +165,7 @@ def cause_record(layers: Sequence[ExpectationFile], name: str) -> dict[str, Any]
     """What results keep of a cause. If several files describe it, the last to give a field decides that field."""
     record: dict[str, Any] = {}
     for cause in [layer.causes[name] for layer in layers if name in layer.causes]:
-        for key in ("summary", "intended", "link", "workaround", "script"):
+        for key in ("summary", "intended", "link", "library", "workaround", "script"):
             if getattr(cause, key) is not None:
                 record[key] = getattr(cause, key)
         if cause.review is not None:  # a review never keeps the evidence of another

@@ -51,8 +51,9 @@ def test_a_cause_holds_in_the_releases_of_its_entries_in_all_files(suite):
 
 def test_a_review_comes_with_its_own_evidence(suite):
     suite.cases('def test_one(fw): fw.expect("v", 2, 1)')
-    suite.expectations(CAUSE + 'review = "defect"\nevidence = "Eager mode gives 1."\n' + entry("one"))
+    suite.expectations(CAUSE + 'review = "defect"\nevidence = "Eager mode gives 1."\nlibrary = "peft"\n' + entry("one"))
     record = CauseRecord(**suite.only()["cause_record"])
+    assert record.library == "peft"
     assert (record.review, record.evidence, record.intended) == ("defect", "Eager mode gives 1.", True)
 
     mine = suite.expectations(CAUSE + 'review = "not-reviewed"\n' + entry("one"), "mine.toml")
