@@ -20,6 +20,7 @@ PROGRAMS = Path(sys.executable).parent
 class Cost:
     seconds: float
     megabytes: float
+    cpu_seconds: float
 
 
 def measure(*command: object, cwd: Path = ROOT, codes: Sequence[int] = (0,), **variables: object) -> Cost:
@@ -35,7 +36,7 @@ def measure(*command: object, cwd: Path = ROOT, codes: Sequence[int] = (0,), **v
         if process.returncode not in codes:
             output.seek(0)
             sys.exit(f"{command} exited with {process.returncode}:\n{output.read()[-3000:].decode(errors='replace')}")
-    return Cost(seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3))
+    return Cost(seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3), usage.ru_utime + usage.ru_stime)
 
 
 @dataclass(frozen=True)

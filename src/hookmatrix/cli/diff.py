@@ -10,11 +10,13 @@ from hookmatrix.reports import changes
 from hookmatrix.results.comparison import compare_runs
 from hookmatrix.results.merging import read_results
 from hookmatrix.settings import Settings
+from hookmatrix.system.garbage import no_collection
 from hookmatrix.system.redaction import redact
 
 _FORMATS = {"text": changes.as_text, "markdown": changes.as_markdown, "json": changes.as_json}
 
 
+@no_collection()
 def run(options: argparse.Namespace, settings: Settings) -> ExitCode:
     old, new = (read_results(path, _did_not_pass) for path in (options.old, options.new))
     comparison = compare_runs(old, new)

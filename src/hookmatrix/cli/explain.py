@@ -13,8 +13,10 @@ from hookmatrix.repro.targets import cells_named
 from hookmatrix.results.merging import read_results
 from hookmatrix.results.model import CaseResult, CellResult
 from hookmatrix.settings import Settings
+from hookmatrix.system.garbage import no_collection
 
 
+@no_collection()
 def run(options: argparse.Namespace, settings: Settings) -> ExitCode:
     ids = (options.case, options.case.rpartition("@")[0])
     cells = read_results(options.results, lambda case: case["id"] in ids).cells

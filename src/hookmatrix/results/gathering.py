@@ -18,7 +18,7 @@ from hookmatrix.results.junit_input import NotJunitError, read_junit
 from hookmatrix.results.layout import JUNIT, RESULTS, VENDOR_LOGS
 from hookmatrix.results.lost import with_lost_cells
 from hookmatrix.results.model import CellResult, Results, Status
-from hookmatrix.results.outline import Wanted, decode_outline
+from hookmatrix.results.outline import OutlineReader, Wanted
 
 
 @dataclass(frozen=True)
@@ -54,12 +54,13 @@ def gather(
     above_cells = {folder for file in files if file.path.name == RESULTS for folder in file.path.parent.parents}
     out_is_input = out in [path.resolve() for path in paths]
     names = _cell_names([file.path for file in files])
+    decoder = OutlineReader(wanted).decode if wanted else decode
 
     cells: list[CellResult] = []
     listings: list[Results] = []
     in_out: set[str] = set()
     for file in files:
-        results = _read(file, names[file.path], wanted)
+        results = _read(file, names[file.path], decoder)
         folder = file.path.parent
         if not results.merged or file.named or not (folder in above_cells or folder == out):
             cells += results.cells
@@ -88,13 +89,11 @@ def _result_files(paths: Sequence[Path]) -> list[_File]:
     return [found[path] for path in sorted(found) if path not in redundant]
 
 
-def _read(file: _File, cell_id: str, wanted: Wanted | None) -> Results:
+def _read(file: _File, cell_id: str, decoder: Callable[[bytes, str], Results]) -> Results:
     """A file that cannot be read is an error of its own cell."""
     try:
         if file.path.suffix.lower() == ".json":
-            if wanted:
-                return decode_outline(file.load(), str(file.path), wanted)
-            return decode(file.load(), str(file.path))
+            return decoder(file.load(), str(file.path))
         return Results(cells=[read_junit(file.load(), cell_id, str(file.path))])
     except (UnreadableError, OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         if isinstance(error, NotJunitError) and not file.named:

@@ -6,9 +6,12 @@ Parsed at once, a file takes ten times its size in memory. So its lists of cases
 from __future__ import annotations
 
 import dataclasses
+import hashlib
 import json
 from collections.abc import Callable
 from typing import Any
+
+import pydantic_core
 
 from hookmatrix.results.codec import UnreadableError, adapter, decode
 from hookmatrix.results.model import LIBRARY_FOLDER, CaseResult, Results
@@ -24,46 +27,71 @@ _NEXT_CASE = b',{"id":"'
 _OUTLINE = ("id", "mode", "outcome", "reason", "retries")
 
 
-def decode_outline(data: bytes, name: str, wanted: Wanted) -> Results:
-    """A file that is damaged, or laid out in another way, is left to `decode`."""
+class OutlineReader:
+    def __init__(self, wanted: Wanted) -> None:
+        self._wanted = wanted
+        self._lists: dict[tuple[int, bytes], list[CaseResult]] = {}
+        """By the size and the hash of their bytes. An output folder has each list twice, and it is parsed once."""
+
+    def decode(self, data: bytes, name: str) -> Results:
+        """A file that is damaged, or laid out in another way, is read at once."""
+        try:
+            rest, lists = self._take_out_cases(data)
+            results = decode(rest, name)
+            cells = [dataclasses.replace(cell, cases=cases) for cell, cases in zip(results.cells, lists, strict=True)]
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError, UnreadableError):
+            return decode(data, name)
+        return dataclasses.replace(results, cells=cells)
+
+    def _take_out_cases(self, data: bytes) -> tuple[bytes, list[list[CaseResult]]]:
+        """The file with empty lists of cases, and those lists."""
+        rest, lists = [], []
+        place = 0
+        while (start := data.find(_START, place)) >= 0:
+            start += len(_START)
+            rest.append(data[place:start])
+            cases, place = self._known_list(data, start) or self._new_list(data, start)
+            lists.append(list(cases))
+        return b"".join([*rest, data[place:]]), lists
+
+    def _known_list(self, data: bytes, start: int) -> tuple[list[CaseResult], int] | None:
+        for key, cases in self._lists.items():
+            end = start + key[0]
+            if data[end : end + 1] == b"]" and _key(data, start, end) == key:
+                return cases, end
+        return None
+
+    def _new_list(self, data: bytes, start: int) -> tuple[list[CaseResult], int]:
+        """The cases, and the place of the bracket that ends their list."""
+        cases: list[CaseResult] = []
+        place = start
+        while True:
+            piece, end = _next_piece(data, place)
+            kept = [case if self._wanted(case) else _outline(case) for case in piece]
+            cases += adapter(list[CaseResult]).validate_python(kept)
+            if data[end : end + 1] != b",":
+                self._lists[_key(data, start, end)] = cases
+                return cases, end
+            place = end + 1
+
+
+def _key(data: bytes, start: int, end: int) -> tuple[int, bytes]:
+    return end - start, hashlib.sha256(memoryview(data)[start:end]).digest()
+
+
+def _next_piece(data: bytes, start: int) -> tuple[list[dict[str, Any]], int]:
+    """Some cases, and the place of the comma or the bracket after them."""
+    cut = data.find(_NEXT_CASE, start + _PIECE_BYTES)
+    if cut < 0:
+        cut = len(data)
+    piece = b"[" + data[start:cut] + b"]"
     try:
-        rest, lists = _take_out_cases(data, wanted)
-        results = decode(rest, name)
-        cells = [dataclasses.replace(cell, cases=cases) for cell, cases in zip(results.cells, lists, strict=True)]
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError, UnreadableError):
-        return decode(data, name)
-    return dataclasses.replace(results, cells=cells)
-
-
-def _take_out_cases(data: bytes, wanted: Wanted) -> tuple[bytes, list[list[CaseResult]]]:
-    """The file with empty lists of cases, and those lists."""
-    rest, lists = [], []
-    place = 0
-    while (start := data.find(_START, place)) >= 0:
-        start += len(_START)
-        rest.append(data[place:start])
-        cases, place = _read_cases(data, start, wanted)
-        lists.append(cases)
-    return b"".join([*rest, data[place:]]), lists
-
-
-def _read_cases(data: bytes, start: int, wanted: Wanted) -> tuple[list[CaseResult], int]:
-    """The cases, and the place of the bracket that ends their list."""
-    cases: list[CaseResult] = []
-    while True:
-        cut = data.find(_NEXT_CASE, start + _PIECE_BYTES)
-        if cut < 0:
-            cut = len(data)
-        # A cut inside a case would leave a bracket open, and so raise.
-        text = f"[{data[start:cut].decode()}]"
-        piece, end = json.JSONDecoder().raw_decode(text)
-        kept = [case if wanted(case) else _outline(case) for case in piece]
-        cases += adapter(list[CaseResult]).validate_python(kept)
-        if end < len(text):
-            return cases, start + len(text[1 : end - 1].encode())
-        if cut == len(data):
-            raise ValueError("the list has no end")
-        start = cut + 1
+        return pydantic_core.from_json(piece), cut
+    except ValueError:
+        # The list ends within the piece, and only the slower parser says where. A cut inside a case raises here too.
+        text = piece.decode()
+        cases, end = json.JSONDecoder().raw_decode(text)
+        return cases, start + len(text[1 : end - 1].encode())
 
 
 def _outline(case: dict[str, Any]) -> dict[str, Any]:

@@ -26,7 +26,7 @@ def test_only_the_details_of_unwanted_cases_are_lost():
     expected = decode(encoded(), "file")
     for each in [each for one in expected.cells for each in one.cases if each.id != "c3"]:
         each.observed = None
-    assert outline.decode_outline(encoded(), "file", lambda each: each["id"] == "c3") == expected
+    assert outline.OutlineReader(lambda each: each["id"] == "c3").decode(encoded(), "file") == expected
 
 
 @pytest.mark.parametrize(
@@ -39,11 +39,18 @@ def test_only_the_details_of_unwanted_cases_are_lost():
     ids=["values like cases", "indented", "utf-16"],
 )
 def test_any_whole_file_reads_as_it_does_at_once(data):
-    assert outline.decode_outline(data, "file", lambda _: True) == decode(data, "file")
+    assert outline.OutlineReader(lambda _: True).decode(data, "file") == decode(data, "file")
+
+
+def test_a_list_of_the_same_size_is_not_taken_for_one_that_was_read():
+    reader = outline.OutlineReader(lambda _: False)
+    for outcome in ("pass", "fail"):
+        data = encode(Results(cells=[cell("torch_cpu", case("a", outcome))]))
+        assert reader.decode(data, "file").cells[0].cases == [case("a", outcome)]
 
 
 def test_a_damaged_file_is_refused():
     whole = encoded().strip()
     for data in [whole.replace(b'"fail"', b'"fine"'), *(whole[:size] for size in range(1, len(whole), 37))]:
         with pytest.raises(UnreadableError, match="not a whole results file"):
-            outline.decode_outline(data, "file", lambda _: False)
+            outline.OutlineReader(lambda _: False).decode(data, "file")
