@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from hookmatrix.reports.case_script import case_script
 from hookmatrix.reports.issue_forms import Form, form_of
 from hookmatrix.reports.wording import fenced, prose
 from hookmatrix.results.categories import Category, category_of
-from hookmatrix.results.causes import Cause, missing_api, recorded_cause
+from hookmatrix.results.causes import Cause, CauseIndex, missing_api, recorded_cause
 from hookmatrix.results.history import in_version_order, why_left_out
 from hookmatrix.results.model import CaseResult, CellResult, Status, with_extras
 from hookmatrix_cell.frameworks import full_spec
@@ -39,7 +40,7 @@ def bug_report(cell: CellResult, case: CaseResult, cells: Sequence[CellResult], 
     parts: dict[str, list[str | None]] = {
         "required": [_labelled("Expected", case.summary)],
         "happens": [*_what_happens(cell, case, cause)],
-        "script": [*_how_to_see_it(cell, case, cause)],
+        "script": [*_how_to_see_it(cell, case, cause), *_script_from_elsewhere(cell, case, cells)],
         "logs": [fenced(text.rstrip(), "text") for text in (case.traceback, case.output) if text],
         "modes": [_other_modes(cell, case)],
         "first_bad_release": [_first_bad_release(cell, case, cause, cells)],
@@ -196,6 +197,20 @@ def _how_to_see_it(cell: CellResult, case: CaseResult, cause: Cause | None) -> I
     if calls:
         yield "The calls that it made through `fw`, in order, and the framework code behind them:"
         yield fenced(calls, "python")
+
+
+def _script_from_elsewhere(cell: CellResult, case: CaseResult, cells: Sequence[CellResult]) -> Iterator[str]:
+    """For a failure that another release or device has too, and there with a known cause."""
+    if not case.outcome.unexpected:
+        return
+    narrowed = [
+        dataclasses.replace(other, cases=[each for each in other.cases if each.id == case.id]) for other in cells
+    ]
+    cause = CauseIndex(narrowed).cause_of(cell, case)
+    if cause and cause.script:
+        yield prose(f"In another cell the case goes wrong in the same way, for this cause: {cause.summary}")
+        yield "The script of that cause needs only the framework and NumPy. It does not choose a device."
+        yield fenced(cause.script.rstrip(), "python")
 
 
 def _versions(cell: CellResult, case: CaseResult, cause: Cause | None) -> str:

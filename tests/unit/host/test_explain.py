@@ -121,6 +121,12 @@ def test_the_first_bad_release_follows_a_good_one_with_the_same_installs(explain
     assert f"**First bad release:** {words}" in explain(CELL, "late@fused", beside=[good, bad])
 
 
+@pytest.mark.parametrize(("kind", "is_lent"), [(Kind.SILENT, True), (Kind.RAISES, False)])
+def test_a_failure_gets_the_script_of_the_cause_that_it_has_elsewhere(explain, kind, is_lent):
+    failing = cell("mine_npu", case("late", "fail", "fused", kind=kind), framework_version="1.2")
+    assert ("import mine" in explain(failing, "late", beside=[CELL])) == is_lent
+
+
 def test_the_environment_tool_must_describe_the_release_that_ran(explain, tmp_path):
     python = tmp_path / "python"
     python.write_text('#!/bin/sh\necho "$2 version: 1.2"\n')
