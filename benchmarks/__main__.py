@@ -2,7 +2,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import builds, cells, host, hunt, quick, watch, workers
+from benchmarks import builds, cells, host, hunt, large_results, quick, watch, workers
 
 BENCHMARKS = {
     each.__name__: each
@@ -10,7 +10,7 @@ BENCHMARKS = {
         *(host.listing, host.merge, cells.repro, cells.cell, cells.jittor, cells.matrix),
         *(builds.cold_image, builds.first_command, builds.same_install, builds.restored_caches),
         *(workers.workers, workers.scaling),
-        *(quick.quick, quick.quick_faults, watch.watch),
+        *(quick.quick, quick.quick_faults, large_results.large_results, watch.watch),
         *(hunt.hunt_rate, hunt.hunt_memory, hunt.hunt_against_hypothesis),
     )
 }

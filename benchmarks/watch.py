@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.measuring import PROGRAMS, ROOT, Figure, Pairs, measure
 
 PROGRAM = ROOT / "benchmarks/watched_transformer.py"
-MOST_GROWTH = 1.0
+TARGETS = {"training": 1.1, "generation of 4 sequences": 1.3, "generation of 1 sequence": 1.3}
 
 
 def watch(folder: Path, count: int) -> Iterator[Figure]:
@@ -27,13 +27,13 @@ def watch(folder: Path, count: int) -> Iterator[Figure]:
     for index in range(count):
         for figures, command in [(watched, watching), (plain, [python])][:: -1 if index % 2 else 1]:
             figures.append(run(*command, work="time"))
-    for name, target in (("training", 1.1), ("generation", 1.3)):
+    for name, target in TARGETS.items():
         pairs = Pairs([each[name] for each in watched], [each[name] for each in plain])
         yield Figure(f"Watched {name}", str(pairs), f"{target}x", pairs.ratio <= target)
 
     memory = run(*watching, work="memory")
-    measured = f"{memory['megabytes']:+.2f} MB in {memory['steps']} steps"
-    yield Figure("Watched memory", measured, f"{MOST_GROWTH} MB", memory["megabytes"] <= MOST_GROWTH)
+    measured = f"{memory['blocks']:+} allocations in {memory['steps']} steps"
+    yield Figure("Watched memory", measured, "fewer than one a step", memory["blocks"] < memory["steps"])
 
 
 def _python_of_torch_cpu(folder: Path) -> str:

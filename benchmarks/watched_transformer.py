@@ -1,8 +1,6 @@
 """The program that the benchmark of `watch` runs: a decoder of width 256, with hooks on modules and tensors."""
 
-import gc
 import json
-import resource
 import sys
 import time
 from pathlib import Path
@@ -85,9 +83,13 @@ def seconds(work, *arguments):
     return min(times)
 
 
-def megabytes():
-    gc.collect()
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+def most_blocks(model, optimizer, steps):
+    """The peak of Python's allocations. The watcher forgets in batches, so their number goes up and down."""
+    most = 0
+    for _ in range(steps):
+        train(model, optimizer, ids[:1, :2], 1)
+        most = max(most, sys.getallocatedblocks())
+    return most
 
 
 torch.manual_seed(0)
@@ -96,13 +98,11 @@ if sys.argv[1] == "time":
     model, optimizer = hooked_decoder(256)
     figures = {
         "training": seconds(train, model, optimizer, ids, 2),
-        "generation": seconds(generate, model, ids[:1, :8], 64),
+        "generation of 4 sequences": seconds(generate, model, ids[:, :8], 32),
+        "generation of 1 sequence": seconds(generate, model, ids[:1, :8], 32),
     }
 else:
-    # A narrow model, so that the watcher's memory is not lost among the tensors'.
     model, optimizer = hooked_decoder(8)
-    train(model, optimizer, ids[:1, :2], 500)
-    before = megabytes()
-    train(model, optimizer, ids[:1, :2], 2000)
-    figures = {"megabytes": megabytes() - before, "steps": 2000}
+    peaks = [most_blocks(model, optimizer, 250) for _ in range(5)]
+    figures = {"blocks": peaks[-1] - peaks[1], "steps": 750}
 Path(sys.argv[2]).write_text(json.dumps(figures))

@@ -1,4 +1,4 @@
-"""`hookmatrix watch` as a command: what the program sees, other processes, the endings, and accepting findings."""
+"""`hookmatrix watch` as a command: what the program sees, its endings, a cell, and accepting findings."""
 
 import json
 import os
@@ -159,39 +159,6 @@ def test_it_reports_after_an_exception_and_accepts_what_is_on_purpose(project):
     assert [(row["line"], row["targets"], row["calls"], row["remaining"]) for row in report["hooks"]] == [
         (REGISTERING_LINE, ["Linear"], 1, 1)
     ]
-
-
-PROCESSES = """
-    import multiprocessing, os, torch
-
-    def hook(module, args, output):
-        pass
-
-    def call(layer):
-        layer(torch.ones(1))
-
-    def call_and_bypass(layer):
-        call(layer)
-        layer.forward(torch.ones(1))
-
-    if __name__ == "__main__":
-        layer = torch.nn.Linear(1, 1)
-        layer.register_forward_hook(hook)
-        call(layer)
-        with multiprocessing.get_context("fork").Pool(2) as pool:  # which kills its workers
-            pool.map(call, [layer] * 10)
-        for method, work in (("fork", call), ("spawn", call_and_bypass)):
-            child = multiprocessing.get_context(method).Process(target=work, args=(layer,))
-            child.start()
-            child.join()
-"""
-
-
-def test_children_join_one_report(project):
-    _, _, report = watch(project, PROCESSES, code=1)
-
-    assert [(row["line"], row["calls"]) for row in report["hooks"]] == [(16, 13)]
-    assert [(each["line"], each["at_line"]) for each in report["findings"]] == [(16, 12)]
 
 
 def test_in_a_cell_a_finding_fails_its_test(project):

@@ -12,7 +12,7 @@ from hookmatrix.reports.terminal import console, for_terminal
 from hookmatrix_cell.protocol.watch_log import MOST_TARGETS, Row, Sighting
 from hookmatrix_cell.protocol.watch_review import HOW_TO_ACCEPT, Review, describe, known_cause, short_line
 
-_MOST_SHOWN_TARGETS = 3
+_WIDEST_TARGETS = 48
 _ALWAYS_UNSEEN = (
     "Whether values are right. To check those, compare your results with those of the same model in eager mode.",
     "Hooks on graph nodes and saved tensors, hooks that compiled code registers, and those of a saved or traced model.",
@@ -75,12 +75,11 @@ def _library_line(row: Row) -> str:
 
 
 def _targets(row: Row) -> str:
-    shown = ", ".join(row.targets[:_MOST_SHOWN_TARGETS])
-    if len(row.targets) >= MOST_TARGETS:
-        return f"{shown} and many more"
-    if len(row.targets) > _MOST_SHOWN_TARGETS:
-        return f"{shown} and {len(row.targets) - _MOST_SHOWN_TARGETS} more"
-    return shown
+    everything = ", ".join(row.targets)
+    if len(row.targets) < 2 or len(everything) <= _WIDEST_TARGETS:
+        return everything
+    more = "many" if len(row.targets) >= MOST_TARGETS else len(row.targets) - 1
+    return f"{row.targets[0]} and {more} more"
 
 
 def _end(row: Row) -> str:

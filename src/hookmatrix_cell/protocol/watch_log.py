@@ -94,8 +94,10 @@ class Error(NamedTuple):
 
     registering_line: int
     """In the function in which the error happened."""
-    was_caught: bool
+    was_caught: bool = False
     """By that same function."""
+    is_registrar: bool = False
+    """Whether that line calls the framework itself, and so gets the handle."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -124,6 +124,7 @@ def review(records: Iterable[Record], rules: Sequence[Rule]) -> Review:
         if sighting.error is None or watch_source.skipped_removal(sighting.at.file, sighting.at.line, sighting.error):
             sightings.setdefault(_identity(sighting), sighting)
 
+    notes: dict[object, Sighting] = {}
     for sighting in sightings.values():
         has_comment = any(watch_source.is_accepted(file, line) for file, line in _lines(sighting))
         if has_comment or any(rule.accepts(sighting) for rule in rules):
@@ -131,7 +132,9 @@ def review(records: Iterable[Record], rules: Sequence[Rule]) -> Review:
         elif sighting.kind.is_finding:
             result.findings.append(sighting)
         else:
-            result.notes.append(sighting)
+            # An error passes through many modules, and a recomputation is repeated at many lines.
+            notes.setdefault((sighting.kind, sighting.place, sighting.hook), sighting)
+    result.notes = list(notes.values())
     return result
 
 

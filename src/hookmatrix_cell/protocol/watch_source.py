@@ -35,16 +35,29 @@ def skipped_removal(file: str, line: int, error: Error) -> bool:
     around = [node for node in ast.walk(_parsed(file)) if isinstance(node, ast.stmt) and _spans(node, line)]
     functions = [node for node in around if isinstance(node, _FUNCTIONS)]
     function = functions[-1] if functions else _parsed(file)
+    if error.is_registrar and not _drops_the_handle(function, error.registering_line):
+        return True
+    # Other functions may only have made a model whose hooks are meant to stay.
     if not error.was_caught:
-        return any(_removes(statement) for statement in _calls_after(function, line))
+        return any(_removes(statement) for statement in _statements_after(function, line))
 
     # Hooks that are meant to stay may have been registered here too, so the removal must name this one's handle.
     handles = _names_set_at(function, error.registering_line)
     skipped = _skipped_by_catching(function, line, error.registering_line)
     return any(
-        handles & _names_in(statement) and any(map(_removes, _calls_after(ast.Module([statement], []), line)))
+        handles & _names_in(statement) and any(map(_removes, _statements_after(ast.Module([statement], []), line)))
         for statement in skipped
     )
+
+
+def _drops_the_handle(function: ast.AST, line: int) -> bool:
+    read = {node.id for node in ast.walk(function) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
+    for node in ast.walk(function):
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call) and _spans(node, line):
+            return _name_of(node.value).startswith("register_")
+        if isinstance(node, ast.Assign) and _spans(node, line):
+            return all(isinstance(target, ast.Name) and target.id not in read for target in node.targets)
+    return False
 
 
 def _skipped_by_catching(function: ast.AST, line: int, registering_line: int) -> list[ast.stmt]:
@@ -92,26 +105,32 @@ def _names_in(node: ast.AST) -> set[str]:
     return {getattr(each, "id", None) or getattr(each, "attr", "") for each in ast.walk(node)} - {""}
 
 
-def _removes(statement: ast.Expr) -> bool:
+def _name_of(call: ast.Call) -> str:
+    return str(getattr(call.func, "attr", None) or getattr(call.func, "id", ""))
+
+
+def _removes(statement: ast.stmt) -> bool:
+    if isinstance(statement, ast.Assign | ast.Delete):
+        return any(name.endswith("_hooks") for target in statement.targets for name in _names_in(target))
     for call in ast.walk(statement):
         if isinstance(call, ast.Call):
-            name = getattr(call.func, "attr", None) or getattr(call.func, "id", "")
+            name = _name_of(call)
             takes_handles = re.fullmatch(r"[\w.]*(handles?|hooks?)", " ".join(map(ast.unparse, call.args)))
             if not _ADDING.match(name) and (_CLEANUP.search(name) or takes_handles):
                 return True
     return False
 
 
-def _calls_after(node: ast.AST, line: int) -> Iterator[ast.Expr]:
-    """Those whose result is not used. What a `try` around the line runs after an error is left out."""
+def _statements_after(node: ast.AST, line: int) -> Iterator[ast.stmt]:
+    """What a `try` around the line runs after an error is left out."""
     children = list(ast.iter_child_nodes(node))
     if isinstance(node, ast.Try) and _spans(node, line):
         children = [*node.body, *node.orelse]
     for child in children:
-        if isinstance(child, ast.Expr) and child.lineno > line:
+        if isinstance(child, ast.Expr | ast.Assign | ast.Delete) and child.lineno > line:
             yield child
         elif not isinstance(child, _FUNCTIONS):
-            yield from _calls_after(child, line)
+            yield from _statements_after(child, line)
 
 
 def _spans(node: ast.stmt, line: int) -> bool:

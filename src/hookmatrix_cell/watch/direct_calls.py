@@ -10,7 +10,7 @@ from hookmatrix_cell.protocol.hook_kinds import Hook
 from hookmatrix_cell.protocol.watch_log import Seen
 from hookmatrix_cell.watch.conventions import Conventions
 from hookmatrix_cell.watch.events import Events
-from hookmatrix_cell.watch.frames import first_argument, has_closure_of, undecorated
+from hookmatrix_cell.watch.frames import arguments, first_argument, function_of, has_closure_of, undecorated
 from hookmatrix_cell.watch.registry import GLOBAL, Registry
 from hookmatrix_cell.watch.reporter import Reporter
 
@@ -31,6 +31,14 @@ class DirectCalls:
 
     def watch(self, module: Any) -> None:
         for function in self.forwards(module):
+            self._events.on_start_of_code(function.__code__, self._started)
+        # Libraries replace the forward method of a module that has hooks already.
+        if setter := function_of(inspect.getattr_static(type(module), "__setattr__", None)):
+            self._events.on_start(setter, self._attribute_set)
+
+    def _attribute_set(self, frame: FrameType) -> None:
+        name, value = [*arguments(frame), None, None][1:3]
+        if type(name) is str and name == self._conventions.forward_name and (function := undecorated(value)):
             self._events.on_start_of_code(function.__code__, self._started)
 
     def forwards(self, module: Any) -> list[FunctionType]:

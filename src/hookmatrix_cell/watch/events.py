@@ -86,8 +86,11 @@ class Events:
         else:
             self._exits[id(frame)] = (id(frame.f_code), [handler])
 
-    def on_error_in_callee(self, handler: Callable[[FrameType], object]) -> None:
-        """The handler gets each frame that awaits `on_exit` when a Python function that it has called raises."""
+    def on_error(self, handler: Callable[[FrameType], object]) -> None:
+        """The handler gets each frame that awaits `on_exit` when an error arrives in it.
+
+        Before Python 3.12, that is only an error from a Python function that the frame has called.
+        """
         self._on_errors = [*self._on_errors, handler]
 
     def on_import(self, name: str, handler: Callable[[ModuleType], object]) -> None:
@@ -156,12 +159,6 @@ class Events:
         waiting = self._exits.pop(id(frame), None)
         if waiting and waiting[0] == id(frame.f_code):
             self.run(waiting[1], frame, raised)
-
-    def _callee_raised(self, frame: FrameType) -> None:
-        # The error of a special method may never reach the caller, as with `hasattr` or at the end of a loop.
-        name = frame.f_code.co_name
-        if name == "__call__" or not name.startswith("__"):
-            self.run(self._on_errors, frame.f_back)
 
     def _imported(self, frame: FrameType, module: ModuleType) -> None:
         self.run(self._imports.pop(frame.f_locals["spec"].name, ()), module)

@@ -25,7 +25,7 @@ class Leftovers:
         self._calls: dict[tuple[int, int], Scope] = {}
         self._contexts: dict[int, Scope] = {}
         self._last_error = 0
-        events.on_error_in_callee(self._error_arrived)
+        events.on_error(self._error_arrived)
 
     def registered(self, hook: Registration, frame: FrameType) -> None:
         hook.errors_checked = hook.created
@@ -44,8 +44,7 @@ class Leftovers:
             return
         for scope in [scope for scope in hook.scopes.copy() if scope.error_at]:
             line = hook.scopes.pop(scope, 0)
-            # A caller further out may only have made a model whose hooks are meant to stay.
-            error = None if scope is hook.registrar else Error(line, was_caught=False)
+            error = Error(line, is_registrar=scope is hook.registrar)
             message = f"The hook still ran after an error had ended {scope.name}, which registered it."
             self._reporter.report(Seen.LEFT_BEHIND, hook, frame, message, at=scope.error_at, error=error)
 

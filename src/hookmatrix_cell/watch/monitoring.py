@@ -30,7 +30,7 @@ class MonitoringEvents(Events):
         for event, callback in self._callbacks().items():
             _MONITORING.register_callback(self._tool, event, callback)
             self.entry_codes.append(callback.__code__)
-        _MONITORING.set_events(self._tool, _MONITORING.events.PY_UNWIND)
+        _MONITORING.set_events(self._tool, _MONITORING.events.PY_UNWIND | _MONITORING.events.RAISE)
         super().start()
 
     def stop(self) -> None:
@@ -47,7 +47,8 @@ class MonitoringEvents(Events):
         return {
             events.PY_START: self._on_start,
             events.PY_RETURN: self._on_return,
-            events.PY_UNWIND: self._on_error,
+            events.PY_UNWIND: self._on_unwind,
+            events.RAISE: self._on_raise,
         }
 
     def _instrument(self, code: CodeType) -> None:
@@ -65,10 +66,10 @@ class MonitoringEvents(Events):
     def _on_return(self, code: CodeType, offset: int, value: object) -> None:
         self._ended(sys._getframe(1), value, False)
 
-    def _on_error(self, code: CodeType, offset: int, error: BaseException) -> None:
-        frame = sys._getframe(1)
-        raised = not isinstance(error, GeneratorExit)
+    def _on_unwind(self, code: CodeType, offset: int, error: BaseException) -> None:
         if id(code) in self._returns:
-            self._ended(frame, None, raised)
-        if raised and id(frame.f_back) in self._exits:
-            self._callee_raised(frame)
+            self._ended(sys._getframe(1), None, not isinstance(error, GeneratorExit))
+
+    def _on_raise(self, code: CodeType, offset: int, error: BaseException) -> None:
+        if id(code) in self._returns and not isinstance(error, StopIteration | StopAsyncIteration | GeneratorExit):
+            self.run(self._on_errors, sys._getframe(1))

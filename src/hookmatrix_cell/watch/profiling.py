@@ -23,6 +23,7 @@ _DISPLACED = "The program used a profiler. Before Python 3.12 that takes the wat
 
 class ProfileEvents(Events):
     sees_native_threads = False
+    _threading: ModuleType | None = None
     _ctypes: ModuleType | None = None
 
     def start(self) -> None:
@@ -34,7 +35,7 @@ class ProfileEvents(Events):
             _Receiver.__delitem__.__code__,
             _Receiver.__call__.__code__,
         ]
-        self.on_import("threading", lambda threading: threading.setprofile(self._enter_thread))
+        self.on_import("threading", self._follow_threads)
         if sys.version_info < (3, 11):
             self.on_import("ctypes", self._use_ctypes)
 
@@ -50,6 +51,17 @@ class ProfileEvents(Events):
     def resume(self) -> None:
         if self._is_on and sys.getprofile() is None:
             self._install()
+        if self._threading and self._threading.getprofile() is None:
+            self._threading.setprofile(self._enter_thread)
+
+    def _follow_threads(self, threading: ModuleType) -> None:
+        self._threading = threading
+        threading.setprofile(self._enter_thread)
+        self.on_start(threading.setprofile, self._threads_profiled)
+
+    def _threads_profiled(self, frame: FrameType) -> None:
+        if frame.f_locals["func"] != self._enter_thread:
+            self._on_failure(_DISPLACED)
 
     def _is_installed(self) -> bool:
         installed = sys.getprofile()
@@ -104,8 +116,10 @@ class ProfileEvents(Events):
         else:
             raised = value is None and frame.f_code.co_code[frame.f_lasti] != _RETURN_VALUE
             self._ended(frame, value, raised)
-            if raised and id(frame.f_back) in self._exits:
-                self._callee_raised(frame)
+            # The error of a special method may never reach the caller, as with `hasattr` or at the end of a loop.
+            name = frame.f_code.co_name
+            if raised and id(frame.f_back) in self._exits and (name == "__call__" or not name.startswith("__")):
+                self.run(self._on_errors, frame.f_back)
         return bool(frame.f_code.co_freevars)
 
     def _released(self) -> None:

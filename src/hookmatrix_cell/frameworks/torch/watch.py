@@ -188,6 +188,7 @@ class Watch(Framework):
         handle = first_argument(frame)
         self.watcher.removed((id(handle.hooks_dict_ref()), handle.id))
         self._gradients.on_tensors.removed(handle.id)
+        self._rows.pop(handle.id, None)
 
     def _copied(self, frame: FrameType, result: None) -> None:
         """A copy of a module, or one that is loaded from a pickle, has hooks that nobody registered."""

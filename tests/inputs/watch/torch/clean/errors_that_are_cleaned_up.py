@@ -45,6 +45,11 @@ def with_a_lasting_hook(model, x):
         torch.compiler.reset()
 
 
+def never_removes(model, x):
+    model.register_forward_hook(lambda m, a, out: None)
+    model(x)
+
+
 def caught_inside(model, x):
     model.register_forward_pre_hook(lambda m, a: None)
     with contextlib.suppress(RuntimeError):
@@ -60,7 +65,7 @@ def steps(model):
 
 torch.manual_seed(0)
 model = nn.Linear(4, 4)
-for use in (with_finally, with_the_handle, with_a_context, with_a_lasting_hook, caught_inside):
+for use in (with_finally, with_the_handle, with_a_context, with_a_lasting_hook, never_removes, caught_inside):
     with contextlib.suppress(RuntimeError):
         use(model, torch.ones(5))
     print(model(torch.ones(4)).tolist())

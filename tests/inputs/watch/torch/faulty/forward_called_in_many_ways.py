@@ -1,5 +1,6 @@
 # kind: bypassed
 import copy
+import functools
 import threading
 
 import torch
@@ -52,6 +53,11 @@ y.sum().backward()
 original = nn.Linear(4, 4)
 original.register_forward_hook(lambda m, a, out: None)  # FAULT
 copy.deepcopy(original).forward(x)  # AT
+
+patched = nn.Linear(4, 4)
+patched.register_forward_hook(lambda m, a, out: None)  # FAULT
+patched.forward = functools.partial(lambda module, x: x, patched)
+patched.forward(x)  # AT
 
 threaded = nn.Linear(4, 4)
 threaded.register_forward_hook(lambda m, a, out: None)  # FAULT
