@@ -8,17 +8,18 @@ import itertools
 import numpy as np
 import pytest
 from architectures import kinds
-from architectures.building import Builder, Variant, parts_of
+from architectures.building import Builder, Variant, is_trainable, parts_of
 from architectures.comparison import Comparison, run
 from architectures.networks import MixtureOfExperts, Recurrent, RecurrentCell, ResNet, Transformer
 
 from hookmatrix_cell import Hook, controls, hooks
 from hookmatrix_cell.features import Feature
+from hookmatrix_cell.frameworks import FRAMEWORKS
 from hookmatrix_cell.inputs import X
 from hookmatrix_cell.marks import in_every_mode, in_quick_modes, needs, needs_no_hook, not_in, not_on, only_on, requires
 from hookmatrix_cell.protocol.capabilities import Capability
 
-pytestmark = only_on("torch", "paddle", "mindspore")
+pytestmark = only_on(*FRAMEWORKS)
 
 # Each phase meets each architecture, container, sort of layers and precision.
 VARIANTS = [
@@ -50,10 +51,11 @@ GROUPS = {
         [requires(Capability.HOOK_OPTIONS), needs(controls.prepend_option, controls.always_call_option)],
     ),
     "global_forward": ([kinds.GLOBAL_PRE, kinds.GLOBAL_FORWARD], [requires(Hook.GLOBAL_FORWARD)]),
-    # In Jittor, one of these two kinds displaces the other.
+    # In Jittor, one of these two kinds displaces the other. In Dynamo, either breaks the graph for both.
     "backward": ([kinds.BACKWARD_PRE, kinds.BACKWARD], [requires(Hook.BACKWARD), not_on("jittor")]),
-    "backward_pre_alone": ([kinds.BACKWARD_PRE], [only_on("jittor")]),
-    "backward_alone": ([kinds.BACKWARD], [only_on("jittor")]),
+    "backward_pre_alone": ([kinds.BACKWARD_PRE], [requires(Hook.BACKWARD_PRE)]),
+    # With a backward hook on every module of the residual net, Jittor crashes inside jt.grad.
+    "backward_alone": ([kinds.BACKWARD], [requires(Hook.BACKWARD), not_on("jittor")]),
     "global_backward": ([kinds.GLOBAL_BACKWARD_PRE, kinds.GLOBAL_BACKWARD], [requires(Hook.GLOBAL_BACKWARD)]),
     "output_tensor": ([kinds.OUTPUT_TENSOR], []),
     "weights": ([kinds.WEIGHT], [requires(Capability.LEAF_HOOKS)]),
@@ -82,7 +84,8 @@ COMPILED = {
         "keywords": ["transformer_no_grad"],
         "prepended": ["resnet_eval"],
         "global_forward": ["experts_eval"],
-        "backward": ["resnet_training", "transformer_eval", "experts_eval"],
+        "backward_pre_alone": ["resnet_eval", "recurrent_eval", "experts_eval"],
+        "backward_alone": ["resnet_training", "transformer_eval", "recurrent_eval"],
         "output_tensor": ["resnet_eval", "transformer_training"],
         "weights": ["resnet_training", "transformer_eval", "experts_training"],
     },
@@ -93,17 +96,17 @@ COMPILED = {
     "script": {"one_function": ["resnet_training", "transformer_eval"]},
     "trace": {"forward": ["resnet_no_grad", "transformer_training", "recurrent_training", "experts_eval"]},
     "sot": {
-        "forward": ["resnet_training", "resnet_eval", "transformer_no_grad", "recurrent_training", "experts_no_grad"],
+        "forward": ["resnet_eval", "recurrent_training", "experts_no_grad"],
+        "keywords": ["transformer_no_grad"],
         "output_tensor": ["transformer_training"],
     },
     "ast": {
-        "forward": ["resnet_training", "resnet_eval", "transformer_no_grad", "recurrent_no_grad", "experts_eval"],
+        "forward": ["resnet_training", "resnet_eval", "transformer_training", "transformer_no_grad", "recurrent_eval"],
         "backward": ["resnet_training"],
-        "weights": ["transformer_training"],
     },
     "bytecode": {},  # it drops every hook on a module
     "graph": {"forward": ["experts_no_grad"]},
-    "saved": {"one_function": ["resnet_eval", "transformer_eval"]},
+    "saved": {"one_function": ["resnet_eval", "experts_eval"]},
     "fused": {"forward": ["transformer_no_grad"]},
     "mindir": {"forward": ["resnet_no_grad"]},
 }
@@ -238,6 +241,81 @@ def test_hooks_apply_to_tensors_of_every_dtype(fw):
     net = fw.chain(*(round_trip(dtype) for dtype in ("int8", "bfloat16", "float16", "int32", "int64")))
     x = np.array([1, -3], "float32")
     fw.expect("output", fw.forward(net, x), 32 * x + 31)
+
+
+def state_doubled(module, args, output):
+    result, state = output
+    if isinstance(state, tuple):
+        return result, (state[0] * 2.0, state[1] * 2.0)
+    return result, state * 2.0
+
+
+def apply_to(layer, x):
+    return layer(x)
+
+
+@in_every_mode
+@not_in("inductor", "fullgraph", "compiled_autograd", "strict_export", "script", "saved", "bytecode", "graph", "mindir")
+@not_on("jittor")
+@pytest.mark.parametrize(
+    ("layer", "shape"),
+    [
+        pytest.param("LSTMCell", (2, 2), id="lstm_cell", marks=[not_on("mindspore"), not_in("ast")]),
+        pytest.param("LSTM", (2, 2, 2), id="lstm", marks=not_in("aot_eager", "sot")),
+        pytest.param("GRU", (2, 2, 2), id="gru", marks=[only_on("torch"), not_in("aot_eager")]),
+    ],
+)
+def test_forward_hook_replaces_the_state_of_a_recurrent_layer(fw, layer, shape):
+    """A forward hook can replace the state that a recurrent layer returns beside its result."""
+
+    def build():
+        net = fw.parent(apply_to, getattr(fw.adapter.package.nn, layer)(2, 2))
+        parts_of(fw).convert(net, "float32", fw.device)
+        for weight in filter(is_trainable, fw.adapter.parameters(net)):
+            fw.assign(weight, np.full(weight.shape, 0.5, "float32"))
+        return net
+
+    def add_hooks(net):
+        fw.on_forward(net.child, state_doubled)
+
+    fw.expect_same_as_eager(build, add_hooks, np.resize(X, shape), gradients=False)
+
+
+def two_results(x, other):
+    return x * 2.0, other * 3.0
+
+
+def second_result_from_both_inputs(module, args, output):
+    return output[0], output[1] + args[0] - args[1]
+
+
+def sum_of_two_results(child, x):
+    first, second = child(x, x * 5.0)
+    return first + second
+
+
+@in_quick_modes
+def test_forward_hook_makes_the_second_output_from_two_inputs(fw):
+    """A forward hook receives two inputs in their order, and can replace the second of two outputs."""
+    leaf = fw.binary(two_results)
+    fw.on_forward(leaf, second_result_from_both_inputs)
+
+    fw.expect("output", fw.forward(fw.parent(sum_of_two_results, leaf), X), (2 + 15 + 1 - 5) * X)
+
+
+def apply_twice(layer, x):
+    return layer(layer(x))
+
+
+@in_quick_modes
+@not_on("mindspore")  # its graphs repeat the hooks of any cell that is called twice, as another case shows
+def test_forward_hook_applies_at_each_call_of_a_linear_layer(fw):
+    """A forward hook on the framework's own linear layer applies at both of its calls."""
+    layer = fw.linear(3 * np.eye(2, dtype="float32"), [0, 0])
+    fw.on_forward(layer, hooks.output_plus_one)
+
+    x = X.reshape(1, 2)
+    fw.expect("output", fw.forward(fw.parent(apply_twice, layer), x), 9 * x + 4)
 
 
 # MindSpore's graphs mistreat the hooks below, so its compiled architectures do without them.

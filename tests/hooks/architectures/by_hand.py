@@ -1,4 +1,4 @@
-"""The reference for eager mode: a twin of the network that has no hook, and calls the same functions by hand.
+"""The reference: a twin of the network that has no hook, and calls the same functions by hand.
 
 Each module's forward method is wrapped, and gradients pass through an operation with a hand-written gradient. So the
 functions see what the module was given and returned, once for each call, and their results go to the next module.

@@ -1,4 +1,4 @@
-"""A hooked network against its reference: its own eager run, or in eager mode a twin that calls the hooks by hand."""
+"""A hooked network against the eager run of its twin, which calls the hooks by hand."""
 
 import contextlib
 
@@ -32,8 +32,7 @@ class Comparison:
         self._twins = []
 
     def expect_hooks_to_apply(self):
-        reference = self._twin if self.fw.mode == EAGER else self._hooked
-        self._expect_same(self._hooked, reference)
+        self._expect_same(self._hooked, self._twin)
 
     def expect_removed_hooks_to_be_gone(self):
         """Both networks have run once before, which changes the statistics of a norm."""

@@ -155,9 +155,9 @@ class RecurrentCell:
 
     def forward(self, features, tokens):
         x = features + self.embedding(tokens)
-        state = x[:, 3]
-        for step in range(2):
-            state = first_of(self.cell(x[:, step], state))
+        # No loop: Dynamo compiles nothing of a function if a backward hook breaks its graph inside one.
+        state = first_of(self.cell(x[:, 0], x[:, 3]))
+        state = first_of(self.cell(x[:, 1], state))
         return self.head(state), state
 
 
