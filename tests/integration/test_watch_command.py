@@ -38,9 +38,9 @@ def watch(project, text, *, code, name="program.py"):
 
 
 WHAT_IT_SEES = """
-import os, signal, sys
+import ctypes, os, signal, sys
 print(sys.argv, __name__, __spec__ and __spec__.name, sys.path, sys.orig_argv[1:], sys.stdin.read())
-print(sys.modules["sitecustomize"].OWN, sys.gettrace(), sys.meta_path == sys.meta_path[:], os.listdir("/dev/fd"))
+print(sys.modules["sitecustomize"].OWN, sys.gettrace(), len(sys.meta_path), os.listdir("/dev/fd"))
 print([signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGPIPE)])
 print([name for name in sys.modules if "hookmatrix" in name])
 import json
@@ -65,6 +65,7 @@ def test_the_program_sees_what_it_sees_unwatched(project, program):
 
     assert output == plain
     assert "its own json" in output
+    assert text.startswith("\nNot seen\n")
     assert "registered no hook" in text
     assert (report["hooks"], report["findings"], report["notes"]) == ([], [], [])
 

@@ -70,7 +70,9 @@ class ProfileEvents(Events):
     def _use_ctypes(self, ctypes: ModuleType) -> None:
         self._ctypes = ctypes
         if self._is_installed():
+            earlier = sys.getprofile()  # it must not be released before the new one is installed
             self._install()
+            del earlier
 
     def _enter_thread(self, frame: FrameType, event: str, value: object) -> None:
         if self._is_on:
@@ -127,10 +129,13 @@ class ProfileEvents(Events):
         if not self._is_on or self._is_installed():
             return
         try:
-            self.resume()
-        except RuntimeError:  # another one is being installed
-            self._exits.clear()
+            # No error drops a receiver, and a vain attempt to install one would print a message.
+            if not self._ctypes:
+                self.resume()
+        except RuntimeError:
+            pass  # another one is being installed
         if not self._is_installed():
+            self._exits.clear()
             self._on_failure(_DISPLACED)
 
 
