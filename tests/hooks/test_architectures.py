@@ -54,8 +54,7 @@ GROUPS = {
     # In Jittor, one of these two kinds displaces the other. In Dynamo, either breaks the graph for both.
     "backward": ([kinds.BACKWARD_PRE, kinds.BACKWARD], [requires(Hook.BACKWARD), not_on("jittor")]),
     "backward_pre_alone": ([kinds.BACKWARD_PRE], [requires(Hook.BACKWARD_PRE)]),
-    # With a backward hook on every module of the residual net, Jittor crashes inside jt.grad.
-    "backward_alone": ([kinds.BACKWARD], [requires(Hook.BACKWARD), not_on("jittor")]),
+    "backward_alone": ([kinds.BACKWARD], [requires(Hook.BACKWARD)]),
     "global_backward": ([kinds.GLOBAL_BACKWARD_PRE, kinds.GLOBAL_BACKWARD], [requires(Hook.GLOBAL_BACKWARD)]),
     "output_tensor": ([kinds.OUTPUT_TENSOR], []),
     "weights": ([kinds.WEIGHT], [requires(Capability.LEAF_HOOKS)]),
@@ -143,6 +142,9 @@ def variants_with_groups():
         marks = [not_in(*(COMPILED.keys() - modes))]
         if variant.name not in IN_MINDSPORE.get(group, ()):
             marks.append(not_on("mindspore"))
+        if group == "backward_alone" and variant.phase == "eval":
+            # In eval, Jittor can crash if a backward hook reads a gradient on a module that also takes tokens.
+            marks.append(not_on("jittor"))
         yield parameter(variant, group, *marks)
 
 
