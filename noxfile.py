@@ -107,7 +107,7 @@ def gaps(session: nox.Session) -> None:
 
 @nox.session(python=False, default=False)
 def hunt(session: nox.Session) -> None:
-    """Look for new hook defects with generated programs: -- [CELL...] [--minutes N] [--seed N]."""
+    """Look for new differences in hooks with generated programs: -- [CELL...] [--minutes N] [--seed N]."""
     run_hookmatrix(session, "hunt")
 
 
