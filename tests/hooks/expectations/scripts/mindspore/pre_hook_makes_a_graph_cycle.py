@@ -21,7 +21,8 @@ def output(hooked, compiled):
     try:
         return (ms.jit(call) if compiled else call)(ms.Tensor([[1.0]])).item()
     except RuntimeError as error:
-        assert "cycle" in str(error), error
+        if "cycle" not in str(error):
+            raise
         return "a cycle in the graph"
 
 
