@@ -12,8 +12,9 @@ import pytest
 SEED = 25
 SHARE_OF_TIME = 0.16
 """Of the whole cell's time. The rest of a fifth is for collecting, and for controls that fall to other cases now."""
+LEAST_SHARE = 0.04
 LEAST_SECONDS = 1.5
-"""For variety, in a cell so short that its start alone takes its share."""
+"""These two are left for variety even in a cell whose start and catchers take all of its share."""
 SHARE_OF_EAGER = 0.45
 """Of the time that is left for variety. Eager cases are so cheap that they would otherwise take all of it."""
 SECONDS_BETWEEN_CASES = 0.002
@@ -86,7 +87,7 @@ def choose(measured, catchers):
         chosen.add(min((case for case in cases if case.start == start), key=lambda case: case.seconds))
 
     spent = measured.overhead + _seconds(chosen | set(first_of_sort.values()))
-    left = max(SHARE_OF_TIME * measured.seconds - spent, LEAST_SECONDS)
+    left = max(SHARE_OF_TIME * measured.seconds - spent, LEAST_SHARE * measured.seconds, LEAST_SECONDS)
     features = {case: _features(case, is_proven=case.name in proven) for case in cases}
     eager = _most_varied([case for case in cases if case.mode == "eager"], features, chosen, left * SHARE_OF_EAGER)
     others = _most_varied([case for case in cases if case.mode != "eager"], features, chosen, left - _seconds(eager))
