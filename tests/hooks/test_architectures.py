@@ -100,7 +100,10 @@ COMPILED = {
         "output_tensor": ["transformer_training"],
     },
     "ast": {
-        "forward": ["resnet_training", "resnet_eval", "transformer_training", "transformer_no_grad", "recurrent_eval"],
+        "forward": [
+            *("resnet_training", "resnet_eval", "transformer_training", "transformer_no_grad"),
+            *("recurrent_eval", "recurrent_no_grad"),
+        ],
         "backward": ["resnet_training"],
     },
     "bytecode": {},  # it drops every hook on a module
