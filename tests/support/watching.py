@@ -95,7 +95,8 @@ def run_each(python, programs, folder, imports, command=()):
     assert ended.returncode in (0, 1), ended.stderr.decode()
     texts = [(outputs / f"{number}.txt").read_text() for number in range(len(programs))]
     # torch's profiler logs the time.
-    return {program: re.sub(r"(?m)^[A-Z]+:\d{4}-\d\d-\d\d .*\n", "", text) for program, text in zip(programs, texts, strict=True)}
+    texts = [re.sub(r"(?m)^[A-Z]+:\d{4}-\d\d-\d\d .*\n", "", text) for text in texts]
+    return dict(zip(programs, texts, strict=True))
 
 
 def watch_each(python, programs, folder, imports):
