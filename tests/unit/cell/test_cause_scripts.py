@@ -38,9 +38,9 @@ def test_every_entry_has_a_cause_and_every_cause_an_entry(file):
     assert {entry.cause for entry in file.entries} == set(file.causes)
 
 
-def test_silent_and_crashing_causes_and_all_workarounds_have_a_script(file):
+def test_defects_workarounds_and_silent_or_crashing_causes_have_a_script(file):
     needing = {entry.cause for entry in file.entries if entry.kind in {"silent", "crashes"}}
-    needing |= {name for name, cause in file.causes.items() if cause.workaround}
+    needing |= {name for name, cause in file.causes.items() if cause.workaround or cause.review == "defect"}
 
     assert [name for name in needing if not file.causes[name].script] == []
 

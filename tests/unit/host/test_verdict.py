@@ -102,7 +102,7 @@ def test_the_settings_that_a_cell_reports_are_in_every_report(tmp_path, capsys):
     assert json.loads(texts["results.json"])["cells"][0]["settings"] == settings
     assert '<property name="setting.MIN_GRAPH_SIZE (sot)" value="0"/>' in texts["junit.xml"]
     assert '"settings":{"MIN_GRAPH_SIZE (sot)":"0"}' in texts["index.html"]
-    for text in (texts["summary.md"], texts["terminal"], bug_report(result, result.cases[0])):
+    for text in (texts["summary.md"], texts["terminal"], bug_report(result, result.cases[0], [result], None)):
         assert "MIN_GRAPH_SIZE (sot) = 0" in text
 
 
