@@ -1,7 +1,6 @@
 """A vendor's own device, compile back end, framework and cases, with hookmatrix installed from its wheel."""
 
 import json
-import re
 import shutil
 
 import pytest
@@ -96,9 +95,31 @@ def test_a_hook_that_is_broken_on_the_lazy_device_alone_turns_only_its_cell_red(
     assert set(outcomes(docked, "torch_lazy").values()) == {"fail"}
 
 
-def test_the_documented_test_of_a_users_model_passes(docked):
-    (source,) = re.findall(r"(?s)```python\n(import numpy.*?)```", (ROOT / "docs/cookbook.md").read_text())
-    docked.suite(source)
+RELEASED_EXAMPLE = """\
+import numpy as np
+import torch
+from hookmatrix_cell.marks import in_every_mode
+
+
+@in_every_mode
+def test_my_hooks_survive_compiling(fw):
+    def build():
+        torch.manual_seed(0)
+        return torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.GELU(), torch.nn.Linear(8, 2)).to(fw.device)
+
+    def add_hooks(model):
+        model[0].register_forward_hook(clip)
+
+    fw.expect_same_as_eager(build, add_hooks, np.linspace(-3, 3, 32, dtype="float32").reshape(4, 8))
+
+
+def clip(module, args: tuple[torch.Tensor], output):
+    return output.clamp(-1, 1)
+"""
+
+
+def test_the_released_example_of_a_users_model_passes(docked):
+    docked.suite(RELEASED_EXAMPLE)
 
     docked.run("run", "torch_cpu", "--", "--mode=eager", "--mode=aot_eager", "--mode=compiled_autograd", "--mode=trace")
 

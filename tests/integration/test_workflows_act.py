@@ -198,7 +198,7 @@ def test_a_withheld_result_is_missing_and_red_though_an_earlier_attempt_had_it(g
 
 def test_a_lost_job_is_red_though_green_results_of_its_own_remain(github, green):
     shutil.copytree(green.artifacts, github.folder / "artifacts", dirs_exist_ok=True)
-    github.adopt(INPUTS, runner="offline")
+    github.adopt(INPUTS, runner="offline", suite="tests")  # the very files that the green run had
     run = github.act(ADOPTER, "hookmatrix.yml", "push")
 
     run.require_red()
