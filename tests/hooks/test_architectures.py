@@ -259,31 +259,41 @@ def apply_to(layer, x):
     return layer(x)
 
 
+def model_with(fw, layer):
+    net = fw.parent(apply_to, getattr(fw.adapter.package.nn, layer)(2, 2))
+    parts_of(fw).convert(net, "float32", fw.device)
+    for weight in filter(is_trainable, fw.adapter.parameters(net)):
+        fw.assign(weight, np.full(weight.shape, 0.5, "float32"))
+    return net
+
+
+def recurrent_layer(name, layer, shape, *marks):
+    def check(fw):
+        result, _ = model_with(fw, layer)(fw.tensor(np.resize(X, shape)))
+        fw.expect("finite", bool(np.isfinite(fw.adapter.numpy(result)).all()), True)
+
+    control = Feature(name=f"{name}_with_state", summary=f"{layer} gives a finite result and a state.", control=check)
+    return pytest.param(layer, shape, id=name, marks=[*marks, needs(control)])
+
+
 @in_every_mode
 @not_in("inductor", "fullgraph", "compiled_autograd", "strict_export", "script", "saved", "bytecode", "graph", "mindir")
 @not_on("jittor")
 @pytest.mark.parametrize(
     ("layer", "shape"),
     [
-        pytest.param("LSTMCell", (2, 2), id="lstm_cell", marks=[not_on("mindspore"), not_in("ast")]),
-        pytest.param("LSTM", (2, 2, 2), id="lstm", marks=not_in("aot_eager", "sot")),
-        pytest.param("GRU", (2, 2, 2), id="gru", marks=[only_on("torch"), not_in("aot_eager")]),
+        recurrent_layer("lstm_cell", "LSTMCell", (2, 2), not_on("mindspore"), not_in("ast")),
+        recurrent_layer("lstm", "LSTM", (2, 2, 2), not_in("aot_eager", "sot")),
+        recurrent_layer("gru", "GRU", (2, 2, 2), only_on("torch"), not_in("aot_eager")),
     ],
 )
 def test_forward_hook_replaces_the_state_of_a_recurrent_layer(fw, layer, shape):
     """A forward hook can replace the state that a recurrent layer returns beside its result."""
 
-    def build():
-        net = fw.parent(apply_to, getattr(fw.adapter.package.nn, layer)(2, 2))
-        parts_of(fw).convert(net, "float32", fw.device)
-        for weight in filter(is_trainable, fw.adapter.parameters(net)):
-            fw.assign(weight, np.full(weight.shape, 0.5, "float32"))
-        return net
-
     def add_hooks(net):
         fw.on_forward(net.child, state_doubled)
 
-    fw.expect_same_as_eager(build, add_hooks, np.resize(X, shape), gradients=False)
+    fw.expect_same_as_eager(lambda: model_with(fw, layer), add_hooks, np.resize(X, shape), gradients=False)
 
 
 def two_results(x, other):

@@ -46,6 +46,7 @@ class Builder:
         """A new network, with the same weights each time."""
         self._frozen = []
         net = self.module(self.variant.network)
+        self.parts.convert(net, "float32", self.fw.device)  # the weights below are made on the device
         random = np.random.default_rng(0)
         for weight in self.trainable(net):
             size = np.prod(weight.shape[1:])
