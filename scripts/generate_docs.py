@@ -100,7 +100,8 @@ def main():
         (options.out / name).write_text("\n\n".join(sections) + "\n", encoding="utf-8")
         print(f"wrote {options.out / name}")
     path = behaviours_file.PATH if options.out == CHECKOUT / "docs" else options.out / behaviours_file.PATH.name
-    path.write_text(behaviours_file.encode(read_results(options.results).cells), encoding="utf-8")
+    results = sorted(read_results(options.results).cells, key=lambda cell: list(FRAMEWORKS).index(cell.framework))
+    path.write_text(behaviours_file.encode(results), encoding="utf-8")
     print(f"wrote {path}")
 
 
