@@ -146,6 +146,30 @@ def test_it_reports_after_ctrl_c(project):
     assert not any("profiler" in text for text in report["not_seen"])
 
 
+# The call only sets a flag, so the error arises in the watcher's profile function.
+INTERRUPTS = "import _thread, contextlib, sys\n"
+PUTS_THE_WATCHER_BACK = "earlier = sys.getprofile()\nsys.setprofile(None)\nlayer.forward(x)\nsys.setprofile(earlier)"
+
+
+@pytest.mark.parametrize(
+    ("program", "code", "reason"),
+    [
+        ("_thread.interrupt_main()", 3, "such as Ctrl-C"),
+        ("with contextlib.suppress(KeyboardInterrupt): _thread.interrupt_main()\nlayer(x)", 0, "such as Ctrl-C"),
+        (PUTS_THE_WATCHER_BACK, 3, "used a profiler"),
+    ],
+    ids=["interrupted", "interrupted and back", "put back"],
+)
+def test_it_says_why_its_profile_function_was_off(project, program, code, reason):
+    if "3.11." not in subprocess.check_output([python_with("torch"), "--version"], text=True):
+        pytest.skip("only in Python 3.11 does an error turn the watcher off")
+
+    _, _, report = watch(project, HOOKED + INTERRUPTS + program, code=code)
+
+    (said,) = [text for text in report["not_seen"] if "Before Python 3.12" in text]
+    assert reason in said
+
+
 def test_it_reports_after_an_exception_and_accepts_what_is_on_purpose(project):
     project.write("pyproject.toml", '[tool.hookmatrix.watch]\naccept = [{ file = "program.py", line = 7 }]')
     program = "layer(x)\nlayer.forward(x)\nlayer.forward(\n    x\n)  # hookmatrix: accept, the baseline\n"

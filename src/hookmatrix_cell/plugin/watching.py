@@ -29,10 +29,12 @@ def for_registrations(on_registration: Callable[[str], None]) -> Iterator[None]:
         if _REGISTRATION.fullmatch(name):
             on_registration(name)
 
+    earlier = sys.getprofile()
+    earlier_in_threads = threading.getprofile()
     sys.setprofile(on_event)
     threading.setprofile(on_event)
     try:
         yield
     finally:
-        threading.setprofile(None)
-        sys.setprofile(None)
+        threading.setprofile(earlier_in_threads)
+        sys.setprofile(earlier)

@@ -32,10 +32,12 @@ class Events:
     folder = __file__.removesuffix("events.py")
     """Holds all the code that runs outside handlers, for a compiler that skips code by its file."""
 
-    def __init__(self, on_failure: Callable[[str], None]) -> None:
+    def __init__(self, on_failure: Callable[[str], None], on_gap: Callable[[str], None]) -> None:
+        """Both get a sentence on what was not seen. After a gap the watcher has come back."""
         self.entry_codes: list[CodeType] = [Events.run.__code__]
         """The code through which Python enters the watcher. A compiler must skip it, with all that it calls."""
         self._on_failure = on_failure
+        self._on_gap = on_gap
         self._is_on = False
         # By id, because the hash of a code object is slow, and equal for equal code.
         self._starts: dict[int, _Handlers] = {}

@@ -18,13 +18,19 @@ if TYPE_CHECKING:
 _RETURN_VALUE, _YIELD_VALUE, _YIELD_FROM = 83, 86, 72
 _CAN_BE_SUSPENDED = 0x20 | 0x80 | 0x200  # the flags of a generator, a coroutine and an asynchronous generator
 _EVENTS = ("call", None, None, "return", None, None, None, None)  # by their numbers in C
+_OWN_CODE = Events.folder[: -len("watch/")]
 _DISPLACED = "The program used a profiler. Before Python 3.12 that takes the watcher's place, so use 3.12 or later."
+_INTERRUPTED = (
+    "An error from a signal handler, such as Ctrl-C, interrupted the watcher. "
+    "Before Python 3.12, what runs until that error is freed is not seen."
+)
 
 
 class ProfileEvents(Events):
     sees_native_threads = False
     _threading: ModuleType | None = None
     _ctypes: ModuleType | None = None
+    _was_displaced = False
 
     def start(self) -> None:
         super().start()
@@ -45,8 +51,10 @@ class ProfileEvents(Events):
         super().stop()
         if self._is_installed():
             sys.setprofile(None)
+        elif self._was_displaced or sys.getprofile():
+            self._displaced()
         else:
-            self._on_failure(_DISPLACED)
+            self._on_failure(_INTERRUPTED)
 
     def resume(self) -> None:
         if self._is_on and sys.getprofile() is None:
@@ -61,7 +69,16 @@ class ProfileEvents(Events):
 
     def _threads_profiled(self, frame: FrameType) -> None:
         if frame.f_locals["func"] != self._enter_thread:
-            self._on_failure(_DISPLACED)
+            self._displaced()
+
+    def _profile_is_set(self, frame: FrameType) -> None:
+        """A program that puts the watcher back afterwards has still run without it."""
+        if not frame.f_code.co_filename.startswith(_OWN_CODE):
+            self._displaced()
+
+    def _displaced(self) -> None:
+        self._was_displaced = True
+        self._on_failure(_DISPLACED)
 
     def _is_installed(self) -> bool:
         installed = sys.getprofile()
@@ -82,11 +99,14 @@ class ProfileEvents(Events):
 
     def _install(self) -> _Profile:
         starts, returns, exits = self._starts, self._returns, self._exits
+        setprofile = sys.setprofile
 
         # This runs twice for each call of anything, so every instruction in it counts.
         def profile(frame: FrameType, event: str, value: object) -> object:
             if value is not None:
                 if event != "return" or id(frame.f_code) not in returns:
+                    if value is setprofile:
+                        self.run([self._profile_is_set], frame)
                     return None
             elif event == "call":
                 if id(frame.f_code) not in starts:
@@ -125,7 +145,10 @@ class ProfileEvents(Events):
         return bool(frame.f_code.co_freevars)
 
     def _released(self) -> None:
-        """Python drops a profile function when an error such as Ctrl-C passes through it, or for another one."""
+        """Python drops a profile function for another one, and when an error such as Ctrl-C passes through it.
+
+        That error's traceback holds the function, so this is called only once the error is freed.
+        """
         if not self._is_on or self._is_installed():
             return
         try:
@@ -136,7 +159,9 @@ class ProfileEvents(Events):
             pass  # another one is being installed
         if not self._is_installed():
             self._exits.clear()
-            self._on_failure(_DISPLACED)
+            self._displaced()
+        elif not self._was_displaced:
+            self._on_gap(_INTERRUPTED)
 
 
 class _Receiver:

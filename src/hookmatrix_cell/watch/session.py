@@ -34,7 +34,7 @@ class Session:
         self._frameworks: list[Framework] = []
         self._early_failures: list[str] = []
         source = MonitoringEvents if sys.version_info >= (3, 12) else ProfileEvents
-        self.events = source(self._failed)
+        self.events = source(self._failed, self._missed)
 
     def start(self) -> None:
         try:
@@ -84,6 +84,10 @@ class Session:
     def _forked(self) -> None:
         if self._journal:
             self._journal.restart()
+
+    def _missed(self, reason: str) -> None:
+        if self._journal:
+            self._journal.not_seen(reason)
 
     def _failed(self, reason: str) -> None:
         if self._journal:
