@@ -69,7 +69,7 @@ jobs:
       matrix:
         python: ["3.10", "3.14"]
     runs-on: ubuntu-latest
-    timeout-minutes: 60
+    timeout-minutes: 120
     permissions:
       contents: read
     steps:

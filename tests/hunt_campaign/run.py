@@ -23,9 +23,9 @@ import catalogue  # noqa: E402
 import planted  # noqa: E402
 
 from hookmatrix_cell.hunt import triage  # noqa: E402
-from hookmatrix_cell.hunt.scripts import LONGEST_SCRIPT  # noqa: E402
 from hookmatrix_cell.hunt.search import Search  # noqa: E402
 from hookmatrix_cell.hunt.searches import Hunt  # noqa: E402
+from hookmatrix_cell.programs.scripts import LONGEST_SCRIPT  # noqa: E402
 from hookmatrix_cell.protocol.hunt import HuntJob, Standing  # noqa: E402
 from hookmatrix_cell.protocol.stack import Stack  # noqa: E402
 from hookmatrix_cell.verdicts import expectations  # noqa: E402

@@ -29,7 +29,7 @@ CELL = [
     {"hunt"},
     {"runner"},
     {"plugin"},
-    {"crossing"},
+    {"crossing", "case_scripts"},
     {"marks"},
     {"sites", "controls"},
     {"harness", "hooks"},

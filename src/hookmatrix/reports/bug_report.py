@@ -9,8 +9,8 @@ from typing import Any
 from urllib.parse import urlencode
 
 from hookmatrix.reports import wording
-from hookmatrix.reports.case_script import case_script
 from hookmatrix.reports.issue_forms import Form, form_of
+from hookmatrix.reports.pytest_script import pytest_script
 from hookmatrix.reports.wording import fenced, prose
 from hookmatrix.results.categories import Category, category_of
 from hookmatrix.results.causes import Cause, CauseIndex, missing_api, recorded_cause
@@ -182,7 +182,12 @@ def _how_to_see_it(cell: CellResult, case: CaseResult, cause: Cause | None) -> I
         yield fenced(script.rstrip(), "python")
         yield "It needs only the framework and NumPy. It exits with 1 if the difference shows, and with 0 if not."
         return
-    script = case_script(cell, case) if case.outcome.unexpected else None
+    if case.case_script:
+        yield fenced(case.case_script.rstrip(), "python")
+        yield "It needs only the framework and NumPy. It exits with 1 if the difference shows, and with 0 if not."
+        yield "<!-- The script was written from the case, and has not been run. Run it before you file this. -->"
+        return
+    script = pytest_script(cell, case) if case.outcome.unexpected else None
     if script:
         yield "This script runs the case. It needs the framework, pytest and hookmatrix, and exits with 1 if it fails."
         yield fenced(script.rstrip(), "python")

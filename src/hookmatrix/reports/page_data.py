@@ -109,7 +109,10 @@ class PageData:
             *(missing_api(case), wording.what_fails(case), case.retries, case.repeated, cause and cause.key),
             own and own.category,
         )
-        evidence = case.expected, case.observed, case.observation, case.traceback, case.output, case.calls
+        evidence = (
+            *(case.expected, case.observed, case.observation),
+            *(case.traceback, case.output, case.calls, case.case_script),
+        )
         return (
             self._shared.add(case.id),
             self._shared.add_record(_ABOUT, about),

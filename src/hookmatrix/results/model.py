@@ -75,6 +75,8 @@ class CaseResult:
     """Keys of the cell's `sources`: the case's function, and its parameters."""
     calls: list[str] = field(default_factory=list)
     """Keys of the cell's `sources`: the calls that a case made if it did not pass, and the code behind them."""
+    case_script: str | None = None
+    """A failed case as a script that needs only the framework, if it can be written so. The cell has not run it."""
 
     @property
     def script(self) -> str | None:

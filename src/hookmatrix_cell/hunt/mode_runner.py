@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 from hookmatrix_cell.hunt.execution import Execution
 from hookmatrix_cell.hunt.steering import Trigger, matching
-from hookmatrix_cell.hunt.symptoms import Symptom, symptom_of
+from hookmatrix_cell.hunt.symptoms import symptom_of
 from hookmatrix_cell.hunt.worker import Worker
 from hookmatrix_cell.programs.model import Program
 from hookmatrix_cell.programs.reference.prediction import Prediction, predict
 from hookmatrix_cell.programs.reference.run import NoRightAnswer
+from hookmatrix_cell.programs.scripts import Symptom
 from hookmatrix_cell.programs.syntax import Syntax
 from hookmatrix_cell.programs.writer import write
 

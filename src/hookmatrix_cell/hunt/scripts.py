@@ -3,56 +3,25 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import os
-import re
 import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from hookmatrix_cell.hunt.symptoms import Symptom
 from hookmatrix_cell.isolation.process import Interpreter, Process
 from hookmatrix_cell.programs import model
 from hookmatrix_cell.programs.model import Program
 from hookmatrix_cell.programs.reference.prediction import ZEROS
+from hookmatrix_cell.programs.scripts import Symptom, framed
 from hookmatrix_cell.programs.syntax import Syntax
 from hookmatrix_cell.programs.writer import Check, write
-
-LONGEST_SCRIPT = 40
-
-_STATUSES = "Exit status: 0 right, 1 wrong, 2 cannot tell."
-_ON_ERROR = "sys.excepthook = lambda *error: (traceback.print_exception(*error), os._exit({status}))"
-_IN_A_CHILD = (
-    'if "--child" not in sys.argv:  # a crash cannot be caught, so the program runs in a child',
-    '    status = subprocess.run([sys.executable, __file__, "--child"]).returncode',
-    "    sys.exit(1 if status < 0 else status)",
-)
 
 
 def script_of(program: Program, symptom: Symptom, syntax: Syntax, *, versions: str, hang_seconds: float) -> str:
     source = write(program, syntax)
-    header = [
-        f"# Expected: {symptom.what_was_expected}",
-        f"# Got:      {symptom.what_came}",
-        f"# With {versions}, on {syntax.device} in {syntax.mode.name} mode. {_STATUSES}",
-    ]
-    modules = {"os", "sys", "traceback", *source.standard_modules}
-    before_imports = [_ON_ERROR.format(status=_status_after_an_error(symptom))]
-    after_imports = [*syntax.setup_steps(), *syntax.device_selection(), *source.settings]
-    if symptom.kind == "crashes":
-        modules.add("subprocess")
-        before_imports += _IN_A_CHILD
-    if symptom.kind == "hangs":
-        modules.add("faulthandler")
-        after_imports.append(f"faulthandler.dump_traceback_later({math.ceil(hang_seconds)}, exit=True)")
-
-    opening = [*header, f"import {', '.join(sorted(modules))}", *before_imports, *source.imports, *after_imports]
-    parts = [opening, *source.definitions, _steps(program, source.steps, symptom)]
-    length = sum(map(len, parts))
-    has_room_for_gaps = length + len(parts) - 1 <= LONGEST_SCRIPT
-    separator = "\n\n" if has_room_for_gaps else "\n"
-    return separator.join("\n".join(part) for part in parts) + "\n"
+    steps = _steps(program, source.steps, symptom)
+    return framed(source, steps, symptom, syntax, versions=versions, hang_seconds=hang_seconds)
 
 
 def run_script(script: str, longest_wait: float) -> tuple[int, str]:
@@ -69,14 +38,6 @@ def run_script(script: str, longest_wait: float) -> tuple[int, str]:
     if process.status is None:
         return 2, f"the script did not end within {2 * longest_wait:g} s"
     return process.status, output.decode(errors="replace")
-
-
-def _status_after_an_error(symptom: Symptom) -> str:
-    if symptom.kind != "raises":
-        return "2"
-    # Names, numbers and addresses may change from run to run. Take the longest stretch of plain words.
-    words = max(re.findall(r"[A-Za-z_ ]+", symptom.message), key=len, default="").strip()[:40]
-    return f'1 if error[0].__name__ == "{symptom.exception}" and "{words}" in str(error[1]) else 2'
 
 
 def _steps(program: Program, steps: Sequence[str | Check], symptom: Symptom) -> list[str]:

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from hookmatrix_cell.hunt.mode_runner import Failure, ModeRunner, NotCompiled
 from hookmatrix_cell.hunt.scripts import run_script, script_of
 from hookmatrix_cell.hunt.steering import Trigger
-from hookmatrix_cell.hunt.symptoms import Symptom
 from hookmatrix_cell.programs import twins
 from hookmatrix_cell.programs.model import HOOK_PARAMETERS, Program
 from hookmatrix_cell.programs.reference.run import NoRightAnswer
+from hookmatrix_cell.programs.scripts import Symptom
 from hookmatrix_cell.programs.shrinking import shrink
 from hookmatrix_cell.protocol.hunt import Finding, Standing
 

@@ -14,7 +14,7 @@ import pytest
 from hookmatrix_cell.features import Feature
 from hookmatrix_cell.frameworks import loading
 from hookmatrix_cell.frameworks.base.adapter import Adapter
-from hookmatrix_cell.plugin import collection, execution
+from hookmatrix_cell.plugin import collection, execution, scripts
 from hookmatrix_cell.plugin.children import ChildError, Children, ChildTimeout, Request
 from hookmatrix_cell.plugin.execution import Conditions
 from hookmatrix_cell.plugin.ranks import Ranks
@@ -87,6 +87,7 @@ class CaseRunner:
         first = self._decide_once(item, identity, afresh=False)
         if not first.verdict.outcome.unexpected or first.verdict.repeated is not None:
             return first
+        first = self._with_script(item, identity, first)
         if not _may_run_again(item) or _took_a_worker_down(identity.id, identity.mode):
             return first
 
@@ -112,6 +113,14 @@ class CaseRunner:
         except (ExpectationError, ChildError, ChildTimeout) as error:
             return _of_error(error)
         return self._with_cause_record(decision)
+
+    def _with_script(self, item: pytest.Function, identity: Identity, decision: Decision) -> Decision:
+        """Not for a case that has an entry: its script might show the recorded difference, and not the new one."""
+        mode = identity.mode or EAGER
+        if decision.verdict.outcome not in {Outcome.FAIL, Outcome.CRASH} or self._entry(identity.id, mode):
+            return decision
+        script = scripts.script_for(item, mode, decision.verdict, self.stack)
+        return Decision(dataclasses.replace(decision.verdict, case_script=script), decision.details)
 
     def conditions(self, item: pytest.Item, mode: str) -> Conditions:
         """For a run in this process."""

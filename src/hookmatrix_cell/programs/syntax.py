@@ -156,6 +156,11 @@ class Syntax(abc.ABC):
         """The lines that make the process ready for the next program, through public names only."""
         return []
 
+    @property
+    def annotation_imports(self) -> list[str]:
+        """If the mode reads the annotations of a case's hooks, the lines that make their names known."""
+        return []
+
     def signature(self, hook: HookFunction, target: ModuleClass | None) -> str:
         """The parameters of a hook. `target` is the class of its module, unless that is a built-in one."""
         return self.hook_parameters.get(hook.kind, ", ".join(hook.parameters))
@@ -179,11 +184,11 @@ class Syntax(abc.ABC):
     def pre_hook_result(self, result: str) -> str:
         return result
 
-    def removal(self, handle: str, kind: str, target: str | None) -> str:
+    def removal(self, handle: str, kind: Hook, target: str | None) -> str:
         return f"{handle}.remove()"
 
-    def compilation(self, step: Compile, call: Call, name: str) -> list[str]:
-        """Bind `name` to the compiled module. `call` shows how it will be called."""
+    def compilation(self, step: Compile, call: Call, name: str, examples: Sequence[Any]) -> list[str]:
+        """Bind `name` to the compiled module. `call` shows how it will be called, and `examples` with what values."""
         raise NotImplementedError(f"{type(self).__name__} cannot write the mode {self.mode.name}")
 
     @abc.abstractmethod

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from hookmatrix_cell.programs import model, tree
 from hookmatrix_cell.programs.model import Expression, HookFunction, Layer, ModuleClass, Program, Statement
 from hookmatrix_cell.programs.syntax import Syntax, WrittenPass, indented
+from hookmatrix_cell.protocol.hook_kinds import BY_TRAIT
 
 _OPERATIONS = {
     "scale": "{0} * {constant}",
@@ -58,6 +59,29 @@ def write(program: Program, syntax: Syntax) -> Source:
     return _Writer(program, syntax).source()
 
 
+def source_from(
+    syntax: Syntax,
+    definitions: Sequence[Sequence[str]],
+    steps: Sequence[str | Check],
+    *,
+    imports: Sequence[str] = (),
+    clean_up: Sequence[str] = (),
+) -> Source:
+    """Adds the imports that the lines need."""
+    lines = [line for definition in definitions for line in definition]
+    lines += [step for step in steps if isinstance(step, str)]
+    text = "\n".join([*syntax.settings(), *lines])
+    further = [line for needle, line in syntax.imports_for.items() if needle in text]
+    return Source(
+        standard_modules=[name for name in _STANDARD_MODULES if f"{name}." in text],
+        imports=[syntax.imports, *further, *imports],
+        settings=syntax.settings(),
+        definitions=definitions,
+        steps=steps,
+        clean_up=clean_up,
+    )
+
+
 def _number(value: float) -> str:
     return f"{value:g}"
 
@@ -97,18 +121,8 @@ class _Writer:
             steps += self._step(step)
         steps += [Check(log, log) for log in logs]
 
-        lines = [line for definition in definitions for line in definition]
-        lines += [step for step in steps if isinstance(step, str)]
-        text = "\n".join([*self.syntax.settings(), *lines])
-        further = [line for needle, line in self.syntax.imports_for.items() if needle in text]
-        return Source(
-            standard_modules=[name for name in _STANDARD_MODULES if f"{name}." in text],
-            imports=[self.syntax.imports, *further],
-            settings=self.syntax.settings(),
-            definitions=definitions,
-            steps=steps,
-            clean_up=[*(f"{handle}.remove()" for handle in self.global_handles), *self.syntax.clean_up()],
-        )
+        clean_up = [*(f"{handle}.remove()" for handle in self.global_handles), *self.syntax.clean_up()]
+        return source_from(self.syntax, definitions, steps, clean_up=clean_up)
 
     def _template(self, name: str, **fields: object) -> list[str]:
         return self.syntax.statements[name].format(**fields).splitlines()
@@ -118,7 +132,7 @@ class _Writer:
     def _class(self, module: ModuleClass) -> list[str]:
         members = []
         if module.weight is not None:
-            members += self._template("weight", tensor=self.syntax.tensor(model.WEIGHTS[module.weight]))
+            members += self._template("weight", tensor=self.syntax.tensor(model.WEIGHTS[module.weight]), shape=[2, 2])
         members += [f"self.{child.name} = {self._layer(child.layer)}" for child in module.children]
         methods = []
         if members:
@@ -213,7 +227,7 @@ class _Writer:
                 return self._registration(statement)
             case model.Remove(handle):
                 (origin,) = [each for each in self.registrations if each.handle == handle]
-                return [self.syntax.removal(handle, self.hooks[origin.hook].kind, origin.target)]
+                return [self.syntax.removal(handle, BY_TRAIT[self.hooks[origin.hook].kind], origin.target)]
             case model.Record(tensor):
                 assert self.hook
                 copy = f"{tensor} * 1"
@@ -282,7 +296,8 @@ class _Writer:
         calls = [call for call in calls if call.module == step.module]
         if not calls or not self.syntax.semantics.compiles:
             return []
-        return self.syntax.compilation(step, calls[0], f"compiled_{step.module}")
+        examples = model.INPUTS[: len(calls[0].arguments)]
+        return self.syntax.compilation(step, calls[0], f"compiled_{step.module}", examples)
 
     # The top level
 

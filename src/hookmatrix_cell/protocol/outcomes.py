@@ -74,6 +74,7 @@ class Verdict:
     The values and the observation are then those of the feature's control.
     `repeated` says whether a second run had the same unexpected outcome. It is None if there was no second run.
     `cause` is the name of the cause that the matching entry gives, and `cause_record` is what results keep of it.
+    `case_script` is a red case as a script that needs only the framework, if it can be written so.
     `hooks` has the state of each hook by its name, if the case compared a model with eager mode.
     """
 
@@ -91,4 +92,5 @@ class Verdict:
     cause_record: dict[str, Any] | None = None
     traceback: str | None = None
     calls: list[str] | None = None
+    case_script: str | None = None
     hooks: dict[str, str] | None = None

@@ -3,12 +3,12 @@
 import pytest
 
 from hookmatrix_cell.frameworks import loading
-from hookmatrix_cell.hunt.scripts import LONGEST_SCRIPT, script_of
-from hookmatrix_cell.hunt.symptoms import Symptom
+from hookmatrix_cell.hunt.scripts import script_of
 from hookmatrix_cell.programs import model, tree, twins
 from hookmatrix_cell.programs.generation import numbered_program
 from hookmatrix_cell.programs.reference.prediction import predict
 from hookmatrix_cell.programs.reference.run import NoRightAnswer
+from hookmatrix_cell.programs.scripts import LONGEST_SCRIPT, Symptom
 from hookmatrix_cell.programs.shrinking import shrink
 from hookmatrix_cell.protocol.stack import Stack
 

@@ -63,8 +63,8 @@ function unpack([id, about, verdict, evidence, source, milliseconds]) {
 
 function evidenceOf(result) {
   const values = detail(result.evidence).map((value) => value ?? undefined);
-  const [expected, observed, observation, traceback, output, calls] = values;
-  return { expected, observed, observation, traceback, output, calls };
+  const [expected, observed, observation, traceback, output, calls, caseScript] = values;
+  return { expected, observed, observation, traceback, output, calls, caseScript };
 }
 
 const lostResult = ([id, mode]) => ({ id, about: {}, verdict: verdictFrom({ mode, outcome: "lost" }) });

@@ -180,7 +180,7 @@ function aboutSquare({ row, column }) {
   const { about, verdict } = result;
   if (verdict.outcome === "lost") return [head, whatHappened(verdict), reproduction(cell), environment(cell)];
   const evidence = evidenceOf(result);
-  const script = evidence.observation?.script;
+  const script = evidence.observation?.script ?? evidence.caseScript;
   const [source, calls] = [code(cell, detail(result.source)), code(cell, evidence.calls)];
   return [
     head,

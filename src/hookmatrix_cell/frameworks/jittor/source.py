@@ -9,7 +9,7 @@ from hookmatrix_cell.frameworks.jittor.spec import REMOVERS
 from hookmatrix_cell.programs import syntax
 from hookmatrix_cell.programs.model import Pass
 from hookmatrix_cell.programs.syntax import Syntax, WrittenPass
-from hookmatrix_cell.protocol.hook_kinds import BY_TRAIT
+from hookmatrix_cell.protocol.hook_kinds import Hook
 
 _CUSTOM_GRADIENT = """\
 class Custom(jt.Function):
@@ -73,8 +73,8 @@ class JittorSyntax(Syntax):
     def pre_hook_result(self, result: str) -> str:
         return f"{result}, {{}}"
 
-    def removal(self, handle: str, kind: str, target: str | None) -> str:
-        return f"{target}.{REMOVERS[BY_TRAIT[kind]]}()"
+    def removal(self, handle: str, kind: Hook, target: str | None) -> str:
+        return f"{target}.{REMOVERS[kind]}()"
 
     def differentiation(self, step: Pass, body: list[str], loss: str) -> WrittenPass:
         wanted = ", ".join(step.gradients)

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from hookmatrix_cell.frameworks.mindspore.spec import TARGETS
 from hookmatrix_cell.programs import syntax
-from hookmatrix_cell.programs.model import INPUTS, Call, Compile, Pass
+from hookmatrix_cell.programs.model import Call, Compile, Pass
 from hookmatrix_cell.programs.reference.interpreter import Semantics
 from hookmatrix_cell.programs.syntax import Syntax, WrittenPass
 
@@ -90,20 +90,20 @@ class MindSporeSyntax(Syntax):
     def clean_up(self) -> list[str]:
         return ["ms.set_context(mode=ms.PYNATIVE_MODE)"] if self.semantics.compiles_whole_pass else []
 
-    def compilation(self, step: Compile, call: Call, name: str) -> list[str]:
+    def compilation(self, step: Compile, call: Call, name: str, examples: Sequence[Any]) -> list[str]:
         if self.mode.api == "GRAPH_MODE":
             return ["ms.set_context(mode=ms.GRAPH_MODE)", f"{name} = {step.module}"]
         if self.mode.api == "export":
-            examples = [self.tensor(INPUTS[index]) for index in range(len(call.arguments))]
+            inputs = ", ".join(map(self.tensor, examples))
             return [
                 "ms.set_context(mode=ms.GRAPH_MODE)",
                 "folder = tempfile.TemporaryDirectory()",
-                f'ms.export({step.module}, {", ".join(examples)}, file_name=folder.name + "/m", file_format="MINDIR")',
+                f'ms.export({step.module}, {inputs}, file_name=folder.name + "/m", file_format="MINDIR")',
                 f'{name} = ms.nn.GraphCell(ms.load(folder.name + "/m.mindir"))',
             ]
         if self.mode.api in {"jit", "jit by bytecode"}:
             return [f"@ms.jit({syntax.keywords(self.mode.options)})", *syntax.calling_function(name, call)]
-        return super().compilation(step, call, name)
+        return super().compilation(step, call, name, examples)
 
     def differentiation(self, step: Pass, body: list[str], loss: str) -> WrittenPass:
         names = [given.name for given in step.inputs]

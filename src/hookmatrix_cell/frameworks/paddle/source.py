@@ -7,6 +7,8 @@ import importlib
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
+import numpy as np
+
 from hookmatrix_cell.programs import syntax
 from hookmatrix_cell.programs.model import Call, Compile, Pass
 from hookmatrix_cell.programs.reference.interpreter import Semantics
@@ -57,7 +59,7 @@ class PaddleSyntax(Syntax):
         "thread": syntax.IN_A_THREAD,
     }
     statements: ClassVar[Mapping[str, str]] = {
-        "weight": "self.weight = self.create_parameter([2, 2])\nself.weight.set_value({tensor})",
+        "weight": "self.weight = self.create_parameter({shape})\nself.weight.set_value({tensor})",
         "set_weight": "{weight}.set_value({tensor})",
         "change": "{tensor}.scale_({constant})",
         "needs_gradient": "not {tensor}.stop_gradient",
@@ -96,9 +98,10 @@ class PaddleSyntax(Syntax):
     def settings(self) -> list[str]:
         return [f'os.environ["{name}"] = "{value}"' for name, value in self.mode.settings.items()]
 
-    def compilation(self, step: Compile, call: Call, name: str) -> list[str]:
+    def compilation(self, step: Compile, call: Call, name: str, examples: Sequence[Any]) -> list[str]:
         if self.mode.api == "jit.save":
-            specs = ", ".join(["paddle.static.InputSpec([2, 2], stop_gradient=False)"] * len(call.arguments))
+            shapes = [list(np.shape(values)) for values in examples]
+            specs = ", ".join(f"paddle.static.InputSpec({shape}, stop_gradient=False)" for shape in shapes)
             return [
                 "folder = tempfile.TemporaryDirectory()",
                 f'paddle.jit.save({step.module}, folder.name + "/model", input_spec=[{specs}])',
@@ -106,7 +109,7 @@ class PaddleSyntax(Syntax):
                 f"{name}.train()  # or it gives no gradients",
             ]
         if self.mode.api != "to_static":
-            return super().compilation(step, call, name)
+            return super().compilation(step, call, name, examples)
         option = syntax.keywords(self.mode.arguments)
         if step.through_function:
             return [f"@paddle.jit.to_static({option})", *syntax.calling_function(name, call)]

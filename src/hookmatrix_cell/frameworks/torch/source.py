@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from hookmatrix_cell.programs import syntax
-from hookmatrix_cell.programs.model import INPUTS, Call, Compile, HookFunction, ModuleClass, Pass
+from hookmatrix_cell.programs.model import Call, Compile, HookFunction, ModuleClass, Pass
 from hookmatrix_cell.programs.syntax import Syntax, WrittenPass
 
 _CUSTOM_GRADIENT = """\
@@ -114,6 +114,12 @@ class TorchSyntax(Syntax):
             return []
         return ["torch.compiler.reset()"]
 
+    @property
+    def annotation_imports(self) -> list[str]:
+        if self.mode.api != "torch.jit.script":
+            return []
+        return ["from typing import Any", "from torch import Tensor"]
+
     def signature(self, hook: HookFunction, target: ModuleClass | None) -> str:
         if self.mode.api != "torch.jit.script" or hook.kind not in {"forward_pre", "forward"}:
             return super().signature(hook, target)
@@ -137,16 +143,16 @@ class TorchSyntax(Syntax):
             return " -> torch.Tensor"
         return f" -> tuple[{', '.join(['torch.Tensor'] * len(hook.returns))}]"
 
-    def compilation(self, step: Compile, call: Call, name: str) -> list[str]:
+    def compilation(self, step: Compile, call: Call, name: str, examples: Sequence[Any]) -> list[str]:
         if self.saves:
-            return self._saving(step, call, name)
+            return self._saving(step, call, name, examples)
         options = syntax.keywords(self.mode.options)
         if step.through_function:
             return [f"@torch.compile({options})", *syntax.calling_function(name, call)]
         return [f"{name} = torch.compile({step.module}, {options})"]
 
-    def _saving(self, step: Compile, call: Call, name: str) -> list[str]:
-        leaves = [self.input(INPUTS[index], needs_gradient=True) for index in range(len(call.arguments))]
+    def _saving(self, step: Compile, call: Call, name: str, examples: Sequence[Any]) -> list[str]:
+        leaves = [self.input(values, needs_gradient=True) for values in examples]
         # The model may change its inputs in place, which a leaf does not allow.
         example = f"({', '.join(f'{leaf}.clone()' for leaf in leaves)},)"
         options = syntax.keywords(self.mode.options)
@@ -161,7 +167,7 @@ class TorchSyntax(Syntax):
             case "torch.jit.trace":  # with `strict`, it refuses a model that gives a list or a dict
                 save = f"torch.jit.save(torch.jit.trace({step.module}, {example}, {options}, strict=False), file)"
             case _:
-                return super().compilation(step, call, name)
+                return super().compilation(step, call, name, examples)
         return ["file = io.BytesIO()", save, f"{name} = {load}"]
 
     def differentiation(self, step: Pass, body: list[str], loss: str) -> WrittenPass:

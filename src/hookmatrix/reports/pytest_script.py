@@ -1,4 +1,4 @@
-"""A script that runs one case of the hook suite, for a failure that has no cause and so no script of its own."""
+"""A script that runs one case of the hook suite through pytest, for a failure that has no better one."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ sys.exit(pytest.main([f"{{HOOK_SUITE}}/{{case}}", "-p", "no:cacheprovider", *opt
 """
 
 
-def case_script(cell: CellResult, case: CaseResult) -> str | None:
+def pytest_script(cell: CellResult, case: CaseResult) -> str | None:
     """None if hookmatrix alone does not have the case, the framework or the mode."""
     spec = FRAMEWORKS.get(cell.framework)
     if spec is None or case.mode not in spec.mode_names or not (cell.suite and cell.suite.builtin):
