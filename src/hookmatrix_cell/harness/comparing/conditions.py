@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hookmatrix_cell.frameworks.base.adapter import Function, Module, Tensor
+from hookmatrix_cell.frameworks.base.lookup import MissingApi
 from hookmatrix_cell.harness.comparing.values import Mistake
 from hookmatrix_cell.harness.running import Running
 
@@ -43,6 +44,14 @@ class Condition:
         return [fw.adapter.gathered(gradient) for gradient in gradients]
 
 
+def _sharded(fw: Running, net: Module) -> Module:
+    try:
+        return fw.adapter.sharded(net)
+    except MissingApi:  # the framework may well have a way of its own
+        name = fw.adapter.spec.name
+        raise Mistake(f"hookmatrix cannot shard a model of {name}; give `under` a function that does") from None
+
+
 _COPIED_OBJECT = (
     "A hook that is a method, a partial or an object is copied too, with all that it refers to, "
     "and a weight's hooks are not copied. Register the hooks on the copy."
@@ -63,7 +72,7 @@ _CONDITIONS = (
         advice=f"Only a function at the top of a module can be pickled. {_COPIED_OBJECT}",
     ),
     Condition(name="ddp", apply=lambda fw, net: fw.adapter.replicated(net), on_ranks=True),
-    Condition(name="fsdp", apply=lambda fw, net: fw.adapter.sharded(net), on_ranks=True),
+    Condition(name="fsdp", apply=_sharded, on_ranks=True),
 )
 
 
