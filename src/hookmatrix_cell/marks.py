@@ -31,6 +31,9 @@ not_in_sot = pytest.mark.requires.with_args(Capability.HARNESS_CALLS)
 on_two_ranks = pytest.mark.on_two_ranks
 """Run in two processes that have joined one group. The checks of both count."""
 
+in_a_new_process = pytest.mark.in_a_new_process
+"""For a case whose outcome depends on what has run before it."""
+
 needs_no_hook = pytest.mark.needs_no_hook
 """The case rightly passes when registering a hook does nothing."""
 

@@ -376,8 +376,13 @@ def test_backward_hook_on_a_module_that_works_in_place(fw):
 
 def test_backward_hook_in_a_second_derivative(fw):
     """A doubling hook on x³ is differentiated with the first derivative and not applied again: 12x."""
+
+    def doubled(module, grad_input, grad_output):
+        # MindSpore calls the hook in the second pass too, without a gradient.
+        return None if grad_input[0] is None else (grad_input[0] * 2.0,)
+
     cube = fw.function(lambda x: x * x * x)
-    fw.on_backward(cube, hooks.grad_input_doubled)
+    fw.on_backward(cube, doubled)
 
     fw.expect("second derivative", fw.second_derivative(cube, X), 12 * X)
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from hookmatrix_cell import hooks
+from hookmatrix_cell.features import control_in_each_mode
 from hookmatrix_cell.inputs import G, X
 from hookmatrix_cell.marks import (
     at_every_site,
@@ -15,6 +16,8 @@ from hookmatrix_cell.marks import (
     compiled_too,
     in_every_mode,
     in_python_modes,
+    in_quick_modes,
+    needs,
 )
 
 
@@ -84,6 +87,28 @@ def test_hook_fires_without_gradients(fw, site):
 
     with fw.no_grad():
         fw.expect("output", fw.forward(net, X), site.result(lambda value: value + 1))
+
+
+def train_after_evaluating(fw, net):
+    with fw.no_grad():
+        fw.forward(net, X)
+    return fw.backward(net, X, for_inputs=False).weights
+
+
+@control_in_each_mode
+def training_after_evaluating(fw):
+    """A model that was first called without gradients gives them in its next call."""
+    fw.expect("weight gradients", train_after_evaluating(fw, fw.scale(3)), [G * X])
+
+
+@in_quick_modes
+@needs(training_after_evaluating)
+def test_pre_hook_is_differentiated_after_a_call_without_gradients(fw):
+    """What a pre-hook gives reaches the weight's gradient, though the model was first called without gradients."""
+    leaf = fw.scale(3)
+    fw.on_forward_pre(leaf, hooks.input_doubled)
+
+    fw.expect("weight gradients", train_after_evaluating(fw, fw.around(leaf))[1], 20 * G * X)
 
 
 @in_python_modes

@@ -7,7 +7,7 @@ import numpy as np
 from found_support import ONES, OTHER_W, W, X, first_without_hooks
 
 from hookmatrix_cell.frameworks.base.lookup import look_up
-from hookmatrix_cell.marks import compiled_too, in_every_mode, needs_no_hook, not_in, only_on
+from hookmatrix_cell.marks import compiled_too, in_a_new_process, in_every_mode, needs_no_hook, not_in, only_on
 
 pytestmark = only_on("mindspore")
 
@@ -505,3 +505,129 @@ def test_backward_hook_on_a_compiled_module_with_an_unused_input(fw, hooked):
         (gradient,) = ms.grad(loss, None, [net.weight])(fw.tensor(X), fw.tensor(X))
 
     fw.expect("gradient of net.weight at check 1", gradient, 0 * ONES)
+
+
+@compiled_too
+@not_in("bytecode")
+@first_without_hooks
+def test_backward_hook_applies_once_though_a_child_has_a_pre_hook(fw, hooked):
+    """A backward hook applies once, though a child of its module has an observing pre-hook."""
+
+    def change_gradient(cell, grad_input, grad_output):
+        return (double_plus_sign(grad_input[0]),)
+
+    net = holding(scaling(2))
+    if hooked:
+        net.register_backward_hook(change_gradient)
+        net.child.register_forward_pre_hook(observe_before)
+
+    fw.expect("gradient of x at check 1", input_gradient(fw, net), 5 * ONES if hooked else 2 * ONES)
+
+
+@compiled_too
+@not_in("ast", "bytecode")
+@first_without_hooks
+def test_pre_hook_on_a_module_with_its_own_gradient_in_a_compiled_pass(fw, hooked):
+    """What a pre-hook computes is differentiated, also on a compiled module that defines its own gradient."""
+
+    def double(cell, args):
+        return (args[0] * 2,)
+
+    net = with_its_own_gradient()
+    if hooked:
+        net.register_forward_pre_hook(double)
+
+    fw.expect("gradient of x at check 1", input_gradient(fw, net), 10 * ONES if hooked else 5 * ONES)
+
+
+@in_every_mode
+@not_in("ast", "bytecode")
+@first_without_hooks
+def test_forward_hook_that_returns_nothing_may_change_the_output_of_a_compiled_child(fw, hooked):
+    """A forward hook's change in place to the output holds in a compiled or exported model."""
+
+    def double_in_place(cell, args, output):
+        output.copy_(output * 2)
+
+    net = holding(scaling(2))
+    if hooked:
+        net.child.register_forward_hook(double_in_place)
+
+    with fw.program(net, X) as compiled:
+        fw.expect("y1 at check 1", compiled(fw.tensor(X)), 4 * X if hooked else 2 * X)
+
+
+@compiled_too
+@not_in("bytecode")
+@first_without_hooks
+def test_tensor_hook_in_a_compiled_model_keeps_its_side_effects(fw, hooked):
+    """A hook that a compiled model puts on one of its values can add to a Python list."""
+    from mindspore import nn
+
+    seen = []
+
+    def record(grad):
+        seen.append(grad * 1)
+
+    class Net(nn.Cell):
+        def construct(self, x):
+            inner = x * 2
+            if hooked:
+                inner.register_hook(record)
+            return inner * 2
+
+    input_gradient(fw, Net())
+
+    fw.expect("seen_by_hook1", seen, [2 * ONES] if hooked else [])
+
+
+@compiled_too
+@not_in("bytecode")
+@needs_no_hook
+@in_a_new_process
+def test_forward_hook_may_build_a_dict_in_a_compiled_model(fw):
+    """A forward hook may give a new dict for a compiled model's output, also as the first thing in a process."""
+    import mindspore as ms
+
+    class Net(ms.nn.Cell):
+        def construct(self, x):
+            _ = x * 2  # the graph must hold an operation
+            return {0: x, 1: x}
+
+    def rebuild(cell, args, output):
+        return {0: output[0], 1: output[1]}
+
+    net = Net()
+    fw.on_forward(net, rebuild)
+    with fw.program(net) as compiled:
+
+        def loss(x):
+            return compiled(x)[0].sum()
+
+        gradient = ms.grad(loss)(fw.tensor(X))
+
+    fw.expect("gradient of x at check 1", gradient, ONES)
+
+
+@compiled_too
+@not_in("ast", "bytecode")
+@needs_no_hook
+@first_without_hooks
+def test_compiled_pass_may_hook_a_weight(fw, hooked):
+    """The function that is differentiated may put an observing hook on one of the model's weights."""
+    import mindspore as ms
+
+    def observe(grad):
+        return None
+
+    net = weighted(fw.tensor(W))
+    with fw.program(net) as compiled:
+
+        def loss(x):
+            if hooked:
+                net.weight.register_hook(observe)
+            return compiled(x).sum()
+
+        (gradient,) = ms.grad(loss, None, [net.weight])(fw.tensor(X))
+
+    fw.expect("gradient of net.weight at check 1", gradient, X)

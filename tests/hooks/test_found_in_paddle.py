@@ -170,6 +170,29 @@ def test_tensor_hook_on_an_input_that_the_model_returns(fw, hooked):
 
 
 @compiled_too
+@not_in("ast")
+@first_without_hooks
+def test_tensor_hook_on_an_input_that_the_model_passes_through_a_layer(fw, hooked):
+    """A model that passes its input through the framework's own Identity returns that very tensor."""
+    from paddle import nn
+
+    class Net(nn.Layer):
+        def forward(self, x):
+            return self.child(x)
+
+    net = Net()
+    net.child = nn.Identity()
+    x = fw.variable(X)
+    with fw.program(net) as compiled:
+        output = compiled(x)
+    if hooked:
+        output.register_hook(double_plus_sign)
+    x.sum().backward()
+
+    fw.expect("gradient of x at check 1", x.grad, 3 * ONES if hooked else ONES)
+
+
+@compiled_too
 @first_without_hooks
 def test_tensor_hook_on_a_result_that_the_program_also_uses(fw, hooked):
     """A hook on one of a model's results sees the gradient from that tensor's use inside the model."""
@@ -190,7 +213,7 @@ def test_tensor_hook_on_a_result_that_the_program_also_uses(fw, hooked):
     fw.expect("gradient of x at check 1", x.grad, 15 * ONES if hooked else 6 * ONES)
 
 
-@compiled_too
+@in_every_mode
 @not_in("sot")
 @first_without_hooks
 def test_forward_hook_may_call_a_custom_function_in_a_compiled_model(fw, hooked):
@@ -211,7 +234,7 @@ def test_forward_hook_may_call_a_custom_function_in_a_compiled_model(fw, hooked)
     if hooked:
         net.child.register_forward_post_hook(apply_custom)
     x = fw.variable(X)
-    with fw.program(net) as compiled:
+    with fw.program(net, x) as compiled:
         compiled(x).sum().backward()
 
     fw.expect("gradient of x at check 1", x.grad, 10 * ONES if hooked else 2 * ONES)

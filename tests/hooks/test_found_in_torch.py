@@ -168,6 +168,50 @@ def test_tensor_hook_on_a_result_that_the_model_also_uses(fw, hooked):
     fw.expect("gradient of x at check 1", x.grad, 15 * ONES if hooked else 6 * ONES)
 
 
+@compiled_too
+@not_in("compiled_autograd")
+@first_without_hooks
+def test_tensor_hook_on_an_input_that_the_model_changed_in_place(fw, hooked):
+    """A hook on an input that the model has changed in place sees the gradient from its later use inside the model."""
+    from torch import nn
+
+    class Net(nn.Module):
+        def forward(self, x):
+            x.mul_(2)
+            return x * 2
+
+    x = fw.variable(X)
+    changed = x * 2
+    with fw.program(Net()) as compiled:
+        output = compiled(changed)
+        if hooked:
+            changed.register_hook(double_plus_sign)
+        output.sum().backward()
+
+    fw.expect("gradient of x at check 1", x.grad, 20 * ONES if hooked else 8 * ONES)
+
+
+@compiled_too
+@not_in("compiled_autograd")
+@first_without_hooks
+def test_tensor_hook_that_the_model_puts_on_an_input_before_changing_it(fw, hooked):
+    """A hook that a model puts on its input gets the gradient of that value, though the model then changes it."""
+    from torch import nn
+
+    class Net(nn.Module):
+        def forward(self, x):
+            if hooked:
+                x.register_hook(double_plus_sign)
+            x.mul_(2)
+            return x * 1
+
+    x = fw.variable(X)
+    with fw.program(Net()) as compiled:
+        compiled(x * 2).sum().backward()
+
+    fw.expect("gradient of x at check 1", x.grad, 10 * ONES if hooked else 4 * ONES)
+
+
 @first_without_hooks
 def test_tensor_hook_on_a_view_that_is_then_changed_in_place(fw, hooked):
     """A hook on a view receives the gradient of its earlier value, though the view is then changed in place."""

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from hookmatrix_cell.frameworks import loading
 from hookmatrix_cell.hunt.execution import Execution
-from hookmatrix_cell.hunt.steering import matching, triggers_in_force
+from hookmatrix_cell.hunt.steering import known_differences, matching
 from hookmatrix_cell.hunt.symptoms import symptom_of
 from hookmatrix_cell.programs.generation import numbered_program
 from hookmatrix_cell.programs.model import Program
@@ -92,7 +92,8 @@ def generate(framework, mode, folder, seed):
     versions["paddle"] = versions.get("paddlepaddle")
     stack = Stack(framework=framework)
     expectations = read(ROOT / f"tests/hooks/expectations/{framework}.toml")
-    triggers = triggers_in_force([expectations], mode=mode, stack=stack, version_of=versions.get)
+    known = known_differences([expectations], mode=mode, stack=stack, version_of=versions.get)
+    triggers = [trigger for each in known for trigger in each.triggers]
     syntax = loading.syntax_of(stack, mode)
     unwatched = UNWATCHED | ({"accumulate"} if framework == "paddle" else set())
     for number in itertools.count():

@@ -104,8 +104,11 @@ def _hunt_tally(cell: CellResult) -> str:
     findings = sum(case.outcome.unexpected for case in with_scripts)
     parts = [f"{sum(count for count in programs if isinstance(count, int)):,} programs"]
     parts.append("1 finding" if findings == 1 else f"{findings} findings")
-    if len(with_scripts) > findings:
-        parts.append(f"{len(with_scripts) - findings} listed apart")
+    known = cell.counts[Outcome.DIFFERS]
+    if known:
+        parts.append(f"{known} with a known cause")
+    if len(with_scripts) > findings + known:
+        parts.append(f"{len(with_scripts) - findings - known} listed apart")
     if cell.counts[Outcome.ERROR]:
         parts.append(f"{cell.counts[Outcome.ERROR]} error")
     return ", ".join(parts)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hookmatrix_cell.hunt.execution import Execution
-from hookmatrix_cell.hunt.steering import Trigger, matching
+from hookmatrix_cell.hunt.steering import Known, Trigger, matching
 from hookmatrix_cell.hunt.symptoms import symptom_of
 from hookmatrix_cell.hunt.worker import Worker
 from hookmatrix_cell.programs.model import Program
@@ -41,6 +41,8 @@ class ModeRunner:
     recheck_worker: Worker
     """For programs that are known to fail. They would spoil the main process, or end it before a slow fault shows."""
     triggers: Sequence[Trigger]
+    known: Sequence[Known] = ()
+    """The entries that may explain a finding."""
 
     @property
     def framework_seconds(self) -> float:

@@ -172,6 +172,9 @@ class _Search(_Item):
     def _on_finding(self, finding: Finding) -> None:
         identity = wording.identity_of(finding)
         verdict = wording.verdict_of_finding(finding)
+        if verdict.cause:
+            record = expectations.cause_record(self.config.stash[_HUNT].layers, verdict.cause)
+            verdict = dataclasses.replace(verdict, cause_record=record)
         _send(self.config, events.CaseEnded(**vars(identity), **vars(verdict), nodeid=self.nodeid))
 
     def _on_progress(self, report: HuntReport) -> None:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from hookmatrix_cell.frameworks import loading
 from hookmatrix_cell.hunt.mode_runner import HuntError, ModeRunner
 from hookmatrix_cell.hunt.search import Search
-from hookmatrix_cell.hunt.steering import triggers_in_force
+from hookmatrix_cell.hunt.steering import known_differences
 from hookmatrix_cell.hunt.triage import Triage
 from hookmatrix_cell.hunt.worker import Worker, WorkerError, template_for
 from hookmatrix_cell.protocol.expectations import ExpectationFile
@@ -91,10 +91,15 @@ class Hunt:
         self._template.close()
 
     def runner(self, mode: str) -> ModeRunner:
-        triggers = triggers_in_force(self.layers, mode=mode, stack=self.stack, version_of=self._version_of)
-        kept = [each for each in triggers if not any(_matches(each.cases, name) for name in self.ignored_cases)]
-        syntax = loading.syntax_of(self.stack, mode)
-        return ModeRunner(syntax=syntax, worker=self.worker, recheck_worker=self.recheck_worker, triggers=kept)
+        known = known_differences(self.layers, mode=mode, stack=self.stack, version_of=self._version_of)
+        kept = [each for each in known if not any(_matches(each.cases, name) for name in self.ignored_cases)]
+        return ModeRunner(
+            syntax=loading.syntax_of(self.stack, mode),
+            worker=self.worker,
+            recheck_worker=self.recheck_worker,
+            triggers=[trigger for each in kept for trigger in each.triggers],
+            known=kept,
+        )
 
 
 def _matches(cases: Sequence[str], name: str) -> bool:
@@ -103,7 +108,7 @@ def _matches(cases: Sequence[str], name: str) -> bool:
 
 
 def _check_ignored(names: Sequence[str], layers: Sequence[ExpectationFile]) -> None:
-    scopes = [entry.scope for layer in layers for entry in layer.entries if entry.triggers]
+    scopes = [entry.scope for layer in layers for entry in layer.entries if entry.triggers or entry.signs]
     cases = [name for scope in scopes for name in scope.cases or scope.features]
     for name in names:
         if not _matches(cases, name):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import time
 from dataclasses import dataclass
 
 from hookmatrix_cell.hunt.mode_runner import Failure, ModeRunner, NotCompiled
@@ -14,14 +15,16 @@ from hookmatrix_cell.programs.model import HOOK_PARAMETERS, Program
 from hookmatrix_cell.programs.reference.run import NoRightAnswer
 from hookmatrix_cell.programs.scripts import Symptom
 from hookmatrix_cell.programs.shrinking import shrink
+from hookmatrix_cell.protocol.expectations import Entry
 from hookmatrix_cell.protocol.hunt import Finding, Standing
 
 SHRINK_SECONDS = 300
+_REPLAYED = (Standing.NEW, Standing.KNOWN)
 
 _INCIDENTAL_TRAITS = {
     *("records", "replaces", "returns_none", "by_backward", "by_grad", "functional_gradient", "on_callers_tensor"),
     *("called_before", "on_leaf", "has_view", "on_compiled_input", "on_compiled_root", "on_compiled_child"),
-    *("input_without_gradient", "unused_input"),
+    *("input_without_gradient", "unused_input", "passed_through"),
 }
 """One defect often shrinks to programs that differ in these."""
 
@@ -69,7 +72,7 @@ class Triage:
     def add(self, failure: Failure, runner: ModeRunner, number: int) -> Finding:
         """The finding that stands for the failure of the program with that number: an earlier one, or a new one."""
         try:
-            return self._known(failure, runner, Standing.NEW) or self._examine(failure, runner, number)
+            return self._earlier(failure, runner, *_REPLAYED) or self._examine(failure, runner, number)
         finally:
             # What went wrong may have left the process in a bad state.
             runner.worker.restart()
@@ -97,10 +100,12 @@ class Triage:
         note = ""
         # Shrinking in one process is quick, but goes astray if a candidate spoils the process for the next.
         for in_new_processes in (False, True):
+            deadline = time.monotonic() + SHRINK_SECONDS
             small = self._shrink(failure, runner, in_new_processes=in_new_processes)
-            known = self._known(small, runner, Standing.NEW)
-            if known:
-                return known
+            is_smallest = time.monotonic() < deadline
+            earlier = self._earlier(small, runner, *_REPLAYED)
+            if earlier:
+                return earlier
             for candidate in (small, failure) if in_new_processes else (small,):
                 try:
                     twin = self._failing_twin(candidate.program, runner)
@@ -111,12 +116,15 @@ class Triage:
                     return self._add_hook_free(twin, runner, number)
                 status, _ = run_script(self._script(candidate, runner), runner.worker.longest_wait)
                 if status == 1:
-                    return self._add_group(candidate, runner, Standing.NEW, number)
+                    # Only the traits of a program that cannot be made smaller say what its failure needs.
+                    entry = _explaining(small, runner) if is_smallest and candidate is small else None
+                    standing = Standing.KNOWN if entry else Standing.NEW
+                    return self._add_group(candidate, runner, standing, number, entry=entry)
                 note = f"It failed again in a new process, but this script then exited with {status}."
             # Do not shrink twice for each further failure of this kind.
-            known = self._known(failure, runner, Standing.NOT_REPLAYED)
-            if known and known.note == note:
-                return known
+            earlier = self._earlier(failure, runner, Standing.NOT_REPLAYED)
+            if earlier and earlier.note == note:
+                return earlier
         return self._add_unreplayed(failure, runner, number, note)
 
     def _failing_twin(self, program: Program, runner: ModeRunner) -> Failure | None:
@@ -139,19 +147,19 @@ class Triage:
 
     def _add_hook_free(self, twin: Failure, runner: ModeRunner, number: int) -> Finding:
         standing = Standing.NEEDS_NO_HOOK
-        known = self._known(twin, runner, standing)
-        if known:
-            return known
+        earlier = self._earlier(twin, runner, standing)
+        if earlier:
+            return earlier
         small = self._shrink(twin, runner)
-        return self._known(small, runner, standing) or self._add_group(small, runner, standing, number)
+        return self._earlier(small, runner, standing) or self._add_group(small, runner, standing, number)
 
     def _add_unreplayed(self, failure: Failure, runner: ModeRunner, number: int, note: str) -> Finding:
         standing = Standing.NOT_REPLAYED
-        return self._known(failure, runner, standing) or self._add_group(failure, runner, standing, number, note)
+        return self._earlier(failure, runner, standing) or self._add_group(failure, runner, standing, number, note)
 
-    def _known(self, failure: Failure, runner: ModeRunner, standing: Standing) -> Finding | None:
+    def _earlier(self, failure: Failure, runner: ModeRunner, *standings: Standing) -> Finding | None:
         for group in self._groups:
-            if group.finding.standing is standing and group.includes(failure, runner.syntax.mode.name):
+            if group.finding.standing in standings and group.includes(failure, runner.syntax.mode.name):
                 return group.finding
         return None
 
@@ -182,13 +190,18 @@ class Triage:
         )
 
     def _add_group(
-        self, failure: Failure, runner: ModeRunner, standing: Standing, number: int, note: str = ""
+        self,
+        failure: Failure,
+        runner: ModeRunner,
+        standing: Standing,
+        number: int,
+        note: str = "",
+        entry: Entry | None = None,
     ) -> Finding:
         hooks = list(dict.fromkeys(failure.prediction.traits))
         kinds = sorted({kind for traits in hooks for kind in traits if kind in HOOK_PARAMETERS})
-        digest = hashlib.sha256(f"{standing.value} {runner.syntax.mode.name} {failure.program}".encode()).hexdigest()[
-            :6
-        ]
+        identity = f"{standing.value} {runner.syntax.mode.name} {failure.program}"
+        digest = hashlib.sha256(identity.encode()).hexdigest()[:6]
         script = self._script(failure, runner)
         if note:
             script = f"# Program {number} of the hunt went wrong as below. {note}\n{script}"
@@ -203,8 +216,17 @@ class Triage:
             traits=tuple(" ".join(sorted(traits)) for traits in hooks),
             number=number,
             note=note,
+            cause=entry.cause if entry else None,
+            reason=entry.reason if entry else "",
         )
         # The traits of a failure that does not replay say nothing of its cause.
         traits = [] if standing is Standing.NOT_REPLAYED else [each - _INCIDENTAL_TRAITS for each in hooks]
         self._groups.append(_Group(finding, failure.symptom, traits, runner.syntax.is_eager))
         return finding
+
+
+def _explaining(small: Failure, runner: ModeRunner) -> Entry | None:
+    for known in runner.known:
+        if known.explains(small.symptom, small.prediction.traits):
+            return known.entry
+    return None

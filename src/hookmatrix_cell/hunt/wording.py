@@ -16,6 +16,7 @@ _OUTCOMES = {
 }
 _TOPICS = {
     Standing.NEW: "findings",
+    Standing.KNOWN: "findings with a known cause",
     Standing.NEEDS_NO_HOOK: "failures that need no hook",
     Standing.NOT_REPLAYED: "failures that did not replay",
 }
@@ -28,12 +29,21 @@ def identity_of(finding: Finding) -> Identity:
 def verdict_of_finding(finding: Finding) -> Verdict:
     observation = dataclasses.asdict(finding)
     difference = f"expected {finding.expected}; got {finding.observed}"
-    if not finding.fails_the_run:
+    outcome, kind = _OUTCOMES[finding.symptom]
+    if finding.standing is Standing.KNOWN:
+        reason = f"{finding.reason} Here: {difference}"
+        return Verdict(
+            outcome=Outcome.DIFFERS,
+            kind=kind or Kind.SILENT,
+            reason=reason,
+            cause=finding.cause,
+            observation=observation,
+        )
+    if finding.standing is Standing.NEEDS_NO_HOOK:
         reason = f"it fails without any hook: {difference}"
         return Verdict(outcome=Outcome.SKIPPED, reason=reason, observation=observation)
     if finding.note:
         difference += f"\n{finding.note}"
-    outcome, kind = _OUTCOMES[finding.symptom]
     return Verdict(outcome=outcome, kind=kind, reason=difference, observation=observation)
 
 
@@ -53,7 +63,10 @@ def tally(report: HuntReport) -> str:
     left_out = sum(each.programs for each in report.left_out)
     findings = len(_findings(report))
     text = f"{report.ran:,} programs ran, {left_out:,} left out as known, {findings} finding{'s' * (findings != 1)}"
-    hook_free = [finding for finding in report.findings if not finding.fails_the_run]
+    known = _with_standing(report, Standing.KNOWN)
+    if known:
+        text += f", {len(known)} with a known cause"
+    hook_free = _with_standing(report, Standing.NEEDS_NO_HOOK)
     if hook_free:
         text += f", {_hook_free_failures(report):,} failed without any hook (the first: {hook_free[0].observed})"
     return text
@@ -67,7 +80,7 @@ def account(report: HuntReport) -> str:
         f"and {report.not_compiled:,} ran without a compiled graph.",
     ]
     for finding in report.findings:
-        lines.append(f"{finding.count:,} failed like {finding.name} ({finding.standing.value}).")
+        lines.append(f"{finding.count:,} failed like {finding.name} ({finding.cause or finding.standing.value}).")
     lines += map(_left_out, report.left_out)
     return "\n".join(lines)
 
@@ -76,8 +89,12 @@ def _findings(report: HuntReport) -> list[Finding]:
     return [finding for finding in report.findings if finding.fails_the_run]
 
 
+def _with_standing(report: HuntReport, standing: Standing) -> list[Finding]:
+    return [finding for finding in report.findings if finding.standing is standing]
+
+
 def _hook_free_failures(report: HuntReport) -> int:
-    return sum(finding.count for finding in report.findings if not finding.fails_the_run)
+    return sum(finding.count for finding in _with_standing(report, Standing.NEEDS_NO_HOOK))
 
 
 def _left_out(entry: LeftOut) -> str:

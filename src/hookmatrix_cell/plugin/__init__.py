@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 _MARKERS = (
     "also_in(*families): run a case in these families of modes too",
     "eager_only: run one parameter of a case in eager mode only",
+    "in_a_new_process: run a case in a process that has run nothing else",
     "needs_features(*features): run the controls of these features first",
     "needs_no_hook: the case is right even if no hook is ever registered",
     "not_in(*modes): leave out these modes",

@@ -166,11 +166,14 @@ class CaseRunner:
             return functools.partial(self.children.run_to_crash, file=item.path)
         if item.config.getoption("usepdb", False):
             return None
-        if self.adapter.spec.mode(mode).needs_new_process:
+        if self._needs_new_process(item, mode):
             return self.children.run_alone
         if self.adapter.is_spoilt:
             return self.children.run_in_successor
         return None
+
+    def _needs_new_process(self, item: pytest.Item, mode: str) -> bool:
+        return self.adapter.spec.mode(mode).needs_new_process or bool(item.get_closest_marker("in_a_new_process"))
 
     def _too_few_cards(self) -> str | None:
         if self.stack.computes_on == "cpu":
@@ -212,7 +215,7 @@ class CaseRunner:
             run = self.children.run_in_successor
             if collection.runs_on_ranks(item):
                 run = self.ranks_without_hooks.run
-            elif self.adapter.spec.mode(mode).needs_new_process:
+            elif self._needs_new_process(item, mode):
                 run = self.children.run_alone
             item.ihook.pytest_hookmatrix_rerun()
             try:

@@ -6,7 +6,7 @@ import difflib
 import os
 import re
 import sys
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
@@ -49,6 +49,7 @@ _COMMON_KEYS = {
     "link": str,
     "observed": dict,
     "triggers": list,
+    "signs": list,
     "disclaimed": bool,
 }
 _KIND_KEYS = dict.fromkeys(("warning", "exception", "message", "after", "signal", "missing"), str)
@@ -164,7 +165,10 @@ def _entry(where: str, table: Any, causes: Mapping[str, Cause]) -> Entry:
     if not table["reason"].strip() or "\n" in table["reason"]:
         raise ExpectationError(f'{where}: "reason" must be one line; say why the framework behaves so')
     fields = {key: value for key, value in table.items() if key not in {*_SCOPE_KEYS, "kind"}}
-    fields["triggers"] = _triggers(where, table)
+    fields["triggers"] = _trait_lists(where, "trigger", table.get("triggers", ()))
+    fields["signs"] = _trait_lists(where, "sign", table.get("signs", ()))
+    if fields["signs"] and table.get("kind") in (None, "unsupported"):
+        raise ExpectationError(f'{where}: "signs" needs a "kind" that a hunt can see, such as "silent"; remove them')
     if "cause" in table:
         cause = _named_cause(where, table["cause"], causes)
         fields.setdefault("intended", cause.intended)
@@ -206,14 +210,13 @@ def _check_departure(where: str, table: Mapping[str, Any]) -> None:
             _check_pattern(where, key, table[key])
 
 
-def _triggers(where: str, table: Mapping[str, Any]) -> tuple[str, ...]:
-    triggers = table.get("triggers", ())
-    for trigger in triggers:
-        if not isinstance(trigger, str) or not trigger.split():
-            raise ExpectationError(f'{where}: a trigger must name traits; write one such as "tensor on_view"')
-        for trait in trigger.split():
+def _trait_lists(where: str, what: str, texts: Sequence[Any]) -> tuple[str, ...]:
+    for text in texts:
+        if not isinstance(text, str) or not text.split():
+            raise ExpectationError(f'{where}: a {what} must name traits; write one such as "tensor on_view"')
+        for trait in text.split():
             _check_choice(where, "trait", trait, TRAITS)
-    return tuple(triggers)
+    return tuple(texts)
 
 
 def _cancel(where: str, table: Any) -> Scope:

@@ -93,6 +93,8 @@ class Entry:
     """Whether the vendor says that the features are not supported. They may then raise, and they may work."""
     triggers: tuple[str, ...] = ()
     """Each names traits. A hunt leaves out the programs in which one hook has all of them."""
+    signs: tuple[str, ...] = ()
+    """Each names traits. A hunt's finding is this difference if, once it is shrunk, one hook still has all of them."""
 
 
 @dataclass(frozen=True, kw_only=True)

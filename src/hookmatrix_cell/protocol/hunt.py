@@ -14,9 +14,10 @@ SEARCH = "search"
 
 
 class Standing(str, enum.Enum):
-    """What a group of failures turned out to be. All but `needs-no-hook` fail the run."""
+    """What a group of failures turned out to be. `new` and `not-replayed` fail the run."""
 
     NEW = "new"
+    KNOWN = "known"
     NEEDS_NO_HOOK = "needs-no-hook"
     NOT_REPLAYED = "not-replayed"
 
@@ -39,10 +40,13 @@ class Finding:
     count: int = 1
     note: str = ""
     """For a failure that did not replay, what happened when it was tried again."""
+    cause: str | None = None
+    reason: str = ""
+    """For a known one, these two are those of the entry whose sign it has."""
 
     @property
     def fails_the_run(self) -> bool:
-        return self.standing is not Standing.NEEDS_NO_HOOK
+        return self.standing in (Standing.NEW, Standing.NOT_REPLAYED)
 
     @classmethod
     def from_fields(cls, fields: Mapping[str, Any]) -> Finding:

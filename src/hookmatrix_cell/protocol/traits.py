@@ -1,4 +1,4 @@
-"""The words that triggers are written in. Each names something that can hold for a hook of a generated program."""
+"""The words of triggers and signs. Each names something that can hold for a hook of a generated program."""
 
 from __future__ import annotations
 
@@ -64,6 +64,7 @@ OF_ITS_TENSOR = {
     "on_view": "The tensor is a view.",
     "has_view": "A view is taken of the tensor.",
     "on_callers_tensor": "The tensor was made outside the function that hooks it.",
+    "passed_through": "A module returns the tensor just as it was given it.",
     "on_custom_output": "The tensor is the result of a custom gradient function.",
     "on_recomputed_output": "The tensor is the result of a recomputation.",
     "changed_directly": "The tensor itself is changed in place later.",

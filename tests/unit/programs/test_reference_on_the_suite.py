@@ -63,9 +63,9 @@ def found_cases():
     return set(re.findall(r"^def test_(\w+)", text, re.MULTILINE))
 
 
-def entries_with_triggers(framework):
+def entries_for_hunts(framework):
     files = [expectations.read(path) for path in SUITE.rglob(f"expectations/{framework}.toml")]
-    return [entry for file in files for entry in file.entries if entry.triggers]
+    return [entry for file in files for entry in file.entries if entry.triggers or entry.signs]
 
 
 def traits_of(case, framework, mode, on_the_reference):
@@ -77,7 +77,7 @@ def traits_of(case, framework, mode, on_the_reference):
 
 @pytest.mark.parametrize("framework", FRAMEWORKS)
 def test_each_trigger_matches_a_case_of_its_own_entry(framework, on_the_reference):
-    entries = [entry for entry in entries_with_triggers(framework) if found_cases().isdisjoint(entry.scope.cases)]
+    entries = [entry for entry in entries_for_hunts(framework) if found_cases().isdisjoint(entry.scope.cases)]
     unmatched = []
     for entry in entries:
         for mode in entry.scope.modes or [EAGER]:
@@ -97,8 +97,8 @@ def test_each_trigger_matches_a_case_of_its_own_entry(framework, on_the_referenc
     assert unmatched == []
 
 
-def test_each_found_case_has_an_entry_with_a_trigger():
-    steered = {case for name in FRAMEWORKS for entry in entries_with_triggers(name) for case in entry.scope.cases}
+def test_each_found_case_has_an_entry_with_a_trigger_or_a_sign():
+    steered = {case for name in FRAMEWORKS for entry in entries_for_hunts(name) for case in entry.scope.cases}
 
     assert found_cases()
     assert found_cases() - steered == set()

@@ -12,7 +12,7 @@ from hookmatrix_cell.hunt import mode_runner, triage, wording
 from hookmatrix_cell.hunt.execution import Execution
 from hookmatrix_cell.hunt.mode_runner import HuntError, ModeRunner
 from hookmatrix_cell.hunt.search import Search
-from hookmatrix_cell.hunt.steering import Trigger, triggers_in_force
+from hookmatrix_cell.hunt.steering import Trigger, known_differences
 from hookmatrix_cell.programs.reference.prediction import predict
 from hookmatrix_cell.protocol.expectations import ExpectationError
 from hookmatrix_cell.protocol.hunt import Standing
@@ -62,7 +62,7 @@ class StandIn:
 
 @pytest.fixture
 def hunt(monkeypatch):
-    def run(worker, *, mode="eager", triggers=(), replay=1, programs=120, is_done=None):
+    def run(worker, *, mode="eager", triggers=(), known=(), replay=1, programs=120, is_done=None):
         original = mode_runner.write
 
         def write(program, syntax):
@@ -78,6 +78,7 @@ def hunt(monkeypatch):
                 worker=worker,
                 recheck_worker=copy.copy(worker),
                 triggers=triggers,
+                known=known,
             )
             for each in ("eager", mode)
         )
@@ -304,11 +305,12 @@ def read(folder, text):
     return expectations.read(path)
 
 
+def known_in(layers, mode="eager"):
+    return known_differences(layers, mode=mode, stack=Stack(framework="torch"), version_of=lambda _: "2.0")
+
+
 def in_force(layers, mode):
-    return [
-        each.text
-        for each in triggers_in_force(layers, mode=mode, stack=Stack(framework="torch"), version_of=lambda _: "2.0")
-    ]
+    return [trigger for known in known_in(layers, mode) for trigger in known.triggers]
 
 
 @pytest.mark.parametrize(
@@ -344,7 +346,64 @@ def test_a_bad_trigger_is_refused(tmp_path, triggers, message):
 
 def test_a_stored_trigger_with_a_retired_trait_is_read_and_leaves_nothing_out(tmp_path, hunt):
     layer = read(tmp_path, f'{ENTRY}triggers = ["forward on_built_in"]')
-    triggers = triggers_in_force([layer], mode="eager", stack=Stack(framework="torch"), version_of=lambda _: "2.0")
+    triggers = in_force([layer], "eager")
 
     assert [trigger.text for trigger in triggers] == ["forward on_built_in"]
     assert hunt(StandIn(), triggers=triggers, programs=40).left_out == ()
+
+
+WITH_A_CAUSE = """
+schema = 1
+framework = "torch"
+[[cause]]
+name = "no-prepending"
+summary = "A summary."
+[[entry]]
+cases = ["a_case"]
+cause = "no-prepending"
+reason = "A reason."
+"""
+RAISES = 'kind = "raises"\nexception = "Planted"\nmessage = "it broke"\n'
+
+
+def test_a_finding_with_a_sign_has_that_cause_and_keeps_its_script(tmp_path, hunt):
+    layer = read(tmp_path, f'{WITH_A_CAUSE}{RAISES}signs = ["prepend"]')
+
+    report = hunt(StandIn("prepend"), known=known_in([layer]), programs=40)
+
+    (finding,) = report.findings
+    verdict = wording.verdict_of_finding(finding)
+    assert (verdict.outcome, verdict.cause) == (Outcome.DIFFERS, "no-prepending")
+    assert "prepend=True" in verdict.observation["script"]
+    assert report.left_out == ()
+    assert wording.verdict_of_search(report).outcome is Outcome.PASS
+    assert "0 findings, 1 with a known cause" in wording.tally(report)
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        pytest.param('kind = "silent"\nobserved.a = 1\nsigns = ["prepend"]', id="another kind"),
+        pytest.param(f'{RAISES.replace("it broke", "other words")}signs = ["prepend"]', id="another message"),
+        pytest.param(f'{RAISES}signs = ["prepend"]\nmodes = ["inductor"]', id="another mode"),
+        pytest.param(f'{RAISES}signs = ["in_place", "recomputation", "on_view", "called_before"]', id="not needed"),
+    ],
+)
+def test_a_finding_that_is_unlike_the_entry_is_new(tmp_path, hunt, entry):
+    report = hunt(StandIn("prepend"), known=known_in([read(tmp_path, WITH_A_CAUSE + entry)]), programs=40)
+
+    assert [finding.standing for finding in report.findings] == [Standing.NEW]
+
+
+def test_no_sign_counts_in_a_program_that_could_not_be_shrunk_in_time(tmp_path, hunt, monkeypatch):
+    monkeypatch.setattr(triage, "SHRINK_SECONDS", 0)
+    layer = read(tmp_path, f'{WITH_A_CAUSE}{RAISES}signs = ["prepend"]')
+
+    report = hunt(StandIn("prepend"), known=known_in([layer]), programs=40)
+
+    assert [finding.standing for finding in report.findings] == [Standing.NEW]
+
+
+def test_a_sign_on_an_entry_that_no_finding_can_be_like_is_refused(tmp_path):
+    with pytest.raises(ExpectationError, match='"signs" needs a "kind"'):
+        read(tmp_path, f'{ENTRY}signs = ["prepend"]')

@@ -56,6 +56,9 @@ class Module:
         run = current()
         with run.within(frame=next(run.counter)):
             output = self.forward(self, *args, **kwargs)
+        for tensor in tensors_in(output):
+            if any(tensor is given for given in tensors_in([*args, *kwargs.values()])):
+                tensor.note("passed_through")
         if len(tensors_in(output)) > 1:
             self.traits.add("several_outputs")
         if isinstance(output, list):

@@ -1,4 +1,4 @@
-"""Under jit, a forward hook's change in place to the output is lost if the hook returns None."""
+"""In a graph, a forward hook's or a pre-hook's change in place is lost if the hook returns None."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""On a cell that has a bprop, jit drops a backward pre-hook, and fails on a pre-hook or a backward hook."""
+"""On a cell that has a bprop, a graph leaves hooks out of the gradient, or fails to compile with them."""
 
 import sys
 
