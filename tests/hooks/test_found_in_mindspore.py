@@ -631,3 +631,33 @@ def test_compiled_pass_may_hook_a_weight(fw, hooked):
         (gradient,) = ms.grad(loss, None, [net.weight])(fw.tensor(X))
 
     fw.expect("gradient of net.weight at check 1", gradient, X)
+
+
+@compiled_too
+@not_in("ast", "bytecode")
+@needs_no_hook
+@first_without_hooks
+def test_compiled_pass_may_hook_a_tensor_that_it_has_overwritten(fw, hooked):
+    """The function that is differentiated may put an observing hook on a tensor after `copy_` has overwritten it."""
+    import mindspore as ms
+
+    def observe(grad):
+        return None
+
+    with fw.program(identity()) as compiled:
+
+        def loss(x):
+            output = compiled(x * 2)
+            output.copy_(output * 2)
+            return output.sum()
+
+        # Within a branch, the registration compiles.
+        def hooked_loss(x):
+            output = compiled(x * 2)
+            output.copy_(output * 2)
+            output.register_hook(observe)
+            return output.sum()
+
+        gradient = ms.grad(hooked_loss if hooked else loss)(fw.tensor(X))
+
+    fw.expect("gradient of x at check 1", gradient, 4 * ONES)

@@ -171,6 +171,7 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         unwanted |= {item for item, identity in cases.items() if identity.mode not in modes}
     if config.option.hookmatrix_quick:
         unwanted |= quick.left_out(cases, options.spec_of(config))
+        quick.give_each_compiler_to_one_worker(cases)
     if unwanted:
         config.hook.pytest_deselected(items=[item for item in cases if item in unwanted])
         items[:] = [item for item in items if item not in unwanted]

@@ -60,6 +60,13 @@ def left_out(cases: Mapping[pytest.Item, Identity], spec: Spec) -> set[pytest.It
     return unwanted
 
 
+def give_each_compiler_to_one_worker(cases: Mapping[pytest.Item, Identity]) -> None:
+    """With so few cases, much of a mode's time is its compiler's start and its controls, which each worker pays."""
+    for item, identity in cases.items():
+        if identity.mode != EAGER and not hasattr(item, "hookmatrix_batch"):
+            item.hookmatrix_batch = identity.mode  # type: ignore[attr-defined]
+
+
 def _for_every_mode(listed: Mapping[str, set[str]], spec: Spec) -> dict[str, set[str]]:
     """The list is made on the CPU. A card's mode, or the user's, keeps what any mode of its family keeps."""
     kept = {}

@@ -127,5 +127,8 @@ def take_portion(batches: collections.deque[list[T]], workers: int) -> list[T]:
     size = max(1, len(batches) // (workers * _PORTIONS_PER_WORKER))
     portion: list[T] = []
     while batches and len(portion) < size:
-        portion += batches.popleft()
+        batch = batches.popleft()
+        portion += batch
+        if len(batch) > 1:
+            break  # it may take long, so the next one is left for another worker
     return portion

@@ -39,6 +39,21 @@ def test_listed_modes_keep_their_own_cases_and_others_those_of_their_family(suit
     assert kept == {"crossed[a-mine]", "crossed[d-mine]", "crossed[d-inductor]", "crossed[b c-export]"}
 
 
+def test_the_cases_of_one_compiler_are_one_batch(suite):
+    suite.cases(CASES)
+    write_list(suite, "eager plain\ninductor crossed a d\ntrace crossed a\n")
+
+    result = suite.run("--quick", "--collect-only", "--mode=eager", "--mode=inductor", "--mode=trace")
+
+    (finish,) = result.reprec.getcalls("pytest_collection_finish")
+    assert {item.name: getattr(item, "hookmatrix_batch", None) for item in finish.session.items} == {
+        "test_crossed[a-inductor]": "inductor",
+        "test_crossed[d-inductor]": "inductor",
+        "test_crossed[a-trace]": "trace",
+        "test_plain[eager]": None,
+    }
+
+
 def test_slow_mode_runs_whole(suite):
     suite.cases("@pytest.mark.also_in('slow')\ndef test_slow(fw): pass")
     write_list(suite, "")

@@ -51,6 +51,12 @@ def test_workers_take_neighbouring_cases_in_shrinking_portions():
     assert (sizes[0], sizes[-1], sizes) == (50, 1, sorted(sizes, reverse=True))
 
 
+def test_two_small_batches_go_to_two_workers():
+    batches = deque([[0, 1], [2, 3], *([number] for number in range(4, 900))])
+
+    assert [take_portion(batches, workers=2) for _ in range(2)] == [[0, 1], [2, 3]]
+
+
 @pytest.mark.parametrize(
     ("arguments", "divisible"),
     [

@@ -1,4 +1,4 @@
-"""Under jit, a tensor that is both hooked and changed in place by copy_ can make compilation fail."""
+"""In a graph, a tensor that is both hooked and changed in place by copy_ can make compilation fail."""
 
 import sys
 
