@@ -5,7 +5,6 @@ from __future__ import annotations
 import builtins
 import contextlib
 import inspect
-import sys
 from collections.abc import Callable, Iterator, Mapping
 from types import ModuleType
 from typing import Any
@@ -24,7 +23,12 @@ from hookmatrix_cell.programs.syntax import Syntax
 from hookmatrix_cell.programs.writer import source_from
 from hookmatrix_cell.verdicts.departure import ABSOLUTE_TOLERANCE, RELATIVE_TOLERANCE
 
-_HARMLESS_PACKAGES = {"hookmatrix_cell", "numpy", "pytest", "_pytest", *sys.stdlib_module_names}
+# A case that uses only these cannot reach the framework, or end or stall the process.
+_HARMLESS_PACKAGES = {
+    *("hookmatrix_cell", "numpy", "pytest", "_pytest", "__future__", "builtins", "collections", "concurrent"),
+    *("contextlib", "copy", "dataclasses", "functools", "gc", "itertools", "math", "operator", "pickle", "re"),
+    *("types", "typing", "warnings", "weakref"),
+}
 _PLAIN = """\
 def plain(value):
     if isinstance(value, (tuple, list)):
@@ -95,7 +99,7 @@ def script_of_case(
     versions: str,
 ) -> str | None:
     """None if the case does more than a script can say. `last_good_check` is the one before an error or a crash."""
-    if syntax.mode.reuses_outputs or not _reaches_the_framework_only_through_fw(function):
+    if syntax.mode.reuses_outputs or not _is_harmless(function):
         return None
     if symptom.kind == "wrong" and not _differ_in_numbers(symptom.expected, symptom.observed):
         return None
@@ -117,10 +121,12 @@ def script_of_case(
     return framed(source, steps, symptom, syntax, versions=versions)
 
 
-def _reaches_the_framework_only_through_fw(function: Callable[..., Any]) -> bool:
-    """Otherwise calling it again would run the real framework, and the script would lack those steps."""
+def _is_harmless(function: Callable[..., Any]) -> bool:
+    """Whether its file uses only harmless packages. Any other step would really run, and be missing from the script."""
     home = inspect.unwrap(function).__globals__
-    for value in home.values():
+    for name, value in home.items():
+        if name.startswith("__"):
+            continue
         module = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
         if module and module != home["__name__"] and module.partition(".")[0] not in _HARMLESS_PACKAGES:
             return False

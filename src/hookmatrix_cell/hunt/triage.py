@@ -19,7 +19,6 @@ from hookmatrix_cell.protocol.expectations import Entry
 from hookmatrix_cell.protocol.hunt import Finding, Standing
 
 SHRINK_SECONDS = 300
-_REPLAYED = (Standing.NEW, Standing.KNOWN)
 
 _INCIDENTAL_TRAITS = {
     *("records", "replaces", "returns_none", "by_backward", "by_grad", "functional_gradient", "on_callers_tensor"),
@@ -72,7 +71,8 @@ class Triage:
     def add(self, failure: Failure, runner: ModeRunner, number: int) -> Finding:
         """The finding that stands for the failure of the program with that number: an earlier one, or a new one."""
         try:
-            return self._earlier(failure, runner, *_REPLAYED) or self._examine(failure, runner, number)
+            # A failure that looks like a known one is still shrunk, since it may turn out to be another.
+            return self._earlier(failure, runner, Standing.NEW) or self._examine(failure, runner, number)
         finally:
             # What went wrong may have left the process in a bad state.
             runner.worker.restart()
@@ -102,8 +102,9 @@ class Triage:
         for in_new_processes in (False, True):
             deadline = time.monotonic() + SHRINK_SECONDS
             small = self._shrink(failure, runner, in_new_processes=in_new_processes)
-            is_smallest = time.monotonic() < deadline
-            earlier = self._earlier(small, runner, *_REPLAYED)
+            # Only the traits of a program that cannot be made smaller say what its failure needs.
+            entry = _explaining(small, runner) if time.monotonic() < deadline else None
+            earlier = self._earlier(small, runner, Standing.KNOWN if entry else Standing.NEW)
             if earlier:
                 return earlier
             for candidate in (small, failure) if in_new_processes else (small,):
@@ -115,11 +116,10 @@ class Triage:
                 if twin:
                     return self._add_hook_free(twin, runner, number)
                 status, _ = run_script(self._script(candidate, runner), runner.worker.longest_wait)
+                if status == 1 and entry and candidate is small:
+                    return self._add_group(small, runner, Standing.KNOWN, number, entry=entry)
                 if status == 1:
-                    # Only the traits of a program that cannot be made smaller say what its failure needs.
-                    entry = _explaining(small, runner) if is_smallest and candidate is small else None
-                    standing = Standing.KNOWN if entry else Standing.NEW
-                    return self._add_group(candidate, runner, standing, number, entry=entry)
+                    return self._add_group(candidate, runner, Standing.NEW, number)
                 note = f"It failed again in a new process, but this script then exited with {status}."
             # Do not shrink twice for each further failure of this kind.
             earlier = self._earlier(failure, runner, Standing.NOT_REPLAYED)
@@ -157,9 +157,9 @@ class Triage:
         standing = Standing.NOT_REPLAYED
         return self._earlier(failure, runner, standing) or self._add_group(failure, runner, standing, number, note)
 
-    def _earlier(self, failure: Failure, runner: ModeRunner, *standings: Standing) -> Finding | None:
+    def _earlier(self, failure: Failure, runner: ModeRunner, standing: Standing) -> Finding | None:
         for group in self._groups:
-            if group.finding.standing in standings and group.includes(failure, runner.syntax.mode.name):
+            if group.finding.standing is standing and group.includes(failure, runner.syntax.mode.name):
                 return group.finding
         return None
 

@@ -82,12 +82,16 @@ class CaseRunner:
         return blocked and self._with_cause_record(blocked)
 
     def decide(self, item: pytest.Function, identity: Identity) -> Decision:
-        """Run a case whose fixtures are set up. A red one runs once more, and stays red whatever that shows."""
+        """Run a case whose fixtures are set up."""
+        decision = self._decide_and_repeat(item, identity)
+        return self._with_script(item, identity, decision)
+
+    def _decide_and_repeat(self, item: pytest.Function, identity: Identity) -> Decision:
+        """A red case runs once more, and stays red whatever that shows."""
         _announce(item, judging.if_crashed(Trial()))
         first = self._decide_once(item, identity, afresh=False)
         if not first.verdict.outcome.unexpected or first.verdict.repeated is not None:
             return first
-        first = self._with_script(item, identity, first)
         if not _may_run_again(item) or _took_a_worker_down(identity.id, identity.mode):
             return first
 

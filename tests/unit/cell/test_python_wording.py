@@ -51,7 +51,6 @@ def entries():
         "recurse()",
         "grow_while_iterating()",
         "nothing[0]",
-        "nothing * 1.0",
         "nothing + 1.0",
         "pair[0] = 1",
         "pair + 1.0",

@@ -395,6 +395,14 @@ def test_a_finding_that_is_unlike_the_entry_is_new(tmp_path, hunt, entry):
     assert [finding.standing for finding in report.findings] == [Standing.NEW]
 
 
+def test_a_known_finding_does_not_hide_a_new_one_with_the_same_error(tmp_path, hunt):
+    layer = read(tmp_path, f'{WITH_A_CAUSE}{RAISES}signs = ["prepend"]')
+
+    report = hunt(StandIn("prepend|register_state_dict_pre_hook"), known=known_in([layer]), programs=200)
+
+    assert [finding.standing for finding in report.findings] == [Standing.KNOWN, Standing.NEW]
+
+
 def test_no_sign_counts_in_a_program_that_could_not_be_shrunk_in_time(tmp_path, hunt, monkeypatch):
     monkeypatch.setattr(triage, "SHRINK_SECONDS", 0)
     layer = read(tmp_path, f'{WITH_A_CAUSE}{RAISES}signs = ["prepend"]')
