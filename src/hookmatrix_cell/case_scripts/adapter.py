@@ -36,8 +36,8 @@ class WritingAdapter(Adapter):
         self._weights: dict[Variable, list[Variable]] = {}
         self._values: dict[Variable, Any] = {}
         self._leaves: set[Variable] = set()
-        self._gradients: dict[Variable, Variable] = {}
-        """The latest gradient of each tensor."""
+        self._gradients: dict[str, Variable] = {}
+        """The latest gradient of each tensor, by the tensor's text."""
 
     # Tensors
 
@@ -156,13 +156,13 @@ class WritingAdapter(Adapter):
         written = self._syntax.differentiation(step, body, f"({output} * {draft.text(seed)}).sum()")
 
         if self._syntax.semantics.stores_gradients:
-            self._clear_stored_gradients(wanted)
+            self._clear_stored_gradients(step.gradients)
         elif self._syntax.saves and self._gradients:
             raise CannotWrite("a second gradient of a loaded graph, which would have to be loaded again")
         draft.lines += written.lines
         gradients = [draft.assign("gradient", expression) for expression in written.gradients]
         gradient_of = dict(zip(wanted, gradients, strict=True))
-        self._gradients |= gradient_of
+        self._gradients.update(zip(step.gradients, gradients, strict=True))
         (result,) = written.outputs
         return Gradients(
             output=Variable(draft, output) if result == output else draft.assign("output", result),
@@ -170,14 +170,14 @@ class WritingAdapter(Adapter):
             weights=[gradient_of.get(weight, _NO_GRADIENT) for weight in weights],
         )
 
-    def _clear_stored_gradients(self, tensors: Sequence[Variable]) -> None:
+    def _clear_stored_gradients(self, tensors: Sequence[str]) -> None:
         """Each pass of a case starts without stored gradients."""
         for tensor in tensors:
             if tensor in self._gradients:
                 gradient = self._draft.text(self._gradients[tensor])
                 # In some frameworks, clearing frees the memory of the earlier gradient.
                 self._draft.lines.append(f"{gradient} = None if {gradient} is None else {gradient}.clone()")
-                self._draft.lines.append(f"{self._draft.text(tensor)}.grad = None")
+                self._draft.lines.append(f"{tensor}.grad = None")
 
     def _refuse(self, *args: Any, **keywords: Any) -> NoReturn:
         raise CannotWrite("a step that has no text for each framework")
