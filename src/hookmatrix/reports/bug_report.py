@@ -20,6 +20,7 @@ from hookmatrix_cell.frameworks import full_spec
 from hookmatrix_cell.protocol.modes import Family
 from hookmatrix_cell.protocol.outcomes import Kind, Outcome
 
+_ABOUT_A_SCRIPT = "It needs only the framework and NumPy. It exits with 1 if the difference shows, and with 0 if not."
 _SYMPTOMS = {
     Kind.SILENT: "The result is wrong, with no error and no warning.",
     Kind.WARNS: "The result is wrong, with a warning.",
@@ -180,11 +181,11 @@ def _how_to_see_it(cell: CellResult, case: CaseResult, cause: Cause | None) -> I
         if not case.script:
             yield "This script shows the same cause. Its values may differ from those above."
         yield fenced(script.rstrip(), "python")
-        yield "It needs only the framework and NumPy. It exits with 1 if the difference shows, and with 0 if not."
+        yield _ABOUT_A_SCRIPT
         return
     if case.case_script:
         yield fenced(case.case_script.rstrip(), "python")
-        yield "It needs only the framework and NumPy. It exits with 1 if the difference shows, and with 0 if not."
+        yield _ABOUT_A_SCRIPT
         yield "<!-- The script was written from the case, and has not been run. Run it before you file this. -->"
         return
     script = pytest_script(cell, case) if case.outcome.unexpected else None

@@ -65,6 +65,11 @@ def version_of(stack: Stack, name: str) -> str | None:
         return None
 
 
+def versions_in_words(stack: Stack) -> str:
+    """For the head of a script."""
+    return f"{stack.framework} {version_of(stack, stack.framework)} and Python {platform.python_version()}"
+
+
 def may_fork(stack: Stack) -> bool:
     """Whether a process that has only imported the framework can be forked. A card's driver may load at import."""
     return stack.adapter is None and stack.computes_on == "cpu" and spec_of(stack).may_fork

@@ -6,7 +6,6 @@ import difflib
 import fnmatch
 import functools
 import itertools
-import platform
 import time
 from collections.abc import Callable, Sequence
 
@@ -66,8 +65,7 @@ class Hunt:
             self._deadline = now + self.job.minutes * 60
         end = now + (self._deadline - now) / searches_left
         if self._triage is None:
-            versions = f"{self.framework} {self._version_of(self.framework)} and Python {platform.python_version()}"
-            self._triage = Triage(self.runner(EAGER), versions)
+            self._triage = Triage(self.runner(EAGER), loading.versions_in_words(self.stack))
 
         def is_done(drawn: int, ran: int) -> bool:
             if self.most_programs is not None and ran >= self.most_programs:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import platform
-
 import pytest
 
 from hookmatrix_cell.frameworks import loading
@@ -34,14 +32,13 @@ def script_for(item: pytest.Function, mode: str, verdict: Verdict, stack: Stack)
         symptom = Symptom(kind="crashes", message=f"the process dies of {verdict.observation.get('signal')}")
 
     parameters = {name: value for name, value in item.callspec.params.items() if name != collection.FIXTURE}
-    version = loading.version_of(stack, stack.framework)
     return script_of_case(
         item.obj,
         parameters,
         loading.syntax_of(stack, mode),
         symptom,
         last_good_check=verdict.observation.get("after"),
-        versions=f"{stack.framework} {version} and Python {platform.python_version()}",
+        versions=loading.versions_in_words(stack),
     )
 
 

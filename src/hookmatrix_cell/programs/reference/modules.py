@@ -56,10 +56,12 @@ class Module:
         run = current()
         with run.within(frame=next(run.counter)):
             output = self.forward(self, *args, **kwargs)
-        for tensor in tensors_in(output):
-            if any(tensor is given for given in tensors_in([*args, *kwargs.values()])):
+        inputs = tensors_in([*args, *kwargs.values()])
+        outputs = tensors_in(output)
+        for tensor in outputs:
+            if any(tensor is given for given in inputs):
                 tensor.note("passed_through")
-        if len(tensors_in(output)) > 1:
+        if len(outputs) > 1:
             self.traits.add("several_outputs")
         if isinstance(output, list):
             self.traits.add("list_output")
